@@ -1,0 +1,85 @@
+# shellcheck shell=bash disable=SC2154
+# Part of `lab`: builds the node root file system and one bundle per Kubernetes version.
+
+conda_install() {
+  rm -rf "$1"
+  if command -v micromamba >/dev/null; then
+    micromamba create -q -y -p "$1" -c conda-forge "${@:2}" >/dev/null
+    return
+  fi
+  if [[ ! -e $LAB/venv/.done ]]; then
+    "$here/need" python3-venv
+    python3 -m venv "$LAB/venv"
+    "$LAB/venv/bin/pip" install -q py-rattler
+    touch "$LAB/venv/.done"
+  fi
+  "$LAB/venv/bin/python" "$here/conda_install.py" "$@"
+}
+
+build_base() {
+  [[ -e $LAB/base/.done ]] && return
+  say "building the node root file system"
+  rm -rf "$LAB/base"
+  mmdebstrap --quiet --variant=minbase bookworm "$LAB/base" --include="systemd,systemd-sysv,\
+dbus,openssh-server,sudo,containerd,runc,containernetworking-plugins,iptables,nftables,conntrack,\
+iproute2,ethtool,procps,busybox-static,curl,haproxy,python3"
+  # These units would reach through to the kernel that all nodes share with this machine.
+  systemctl --root "$LAB/base" mask systemd-{sysctl,binfmt,modules-load,pstore}.service \
+    systemd-journald-audit.socket getty.target console-getty.service sys-kernel-{debug,tracing,config}.mount \
+    {apt-daily,apt-daily-upgrade,fstrim,e2scrub_all}.timer e2scrub_reap.service &>/dev/null
+  systemctl --root "$LAB/base" disable haproxy containerd &>/dev/null
+  [[ -e $LAB/id_ed25519 ]] || ssh-keygen -q -t ed25519 -N '' -C lab -f "$LAB/id_ed25519"
+  chroot "$LAB/base" useradd -m -s /bin/bash -p '*' ops
+  for home in root home/ops; do install -D -m 644 "$LAB/id_ed25519.pub" "$LAB/base/$home/.ssh/authorized_keys"; done
+  rm -f "$LAB"/base/etc/ssh/ssh_host_*
+  : | tee "$LAB/base/etc/machine-id" >"$LAB/base/etc/resolv.conf"
+  touch "$LAB/base/.done"
+}
+
+build_parts() {
+  local parts=$LAB/parts
+  [[ -e $parts/.done ]] && return
+  say "fetching etcd and CoreDNS"
+  rm -rf "$parts"
+  # Debian 13 has etcd 3.5; Debian 12's 3.4 is too old for kubeadm.
+  mmdebstrap --quiet --variant=extract --include=etcd-server,etcd-client trixie "$parts"
+  conda_install "$parts/coredns" coredns
+  gcc -static -Os -s -o "$parts/pause" "$here/pause.c"
+  "$here/oci_image.py" "$parts/busybox.tar" lab.local/busybox:1 "$LAB/base" "$LAB/base/bin/busybox:/bin/busybox"
+  touch "$parts/.done"
+}
+
+# $LAB/release/vX/{bin,images}: the binaries, and an OCI archive for each image that kubeadm lists.
+build_release() {
+  local release=$LAB/release/v$1 bin=$LAB/conda/$1/bin parts=$LAB/parts image name contents
+  [[ -e $release/.done ]] && return
+  say "building release v$1"
+  conda_install "$LAB/conda/$1" "kubernetes-server=$1" "kubernetes-client=$1"
+  mkdir -p "$release"/{bin,images}
+  cp "$bin"/{kubeadm,kubelet,kubectl} "$release/bin"
+  for image in $("$bin/kubeadm" config images list --kubernetes-version "v$1"); do
+    name=$(basename "${image%:*}")
+    case $name in
+      pause) contents=("$parts/pause:/pause") ;;
+      coredns) contents=("$parts/coredns/bin/coredns:/coredns") ;;
+      etcd) contents=("$parts"/usr/bin/etcd:/usr/local/bin/etcd "$parts"/usr/bin/etcdctl:/usr/local/bin/etcdctl
+        "$parts"/usr/bin/etcdutl:/usr/local/bin/etcdutl) ;;
+      kube-proxy) contents=("$bin/$name:/usr/local/bin/$name" "$LAB/base/usr/sbin/conntrack:/usr/sbin/conntrack")
+        for tool in {iptables,ip6tables}{,-save,-restore}; do
+          contents+=("$LAB/base/usr/sbin/xtables-nft-multi:/usr/sbin/$tool")
+        done
+        for plugin in "$LAB"/base/usr/lib/x86_64-linux-gnu/xtables/*.so; do contents+=("$plugin:${plugin#"$LAB/base"}"); done ;;
+      *) contents=("$bin/$name:/usr/local/bin/$name") ;;
+    esac
+    "$here/oci_image.py" "$release/images/$name.tar" "$image" "$LAB/base" "${contents[@]}"
+  done
+  touch "$release/.done"
+}
+
+build() {
+  mkdir -p "$LAB"
+  "$here/need" mmdebstrap debian-archive-keyring runc iproute2 nftables openssh-client gcc libc6-dev python3
+  build_base
+  build_parts
+  for version; do build_release "${version#v}"; done
+}
