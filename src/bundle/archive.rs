@@ -1,0 +1,132 @@
+//! Finds out which images an OCI or `docker save` archive holds, and that it is whole.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::Path,
+};
+
+use serde_json::Value;
+
+use super::checksum::{artifact, sha256};
+use crate::model::{Archive, Image, InputError, normal_image};
+
+const LARGEST_DOCUMENT: u64 = 4 << 20;
+const ALL_DOCUMENTS: u64 = 128 << 20;
+const DEEPEST_INDEX: usize = 4;
+
+/// An archive's members: their digests, and the content of those that are JSON.
+#[derive(Default)]
+struct Members(HashMap<String, (String, Option<Value>)>);
+
+pub fn read(path: &Path) -> Result<Archive, InputError> {
+    let file = artifact(path)?;
+    let error = |why: String| {
+        InputError::file(path, why).hint("images/ takes whole OCI or `docker save` archives, gzipped or not")
+    };
+    let (gzipped, members) = scan(path).map_err(|why| error(format!("this is not a whole image archive: {why}")))?;
+    let images = if members.0.contains_key("oci-layout") { members.oci() } else { members.docker() }.map_err(error)?;
+    if images.is_empty() {
+        let hint = "save it by its full name, as in `docker save registry.k8s.io/pause:3.10`, not by its ID";
+        return Err(InputError::file(path, "no image in this archive has a name").hint(hint));
+    }
+    Ok(Archive { file, gzipped, images })
+}
+
+fn scan(path: &Path) -> io::Result<(bool, Members)> {
+    let mut file = BufReader::with_capacity(256 << 10, File::open(path)?);
+    let gzipped = file.fill_buf()?.starts_with(&[0x1f, 0x8b]);
+    let reader: Box<dyn Read> =
+        if gzipped { Box::new(flate2::bufread::MultiGzDecoder::new(file)) } else { Box::new(file) };
+    let mut tar = tar::Archive::new(reader);
+    let (mut members, mut kept) = (Members::default(), 0);
+    for entry in tar.entries()? {
+        let entry = entry?;
+        let (name, size) = (entry.path()?.to_string_lossy().trim_start_matches("./").to_owned(), entry.size());
+        let regular = entry.header().entry_type().is_file();
+        let mut entry = BufReader::new(entry);
+        let mut document = Vec::new();
+        if size <= LARGEST_DOCUMENT && kept < ALL_DOCUMENTS && matches!(entry.fill_buf()?.first(), Some(b'{' | b'[')) {
+            kept += entry.read_to_end(&mut document)? as u64;
+        }
+        let (read, digest) = sha256(document.as_slice().chain(entry))?;
+        if read != size {
+            return Err(io::Error::other(format!("{name} is cut short")));
+        }
+        if regular && name.strip_prefix("blobs/sha256/").is_some_and(|claimed| claimed != digest) {
+            return Err(io::Error::other(format!("{name} does not match its digest")));
+        }
+        members.0.insert(name, (format!("sha256:{digest}"), serde_json::from_slice(&document).ok()));
+    }
+    // gzip's own checksum comes after the end of the tar.
+    io::copy(&mut tar.into_inner(), &mut io::sink())?;
+    Ok((gzipped, members))
+}
+
+fn text<'a>(value: &'a Value, pointer: &str) -> Option<&'a str> {
+    value.pointer(pointer)?.as_str()
+}
+
+fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
+    value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+fn blob(descriptor: &Value) -> String {
+    format!("blobs/{}", text(descriptor, "/digest").unwrap_or_default().replace(':', "/"))
+}
+
+impl Members {
+    fn json(&self, name: &str) -> Option<&Value> {
+        self.0.get(name)?.1.as_ref()
+    }
+
+    /// The image with this configuration, once all its layers are found.
+    fn image(&self, name: &str, config: &str, mut layers: impl Iterator<Item = String>) -> Result<Image, String> {
+        let Some((id, Some(document))) = self.0.get(config) else {
+            return Err(format!("the configuration of {name} is missing"));
+        };
+        if let Some(layer) = layers.find(|layer| !self.0.contains_key(layer)) {
+            return Err(format!("{name} lacks its layer {layer}"));
+        }
+        let arch = text(document, "/architecture").map(str::to_owned);
+        Ok(Image { name: normal_image(name), arch, id: id.clone(), digest: None })
+    }
+
+    fn docker(&self) -> Result<Vec<Image>, String> {
+        let manifest = self.json("manifest.json").ok_or("it has neither oci-layout nor manifest.json")?;
+        let mut images = Vec::new();
+        for entry in items(manifest, "") {
+            for name in items(entry, "/RepoTags").iter().filter_map(Value::as_str) {
+                let layers = items(entry, "/Layers").iter().filter_map(Value::as_str).map(str::to_owned);
+                images.push(self.image(name, text(entry, "/Config").unwrap_or_default(), layers)?);
+            }
+        }
+        Ok(images)
+    }
+
+    fn oci(&self) -> Result<Vec<Image>, String> {
+        let mut images = Vec::new();
+        for entry in items(self.json("index.json").ok_or("it has no index.json")?, "/manifests") {
+            let reference =
+                text(entry, "/annotations/org.opencontainers.image.ref.name").filter(|name| name.contains('/'));
+            let Some(name) = text(entry, "/annotations/io.containerd.image.name").or(reference) else { continue };
+            let mut level = vec![entry];
+            let before = images.len();
+            for _ in 0..DEEPEST_INDEX {
+                // An index lists every platform, while an archive usually holds only some.
+                let documents: Vec<&Value> = level.iter().filter_map(|entry| self.json(&blob(entry))).collect();
+                for manifest in &documents {
+                    let Some(config) = manifest.get("config") else { continue };
+                    let image = self.image(name, &blob(config), items(manifest, "/layers").iter().map(blob))?;
+                    images.push(Image { digest: text(entry, "/digest").map(str::to_owned), ..image });
+                }
+                level = documents.iter().flat_map(|index| items(index, "/manifests")).take(1000).collect();
+            }
+            if images.len() == before {
+                return Err(format!("the manifest of {name} is missing"));
+            }
+        }
+        Ok(images)
+    }
+}

@@ -1,0 +1,88 @@
+//! Hashes files, and holds them to the bundle's `SHA256SUMS`.
+
+use std::{
+    io::{self, Read},
+    path::{Component, Path, PathBuf},
+};
+
+use sha2::{Digest, Sha256};
+
+use super::unreadable;
+use crate::model::{
+    Artifact, Contents, InputError,
+    source::{self, Source},
+};
+
+pub fn sha256(mut reader: impl Read) -> io::Result<(u64, String)> {
+    let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 256 << 10]);
+    loop {
+        let count = reader.read(&mut buffer)?;
+        if count == 0 {
+            return Ok((size, hex::encode(hasher.finalize())));
+        }
+        hasher.update(buffer.get(..count).unwrap_or_default());
+        size += count as u64;
+    }
+}
+
+pub fn artifact(path: &Path) -> Result<Artifact, InputError> {
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return Err(InputError::file(path, "this is not a regular file"));
+    }
+    let (size, sha256) = std::fs::File::open(path).and_then(sha256).map_err(|error| unreadable(path, &error))?;
+    Ok(Artifact { path: path.to_owned(), size, sha256 })
+}
+
+pub fn verify(bundle: &Path, contents: &Contents) -> Result<(), InputError> {
+    let list = bundle.join("SHA256SUMS");
+    if !list.exists() {
+        return Ok(());
+    }
+    let mut listed = Vec::new();
+    for (index, line) in Source::read(&list, source::MAX_BYTES)?.text.lines().enumerate() {
+        let line = line.trim();
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let error = |message: String| InputError::line(&list, index + 1, message);
+        let (sum, name) = entry(line).ok_or_else(|| {
+            error("this is not a checksum and a path inside the bundle".into())
+                .hint("write it with: sha256sum bin/* images/* >SHA256SUMS")
+        })?;
+        let path = bundle.join(&name);
+        if path == list {
+            continue;
+        }
+        let actual = match contents.files().find(|file| file.path == path) {
+            Some(file) => file.sha256.clone(),
+            None => {
+                artifact(&path)
+                    .map_err(|e| error(e.to_string()).hint("copy the file again, or remove its line"))?
+                    .sha256
+            }
+        };
+        if actual != sum {
+            let hint = "the file is damaged or was replaced; copy it again";
+            return Err(error(format!("{} does not match its checksum", name.display())).hint(hint));
+        }
+        listed.push(path);
+    }
+    match contents.files().find(|file| !listed.contains(&file.path)) {
+        Some(file) => {
+            Err(InputError::file(&file.path, "SHA256SUMS does not list this file").hint("add its line, or remove it"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A line as `sha256sum` writes it, or as BSD's `sha256` does.
+fn entry(line: &str) -> Option<(String, PathBuf)> {
+    let (sum, name) = match line.strip_prefix("SHA256 (") {
+        Some(rest) => rest.rsplit_once(") = ").map(|(name, sum)| (sum, name))?,
+        None => line.split_once([' ', '\t']).map(|(sum, name)| (sum, name.trim_start().trim_start_matches('*')))?,
+    };
+    let name: PathBuf =
+        Path::new(&name.replace('\\', "/")).components().filter(|part| *part != Component::CurDir).collect();
+    let inside = name.components().all(|part| matches!(part, Component::Normal(_)));
+    (inside && sum.len() == 64 && sum.bytes().all(|b| b.is_ascii_hexdigit())).then(|| (sum.to_lowercase(), name))
+}

@@ -1,0 +1,116 @@
+//! Turns a bundle folder into valid types.
+
+mod archive;
+mod checksum;
+pub mod manifests;
+mod patches;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+pub use checksum::artifact;
+pub use patches::Patches;
+
+use crate::model::{Binary, Contents, InputError, Program, Version, image_version, split_image};
+
+#[derive(Clone, Debug, Default)]
+pub struct Bundle {
+    pub path: PathBuf,
+    pub contents: Contents,
+    pub manifests: Vec<serde_json::Value>,
+    pub patches: Patches,
+}
+
+impl Bundle {
+    /// Reads and hashes every file, so that a damaged one is found before any host is touched.
+    pub fn read(path: &Path) -> Result<Self, InputError> {
+        if !path.is_dir() || !["bin", "images"].iter().any(|name| path.join(name).is_dir()) {
+            let hint = "a bundle is a folder with bin/ and images/; see docs/bundles.md";
+            return Err(InputError::file(path, "this is not a bundle").hint(hint));
+        }
+        let archives = entries(&path.join("images"))?.into_iter().filter(|path| !is_note(path));
+        let archives = archives.map(|path| archive::read(&path)).collect::<Result<_, _>>()?;
+        let contents = Contents { binaries: binaries(&path.join("bin"))?, archives };
+        checksum::verify(path, &contents)?;
+        let manifests = path.join("manifests");
+        let mut patches = Patches::default();
+        patches.add_folder(&path.join("patches"))?;
+        Ok(Self {
+            path: path.to_owned(),
+            manifests: if manifests.exists() { manifests::read(&manifests)? } else { vec![] },
+            contents,
+            patches,
+        })
+    }
+
+    /// The version that the images suggest. Only the bundle's kubeadm, run on a node, settles it.
+    pub fn likely_version(&self) -> Option<Version> {
+        let mut images = self.contents.archives.iter().flat_map(|archive| &archive.images);
+        let image = images.find(|image| matches!(split_image(&image.name).0, "kube-apiserver" | "kube-proxy"))?;
+        image_version(&image.name)
+    }
+}
+
+/// What a folder holds, sorted, less the hidden files that desktops leave. A missing folder is empty.
+fn entries(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
+    if !folder.exists() {
+        return Ok(vec![]);
+    }
+    let listing = std::fs::read_dir(folder).and_then(|listing| listing.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = listing.map_err(|error| unreadable(folder, &error))?;
+    paths.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        !name.starts_with('.') && !name.ends_with('~') && name != "Thumbs.db" && name != "desktop.ini"
+    });
+    paths.sort();
+    Ok(paths)
+}
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// A README, checksum or signature that was left beside the real files.
+fn is_note(path: &Path) -> bool {
+    matches!(extension(path).as_str(), "md" | "txt" | "sha256" | "sig" | "asc") || path.ends_with("README")
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> InputError {
+    InputError::file(path, format!("cannot read it: {error}"))
+}
+
+fn binaries(bin: &Path) -> Result<Vec<Binary>, InputError> {
+    let mut found = Vec::new();
+    for folder in [bin.to_owned()].into_iter().chain(entries(bin)?.into_iter().filter(|path| path.is_dir())) {
+        let named = (folder != bin).then(|| folder.file_name().unwrap_or_default().to_string_lossy().into_owned());
+        for program in Program::ALL {
+            let path = folder.join(program.name());
+            if path.symlink_metadata().is_ok() {
+                found.push(Binary { program, arch: architecture(&path)?.or(named.clone()), file: artifact(&path)? });
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Reads the machine type from an ELF header. A script has none.
+fn architecture(path: &Path) -> Result<Option<String>, InputError> {
+    let mut header = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(20).read_to_end(&mut header))
+        .map_err(|e| unreadable(path, &e))?;
+    let name = match header[..] {
+        [0x7f, b'E', b'L', b'F', .., 62, 0] => Some("amd64"),
+        [0x7f, b'E', b'L', b'F', .., 183, 0] => Some("arm64"),
+        [0x7f, b'E', b'L', b'F', ..] | [b'#', b'!', ..] => None,
+        _ => {
+            let hint = "download the build for linux, not the one for this laptop";
+            return Err(InputError::file(path, "this is not a Linux program").hint(hint));
+        }
+    };
+    Ok(name.map(str::to_owned))
+}

@@ -1,0 +1,51 @@
+//! Reads kubeadm patches.
+
+use std::{collections::BTreeMap, path::Path};
+
+use super::{entries, extension, is_note, manifests};
+use crate::model::{
+    InputError,
+    source::{self, Source},
+    text,
+};
+
+const TARGETS: [&str; 6] = [
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubeletconfiguration",
+    "corednsdeployment",
+];
+
+/// The text of each patch, by file name.
+#[derive(Clone, Debug, Default)]
+pub struct Patches(pub BTreeMap<String, String>);
+
+impl Patches {
+    /// kubeadm passes over a misnamed patch in silence, so that is an error here.
+    pub fn add_folder(&mut self, folder: &Path) -> Result<(), InputError> {
+        for path in entries(folder)?.iter().filter(|path| !is_note(path)) {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let error = |hint: String| InputError::file(path, "kubeadm would ignore a patch with this name").hint(hint);
+            if !TARGETS.iter().any(|target| name.starts_with(target)) {
+                return Err(error(format!("it must start with its target; {}", text::suggest(&name, TARGETS))));
+            }
+            let stem = name.strip_suffix(".yaml").or(name.strip_suffix(".json"));
+            let kind = stem.map(|stem| stem.rsplit_once('+').map_or("strategic", |(_, kind)| kind));
+            if !matches!(kind, Some("strategic" | "merge" | "json")) {
+                let ending = extension(path);
+                return Err(error(format!(
+                    "name it TARGET[suffix][+strategic|+merge|+json].yaml or .json, not .{ending}"
+                )));
+            }
+            let source = Source::read(path, source::MAX_BYTES)?;
+            manifests::documents(&source)?;
+            if self.0.insert(name, source.text.clone()).is_some_and(|other| other != source.text) {
+                let hint = "give one of them a suffix, as in kube-apiserver1.yaml";
+                return Err(InputError::file(path, "the bundle has a different patch with this name").hint(hint));
+            }
+        }
+        Ok(())
+    }
+}

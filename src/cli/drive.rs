@@ -1,0 +1,229 @@
+//! The course of every command that changes hosts: settle, plan, ask, lock, run, release.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use futures::{StreamExt, stream};
+
+use super::{
+    Exit,
+    session::{Planned, Session, Work},
+    signals,
+};
+use crate::{
+    bundle::Bundle,
+    cluster::Cluster,
+    engine::{self, Controls, Summary},
+    model::{Event, InputError, Plan, Verdict, clock, text},
+    node::{Claim, Lease},
+    plan::{self, Mode},
+    steps::{Laptop, Steps},
+};
+
+/// A job that is adopted may be lost, and then needs recovering.
+const SETTLING_ROUNDS: usize = 3;
+
+struct Driver<'a> {
+    session: &'a Session,
+    work: &'a Work,
+    controls: &'a Controls,
+    lease: OnceLock<(Arc<Lease>, u64)>,
+}
+
+/// How a run ended, and what to say.
+struct Ending {
+    verdict: Verdict,
+    message: String,
+    unfinished: Vec<String>,
+}
+
+fn ending(verdict: Verdict, message: impl Into<String>) -> Ending {
+    Ending { verdict, message: message.into(), unfinished: vec![] }
+}
+
+/// Runs each piece of work in turn, until one does not succeed.
+pub async fn drive(session: &Session, works: &[Work]) -> Exit {
+    let (desk, controls) = (&session.desk, Controls::default());
+    let leave = signals::listen(&controls, desk)
+        .map_err(|error| InputError::new(format!("cannot listen for Ctrl-C: {error}")))?;
+    let target = works.first().and_then(|work| work.request.target);
+    desk.emit(Event::RunStarted { run: desk.run.clone(), folder: desk.folder(), target });
+    let mut last = ending(Verdict::Done, "");
+    for work in works {
+        let driver = Driver { session, work, controls: &controls, lease: OnceLock::new() };
+        let run = async {
+            let (Ok(ending) | Err(ending)) = driver.run().await;
+            if let Some((lease, _)) = driver.lease.get() {
+                lease.release().await;
+            }
+            ending
+        };
+        last = tokio::select! {
+            ending = run => ending,
+            () = leave.cancelled() => ending(
+                Verdict::Cancelled,
+                "Left at once. Jobs go on running on the hosts, under their deadlines; the same command reattaches.",
+            ),
+        };
+        if last.verdict != Verdict::Done {
+            break;
+        }
+    }
+    let Ending { verdict, message, unfinished } = last;
+    let repeatable = verdict != Verdict::Done && works.iter().all(|work| work.request.mode != Mode::Exec);
+    desk.emit(Event::RunFinished { outcome: verdict, message, unfinished, next: repeatable.then(same_command) });
+    Ok(verdict)
+}
+
+fn same_command() -> String {
+    let words: Vec<String> = std::env::args_os()
+        .map(|word| word.to_string_lossy().into_owned())
+        .filter(|word| word != "--restart")
+        .collect();
+    shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default()
+}
+
+impl Driver<'_> {
+    /// An `Err` is only an early ending.
+    async fn run(&self) -> Result<Ending, Ending> {
+        let (session, request) = (self.session, &self.work.request);
+        let mut survey = self.unless_stopped(session.survey_hosts(request)).await?;
+        for _ in 0..SETTLING_ROUNDS {
+            let Some(plan) = plan::settle(request, &survey) else { break };
+            let planned = Planned { plan, survey, cluster: Arc::new(Cluster::new(vec![])), bundle: Bundle::default() };
+            self.carry_out(&planned, "Take over these jobs?").await?;
+            survey = self.unless_stopped(session.survey_hosts(request)).await?;
+        }
+        let planned = self.unless_stopped(session.plan(self.work, survey)).await?;
+        let planned = planned.map_err(|error| ending(Verdict::Failed, error.to_string()))?;
+        let (plan, name) = (&planned.plan, &request.inventory.name);
+        let question = match plan.target {
+            Some(target) => format!("Upgrade {name} to {target}?"),
+            None => format!("Run {} on {name}?", request.playbook.name),
+        };
+        self.carry_out(&planned, &question).await?;
+        let silent: Vec<&String> = request.selected.iter().filter(|host| planned.survey.host(host).is_none()).collect();
+        if request.mode == Mode::Exec && !silent.is_empty() {
+            return Err(ending(Verdict::Failed, format!("The command did not run on {}.", text::list(silent, 20))));
+        }
+        let unfinished = if request.mode == Mode::Upgrade { plan.unfinished.clone() } else { vec![] };
+        Ok(Ending { unfinished, ..ending(Verdict::Done, success(request.mode, name, plan)) })
+    }
+
+    async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Ending> {
+        self.controls
+            .stop
+            .run_until_cancelled(work)
+            .await
+            .ok_or_else(|| ending(Verdict::Cancelled, "Cancelled; no step was in flight."))
+    }
+
+    async fn carry_out(&self, planned: &Planned, question: &str) -> Result<(), Ending> {
+        let (Planned { plan, survey, cluster, bundle }, desk, request) =
+            (planned, &self.session.desk, &self.work.request);
+        desk.present(plan);
+        if plan.is_blocked() {
+            return Err(ending(Verdict::Blocked, "Blocked before any change."));
+        }
+        if !plan.stages.is_empty() && !self.unless_stopped(Laptop::confirm(&**desk, question)).await? {
+            return Err(ending(Verdict::Cancelled, "Cancelled before any change."));
+        }
+        let mut claim = Claim {
+            run: desk.run.clone(),
+            generation: 0,
+            holder: desk.admin.clone(),
+            started: format!("{:.0}", jiff::Timestamp::now()),
+            work: plan.work.clone(),
+        };
+        // With nothing to do the lock is left alone, unless a dead run's has to be cleared.
+        if request.mode != Mode::Exec && (!plan.stages.is_empty() || survey.lock().is_some()) {
+            cluster.allow_changes(self.lock(planned, &mut claim).await?);
+        }
+        let lease = self.lease.get().map(|(lease, _)| lease.clone());
+        let steps = Steps {
+            plan,
+            survey,
+            inventory: &request.inventory,
+            bundle,
+            ignored_by_kubeadm: request.ignored_by_kubeadm(),
+            fleet: &self.session.fleet,
+            cluster,
+            claim: &claim,
+            lease: lease.clone(),
+            laptop: &**desk,
+            gated: Default::default(),
+        };
+        let (events, lost) = (desk.events(), async { Some(lease?.lost().await) });
+        tokio::select! {
+            biased;
+            Some(lost) = lost => Err(ending(Verdict::Failed, format!("Stopped: {lost}."))),
+            summary = engine::run(plan, &steps, self.controls, &events) => judge(summary, request.mode),
+        }
+    }
+
+    /// Takes the lock if this run does not have it yet, and tells every host.
+    async fn lock(&self, planned: &Planned, claim: &mut Claim) -> Result<Arc<Lease>, Ending> {
+        let (fleet, request) = (&self.session.fleet, &self.work.request);
+        let lease = match self.lease.get() {
+            Some((lease, generation)) => {
+                claim.generation = *generation;
+                lease.clone()
+            }
+            None => {
+                claim.generation = planned.survey.generation().saturating_add(1);
+                let keepers =
+                    request.inventory.control_planes().filter_map(|host| fleet.get(&host.name).cloned()).collect();
+                let lease = Lease::take(keepers, claim.clone())
+                    .await
+                    .map_err(|why| ending(Verdict::Blocked, format!("Blocked: {why}.")))?;
+                self.lease.get_or_init(|| (Arc::new(lease), claim.generation)).0.clone()
+            }
+        };
+        let claim = &*claim;
+        let tell = stream::iter(planned.survey.reachable().filter_map(|(host, _)| fleet.get(host)))
+            .for_each_concurrent(64, |node| async move {
+                // One that misses this hears it with its first step.
+                let forget = request.restart && request.selected.contains(node.name());
+                let told = async { if forget { node.forget_work(claim).await } else { node.fence(claim).await } };
+                if let Some(Err(error)) = clock::within(Duration::from_secs(30), told).await {
+                    tracing::warn!(host = node.name(), %error, "not told of the lock");
+                }
+            });
+        self.unless_stopped(tell).await.map(|()| lease)
+    }
+}
+
+fn judge(summary: Summary, mode: Mode) -> Result<(), Ending> {
+    let (verdict, first) = match summary.failures.as_slice() {
+        [] if !summary.incomplete => return Ok(()),
+        [] => (Verdict::Cancelled, "Cancelled.".to_owned()),
+        [only] => (Verdict::Failed, format!("Failed: {only}")),
+        several => (
+            Verdict::Failed,
+            format!("Failed on {} hosts. The first: {}", several.len(), several.first().map_or("", String::as_str)),
+        ),
+    };
+    let half_done = text::list(summary.half_done.iter().map(|(host, step)| format!("{host} (at {step})")), 20);
+    let state = match mode {
+        Mode::Exec | Mode::Push => String::new(),
+        _ if half_done.is_empty() => "\nNo host was left in the middle of a stage.".into(),
+        _ => format!("\nLeft in the middle of a stage, and still cordoned if its drain had finished: {half_done}."),
+    };
+    Err(ending(verdict, first + &state))
+}
+
+fn success(mode: Mode, cluster: &str, plan: &Plan) -> String {
+    match (mode, plan.target) {
+        (Mode::Push, Some(target)) => format!("{target} is staged on {cluster}."),
+        (_, Some(target)) if !plan.unfinished.is_empty() => {
+            format!("The selected hosts of {cluster} are as near to {target} as they can go.")
+        }
+        (_, Some(target)) if plan.stages.is_empty() => {
+            format!("{cluster} is at {target} already; nothing was changed.")
+        }
+        (_, Some(target)) => format!("{cluster} is at {target}."),
+        (_, None) => "Done.".into(),
+    }
+}

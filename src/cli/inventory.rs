@@ -1,0 +1,40 @@
+//! `upkeel inventory`
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
+
+use super::{Exit, args::Common, session::plain_inventory};
+use crate::{
+    model::{InputError, Verdict},
+    report::{self, Format, Reporter},
+    ssh,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the hosts in run order, as SSH would reach them; this connects to nothing
+    Show(Common),
+}
+
+pub async fn run(Command::Show(common): Command) -> Exit {
+    let inventory = plain_inventory(&common)?;
+    let selected = common.select(&inventory)?;
+    let hosts = || inventory.hosts.iter().filter(|host| selected.contains(&host.name));
+    let targets: Result<Vec<_>, _> =
+        stream::iter(hosts()).map(|host| ssh::resolve(&inventory.ssh, host)).buffered(16).try_collect().await;
+    let rows = hosts().zip(targets.map_err(|error| InputError::file(&inventory.path, error))?);
+    let reporter = Reporter::new(common.output, false);
+    match common.output {
+        Format::Json => {
+            let rows = rows.map(|(host, to)| json!({"host": host.name, "role": host.role, "address": to.address, "port": to.port, "user": to.user}));
+            reporter.json(&json!({"hosts": rows.collect::<Vec<_>>()}));
+        }
+        Format::Text => {
+            let rows = rows.map(|(host, to)| {
+                [host.name.clone(), host.role.name().into(), to.address, to.port.to_string(), to.user]
+            });
+            reporter.result(&report::table(["HOST", "ROLE", "ADDRESS", "PORT", "USER"], rows));
+        }
+    }
+    Ok(Verdict::Done)
+}

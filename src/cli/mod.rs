@@ -1,0 +1,108 @@
+//! The command line. One file per command, and the wiring that they share.
+
+mod args;
+mod desk;
+mod drive;
+mod exec;
+mod inventory;
+mod logs;
+mod plan;
+mod push;
+mod run;
+mod session;
+mod signals;
+mod status;
+mod upgrade;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::{
+    model::{InputError, Verdict},
+    report,
+};
+
+/// Upgrades bare-metal kubeadm clusters from a laptop, over SSH.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 done, 1 failed, 2 bad usage or input, 3 blocked before any change, 130 cancelled."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check everything and show what an upgrade would do
+    Plan(plan::Args),
+    /// Upgrade the cluster, or finish an upgrade that was interrupted
+    Upgrade(upgrade::Args),
+    /// Stage binaries and images ahead of a maintenance window
+    Push(push::Args),
+    /// Show versions, health, the lock, running jobs and unfinished work
+    Status(status::Args),
+    /// Collect evidence now
+    Logs(logs::Args),
+    /// Run a playbook, or finish one that was interrupted
+    Run(run::Args),
+    /// Run one command as root on many hosts
+    Exec(exec::Args),
+    /// Work with inventories
+    #[command(subcommand)]
+    Inventory(inventory::Command),
+}
+
+type Exit = Result<Verdict, InputError>;
+
+/// Runs upkeel with the process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    raise_file_limit();
+    let runtime = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => runtime,
+        Err(error) => {
+            report::error(&format!("cannot start: {error}"));
+            return ExitCode::FAILURE;
+        }
+    };
+    let exit = runtime.block_on(async {
+        match cli.command {
+            Command::Plan(args) => plan::run(args).await,
+            Command::Upgrade(args) => upgrade::run(args).await,
+            Command::Push(args) => push::run(args).await,
+            Command::Status(args) => status::run(args).await,
+            Command::Logs(args) => logs::run(args).await,
+            Command::Run(args) => run::run(args).await,
+            Command::Exec(args) => exec::run(args).await,
+            Command::Inventory(command) => inventory::run(command).await,
+        }
+    });
+    runtime.shutdown_background();
+    ExitCode::from(match exit {
+        Ok(Verdict::Done) => 0,
+        Ok(Verdict::Failed) => 1,
+        Ok(Verdict::Blocked) => 3,
+        Ok(Verdict::Cancelled) => 130,
+        Err(error) => {
+            report::error(&error.to_string());
+            2
+        }
+    })
+}
+
+/// Each host takes a socket, and macOS starts a process with only 256.
+fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    for wanted in [65_536, 10_240] {
+        let wanted = limit.maximum.map_or(wanted, |most| most.min(wanted));
+        if limit.current.is_none_or(|now| now >= wanted)
+            || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).is_ok()
+        {
+            return;
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Reads what the API says about the cluster.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::{
+    apps::v1::{DaemonSet, Deployment},
+    core::v1::{ConfigMap, Node, Pod, PodTemplateSpec},
+};
+use kube::{ResourceExt, api::ListParams};
+use serde_json::{Value, json};
+
+use super::{
+    Cluster, Error, SYSTEM, drain,
+    pods::{self, Fate},
+};
+use crate::model::{ClusterFacts, NodeFacts, Version};
+
+impl Cluster {
+    pub async fn facts(&self) -> Result<ClusterFacts, Error> {
+        let configuration = self.configuration().await?;
+        let setting = |key: &str| configuration.get(key).and_then(Value::as_str);
+        let (mut components, mut nodes) = (self.components().await?, BTreeMap::new());
+        self.each(ListParams::default(), |node: Node| {
+            let facts = NodeFacts {
+                kubelet: node
+                    .status
+                    .as_ref()
+                    .and_then(|status| Version::find(&status.node_info.as_ref()?.kubelet_version)),
+                ready: pods::node_is_ready(&node),
+                control_plane: node.labels().contains_key("node-role.kubernetes.io/control-plane"),
+                cordoned: pods::node_is_cordoned(&node),
+                drained_by_us: [drain::CORDONED, drain::EVICTED]
+                    .iter()
+                    .any(|key| node.annotations().contains_key(*key)),
+                components: components.remove(&node.name_any()).unwrap_or_default(),
+                ..NodeFacts::default()
+            };
+            nodes.insert(node.name_any(), facts);
+        })
+        .await?;
+        let daemon_sets = self.daemon_sets().await?;
+        self.each(ListParams::default(), |pod: Pod| {
+            if let (Fate::Goes { emptydir, unmanaged }, Some(node)) =
+                (pods::fate(&pod, &daemon_sets), nodes.get_mut(pods::node_name(&pod)))
+                && !pods::is_leaving(&pod)
+            {
+                node.with_emptydir.extend(emptydir.then(|| pods::full_name(&pod)));
+                node.unmanaged.extend(unmanaged.then(|| pods::full_name(&pod)));
+            }
+        })
+        .await?;
+        Ok(ClusterFacts {
+            nodes,
+            api_servers: self.api_servers().await,
+            configured: setting("kubernetesVersion").and_then(Version::find),
+            external_etcd: configuration.pointer("/etcd/external").is_some(),
+            certificates_dir: setting("certificatesDir").unwrap_or("/etc/kubernetes/pki").into(),
+            addons: self.addons().await?,
+            disabled_addons: [("kube-proxy", "/proxy/disabled"), ("coredns", "/dns/disabled")]
+                .into_iter()
+                .filter(|(_, setting)| configuration.pointer(setting) == Some(&Value::Bool(true)))
+                .map(|(name, _)| name.to_owned())
+                .collect(),
+            ..ClusterFacts::default()
+        })
+    }
+
+    /// kubeadm's ClusterConfiguration.
+    pub async fn configuration(&self) -> Result<Value, Error> {
+        let map = self.get::<ConfigMap>(Some(SYSTEM), "kubeadm-config").await?;
+        let text = map.and_then(|map| map.data?.remove("ClusterConfiguration"));
+        let text = text.ok_or_else(|| {
+            Error::lasting("there is no kubeadm-config ConfigMap, so kubeadm did not build this cluster")
+        })?;
+        serde_saphyr::from_str_with_options(&text, serde_saphyr::options! { with_snippet: false })
+            .map_err(|error| Error::lasting(format!("the kubeadm-config ConfigMap is not valid YAML: {error}")))
+    }
+
+    /// The image of each of kubeadm's addons that exists.
+    pub async fn addons(&self) -> Result<BTreeMap<String, String>, Error> {
+        let proxy = self.get::<DaemonSet>(Some(SYSTEM), "kube-proxy").await?.and_then(|set| Some(set.spec?.template));
+        let dns = self
+            .get::<Deployment>(Some(SYSTEM), "coredns")
+            .await?
+            .and_then(|deployment| Some(deployment.spec?.template));
+        let image = |template: Option<PodTemplateSpec>| template?.spec?.containers.into_iter().next()?.image;
+        Ok([("kube-proxy", proxy), ("coredns", dns)]
+            .into_iter()
+            .filter_map(|(name, t)| Some((name.into(), image(t)?)))
+            .collect())
+    }
+
+    /// The ConfigMaps that kubeadm rewrites, as a JSON list.
+    pub async fn kubeadm_configmaps(&self) -> Result<String, Error> {
+        let mut items = Vec::new();
+        for name in ["kubeadm-config", "kubelet-config", "kube-proxy", "coredns"] {
+            items.extend(self.get::<ConfigMap>(Some(SYSTEM), name).await?);
+        }
+        items.iter_mut().for_each(|map| map.metadata.managed_fields = None);
+        Ok(format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": items})))
+    }
+}

@@ -1,0 +1,89 @@
+//! Whether the control plane is working, judged by what is running.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use k8s_openapi::api::{
+    coordination::v1::Lease,
+    core::v1::{Node, Pod},
+};
+use kube::{ResourceExt, api::ListParams};
+
+use super::{Cluster, Endpoint, Error, Pending, REQUEST_TIME, SYSTEM, drain, pods};
+use crate::model::{ApiServer, Component, Probe, Version, text};
+
+/// Mirror pods by Node and component.
+pub type Components = BTreeMap<String, BTreeMap<String, Component>>;
+
+/// The leaders' leases as first seen. A pod can look Ready long after its process has stopped working.
+#[derive(Default)]
+pub struct Heartbeats(std::sync::Mutex<BTreeMap<&'static str, Option<String>>>);
+
+impl Endpoint {
+    async fn api_server(&self) -> Probe<ApiServer> {
+        let info = self.ask(REQUEST_TIME, |client| async move { client.apiserver_version().await }).await;
+        let said = info.map_err(|error| error.message)?.git_version;
+        let version = Version::find(&said).ok_or_else(|| format!("it gives its version as {said:?}"))?;
+        // This includes a read through the local etcd member, which needs a quorum.
+        let readyz = self.ask(REQUEST_TIME, |client| async move {
+            client.request_text(http::Request::get("/readyz").body(vec![]).map_err(kube::Error::HttpError)?).await
+        });
+        let unready = readyz.await.err().map(|error| {
+            let failed: Vec<&str> =
+                error.message.split("[-]").skip(1).filter_map(|rest| rest.split(' ').next()).collect();
+            if failed.is_empty() { error.message.clone() } else { format!("/readyz fails {}", text::list(failed, 3)) }
+        });
+        Ok(ApiServer { version, unready })
+    }
+}
+
+impl Cluster {
+    /// Asks each control plane's own API server, not a load balancer.
+    pub async fn api_servers(&self) -> BTreeMap<String, Probe<ApiServer>> {
+        let ask = self.endpoints.iter().map(|endpoint| async { (endpoint.host.clone(), endpoint.api_server().await) });
+        join_all(ask).await.into_iter().collect()
+    }
+
+    pub async fn components(&self) -> Result<Components, Error> {
+        let filter = ListParams::default().labels("tier=control-plane").fields(&format!("metadata.namespace={SYSTEM}"));
+        let mut components = Components::new();
+        for pod in self.list::<Pod>(filter).await?.iter().filter(|pod| pods::is_mirror(pod)) {
+            let Some(name) = pod.labels().get("component") else { continue };
+            let component = Component { image: pods::image(pod).into(), ready: pods::is_ready(pod) };
+            components.entry(pods::node_name(pod).into()).or_default().insert(name.clone(), component);
+        }
+        Ok(components)
+    }
+
+    /// Waits for the controller manager and the scheduler to renew their leases.
+    pub async fn leaders_alive(&self, heartbeats: &Heartbeats) -> Result<Pending, Error> {
+        let mut silent = Vec::new();
+        for name in ["kube-controller-manager", "kube-scheduler"] {
+            // There is none where leader election is turned off.
+            let Some(lease) = self.get::<Lease>(Some(SYSTEM), name).await? else { continue };
+            let renewed = lease.spec.and_then(|spec| spec.renew_time).map(|time| time.0.to_string());
+            let mut first_seen = heartbeats.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            if *first_seen.entry(name).or_insert_with(|| renewed.clone()) == renewed {
+                silent.push(name);
+            }
+        }
+        Ok((!silent.is_empty())
+            .then(|| format!("waiting for a sign of life from the leading {}", silent.join(" and "))))
+    }
+
+    /// Waits for these Nodes to be Ready, other than those that upkeel is working on.
+    pub async fn nodes_up(&self, expected: &BTreeSet<&str>) -> Result<Pending, Error> {
+        let mut down = Vec::new();
+        self.each(ListParams::default(), |node: Node| {
+            let name = node.name_any();
+            if expected.contains(name.as_str())
+                && !pods::node_is_ready(&node)
+                && !node.annotations().contains_key(drain::EVICTED)
+            {
+                down.push(name);
+            }
+        })
+        .await?;
+        Ok((!down.is_empty()).then(|| format!("waiting for {} to be Ready again", text::list(down, 3))))
+    }
+}

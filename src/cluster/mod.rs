@@ -1,0 +1,208 @@
+//! What is read or done through the Kubernetes API.
+
+mod apply;
+mod connector;
+pub mod drain;
+mod facts;
+mod health;
+mod pods;
+mod readiness;
+
+use std::{
+    fmt::Debug,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+pub use apply::describe;
+pub use connector::Endpoint;
+pub use health::{Components, Heartbeats};
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, DynamicObject, ListParams},
+};
+pub use readiness::Fresh;
+use serde::de::DeserializeOwned;
+
+use crate::model::{Fence, clock};
+
+const REQUEST_TIME: Duration = Duration::from_secs(10);
+/// Longer than an admission webhook may take.
+const WRITE_TIME: Duration = Duration::from_secs(35);
+const SYSTEM: &str = "kube-system";
+
+/// `None` once a condition holds; until then, what is being waited for.
+pub type Pending = Option<String>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    /// The HTTP status, if a server answered.
+    pub code: Option<u16>,
+    pub message: String,
+    /// Whether another server, or the same one later, may do better.
+    pub passing: bool,
+}
+
+impl Error {
+    fn passing(message: impl Into<String>) -> Self {
+        Self { code: None, message: message.into(), passing: true }
+    }
+
+    fn lasting(message: impl ToString) -> Self {
+        Self { code: None, message: message.to_string(), passing: false }
+    }
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        let kube::Error::Api(status) = error else {
+            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+            let message = causes.last().map(ToString::to_string).unwrap_or_default();
+            return Self { passing: !matches!(error, kube::Error::BuildRequest(_)), ..Self::passing(message) };
+        };
+        let causes = status
+            .details
+            .iter()
+            .flat_map(|details| &details.causes)
+            .filter(|cause| !status.message.contains(&cause.message));
+        let message = causes.fold(status.message.trim().to_owned(), |text, cause| format!("{text} {}", cause.message));
+        let passing = match status.code {
+            // A server that has just started refuses everybody until it has read the RBAC rules.
+            403 => message.contains("is forbidden: User") || message.contains("not yet ready"),
+            500 => !message.contains("more than one PodDisruptionBudget"),
+            code => matches!(code, 408 | 502..=504),
+        };
+        Self { code: Some(status.code), message, passing }
+    }
+}
+
+/// The API, reached through whichever control plane answers.
+pub struct Cluster {
+    endpoints: Vec<Endpoint>,
+    preferred: AtomicUsize,
+    fence: OnceLock<Arc<dyn Fence>>,
+}
+
+impl Cluster {
+    pub fn new(endpoints: Vec<Endpoint>) -> Self {
+        Self { endpoints, preferred: AtomicUsize::new(0), fence: OnceLock::new() }
+    }
+
+    pub fn has_endpoints(&self) -> bool {
+        !self.endpoints.is_empty()
+    }
+
+    /// Nothing can be changed until this has been called.
+    pub fn allow_changes(&self, fence: Arc<dyn Fence>) {
+        self.fence.get_or_init(|| fence);
+    }
+
+    async fn read<T, F: Future<Output = kube::Result<T>>>(&self, request: impl Fn(Client) -> F) -> Result<T, Error> {
+        self.fail_over(None, request).await
+    }
+
+    /// The request must be safe to repeat, since a server that fails to answer may have carried it out.
+    async fn write<T, F: Future<Output = kube::Result<T>>>(&self, request: impl Fn(Client) -> F) -> Result<T, Error> {
+        let fence = self.fence.get().ok_or_else(|| Error::lasting("the cluster cannot be changed without the lock"))?;
+        self.fail_over(Some(fence), request).await
+    }
+
+    async fn fail_over<T, F: Future<Output = kube::Result<T>>>(
+        &self,
+        fence: Option<&Arc<dyn Fence>>,
+        request: impl Fn(Client) -> F,
+    ) -> Result<T, Error> {
+        let first = self.preferred.load(Ordering::Relaxed);
+        let mut failures = Vec::new();
+        for (index, endpoint) in self.endpoints.iter().enumerate().cycle().skip(first).take(self.endpoints.len()) {
+            if let Some(fence) = fence {
+                fence.check().await.map_err(Error::lasting)?;
+            }
+            match endpoint.ask(if fence.is_some() { WRITE_TIME } else { REQUEST_TIME }, &request).await {
+                Err(error) if error.passing => {
+                    tracing::debug!(host = endpoint.host, %error, "API request failed");
+                    failures.push(format!("{}: {error}", endpoint.host));
+                }
+                result => {
+                    self.preferred.store(index, Ordering::Relaxed);
+                    return result;
+                }
+            }
+        }
+        Err(Error::passing(format!("no API server answers ({})", failures.join("; "))))
+    }
+
+    /// Lists page by page, in every namespace. A field selector can narrow it to one.
+    async fn each<K>(&self, filter: ListParams, mut visit: impl FnMut(K)) -> Result<(), Error>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
+    {
+        let mut page = filter.limit(250);
+        loop {
+            let list = self
+                .read(|client| {
+                    let page = &page;
+                    async move { Api::<K>::all(client).list(page).await }
+                })
+                .await?;
+            list.items.into_iter().for_each(&mut visit);
+            match list.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => page = page.continue_token(&token),
+                None => return Ok(()),
+            }
+        }
+    }
+
+    async fn list<K>(&self, filter: ListParams) -> Result<Vec<K>, Error>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
+    {
+        let mut items = Vec::new();
+        self.each(filter, |item| items.push(item)).await?;
+        Ok(items)
+    }
+
+    /// One object, if it exists. A cluster-wide kind has no namespace.
+    async fn get<K>(&self, namespace: Option<&str>, name: &str) -> Result<Option<K>, Error>
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned,
+    {
+        let path = K::url_path(&(), namespace);
+        let path = &path;
+        let found = self.read(|client| async move {
+            let request =
+                kube::core::Request::new(path).get(name, &Default::default()).map_err(kube::Error::BuildRequest)?;
+            client.request::<K>(request).await
+        });
+        absent_is_none(found.await)
+    }
+}
+
+fn absent_is_none<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.code == Some(404) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+fn dynamic(client: Client, namespace: Option<&str>, resource: &ApiResource) -> Api<DynamicObject> {
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client, namespace, resource),
+        None => Api::all_with(client, resource),
+    }
+}
+
+impl Endpoint {
+    async fn ask<T, F: Future<Output = kube::Result<T>>>(
+        &self,
+        time: Duration,
+        request: impl Fn(Client) -> F,
+    ) -> Result<T, Error> {
+        let answer = clock::within(time, request(self.client.clone())).await;
+        Ok(answer.ok_or_else(|| Error::passing(format!("no answer in {}", clock::show(time))))??)
+    }
+}

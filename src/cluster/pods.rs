@@ -1,0 +1,150 @@
+//! What kind of pod a pod is. The rules for a drain are kubectl's.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::{
+    api::{
+        apps::v1::DaemonSet,
+        core::v1::{Node, Pod},
+    },
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
+use kube::{ResourceExt, api::ListParams};
+
+use super::{Cluster, Error};
+
+/// What a drain does with a pod.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Fate {
+    Stays,
+    /// It is evicted, if the `[drain]` settings that it needs are on.
+    Goes {
+        emptydir: bool,
+        unmanaged: bool,
+    },
+}
+
+/// `daemon_sets` holds the `namespace/name` of every DaemonSet.
+pub fn fate(pod: &Pod, daemon_sets: &BTreeSet<String>) -> Fate {
+    if is_mirror(pod) {
+        return Fate::Stays;
+    }
+    if is_finished(pod) {
+        return Fate::Goes { emptydir: false, unmanaged: false };
+    }
+    let daemon_set = daemon_set(pod);
+    if daemon_set.as_ref().is_some_and(|name| daemon_sets.contains(name)) {
+        return Fate::Stays;
+    }
+    let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    Fate::Goes {
+        emptydir: volumes.any(|volume| volume.empty_dir.is_some()),
+        unmanaged: daemon_set.is_some() || controller(pod).is_none(),
+    }
+}
+
+pub fn full_name(object: &impl ResourceExt) -> String {
+    format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
+}
+
+pub fn controller(pod: &Pod) -> Option<&OwnerReference> {
+    pod.owner_references().iter().find(|owner| owner.controller == Some(true))
+}
+
+pub fn daemon_set(pod: &Pod) -> Option<String> {
+    let owner = controller(pod).filter(|owner| owner.kind == "DaemonSet" && owner.api_version == "apps/v1")?;
+    Some(format!("{}/{}", pod.namespace().unwrap_or_default(), owner.name))
+}
+
+pub fn is_mirror(pod: &Pod) -> bool {
+    pod.annotations().contains_key("kubernetes.io/config.mirror")
+}
+
+pub fn is_finished(pod: &Pod) -> bool {
+    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
+}
+
+pub fn is_leaving(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_some()
+}
+
+pub fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    !is_leaving(pod) && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+/// The pod's name, with the likeliest reason that it is not ready.
+pub fn trouble(pod: &Pod) -> String {
+    let status = pod.status.clone().unwrap_or_default();
+    let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    let waiting = containers.filter_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone()).next();
+    let unscheduled = status.conditions.iter().flatten().find(|c| c.type_ == "PodScheduled" && c.status == "False");
+    match waiting.or_else(|| unscheduled?.message.clone()) {
+        Some(reason) => format!("{} ({reason})", full_name(pod)),
+        None => full_name(pod),
+    }
+}
+
+pub fn node_name(pod: &Pod) -> &str {
+    pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
+}
+
+pub fn image(pod: &Pod) -> &str {
+    pod.spec.as_ref().and_then(|spec| spec.containers.first()?.image.as_deref()).unwrap_or_default()
+}
+
+pub fn node_is_ready(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}
+
+pub fn node_is_cordoned(node: &Node) -> bool {
+    node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true)
+}
+
+impl Cluster {
+    pub(super) async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, Error> {
+        self.list(ListParams::default().fields(&format!("spec.nodeName={node}"))).await
+    }
+
+    pub(super) async fn pods_in(&self, namespace: &str) -> Result<Vec<Pod>, Error> {
+        self.list(ListParams::default().fields(&format!("metadata.namespace={namespace}"))).await
+    }
+
+    pub(super) async fn daemon_sets(&self) -> Result<BTreeSet<String>, Error> {
+        Ok(self.list::<DaemonSet>(ListParams::default()).await?.iter().map(full_name).collect())
+    }
+
+    pub(super) async fn node(&self, name: &str) -> Result<Node, Error> {
+        self.get(None, name).await?.ok_or_else(|| Error::lasting(format!("the Node {name} no longer exists")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn fate_of(owner: Option<(&str, &str)>, more: Value) -> Fate {
+        let owners = owner.map(|(kind, name)| json!([{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "u", "controller": true}]));
+        let mut pod =
+            json!({"metadata": {"namespace": "n", "ownerReferences": owners, "annotations": more["annotations"]}});
+        pod["spec"] = json!({"containers": [], "volumes": more["volumes"]});
+        pod["status"] = json!({"phase": more["phase"]});
+        fate(&serde_json::from_value(pod).unwrap(), &["n/agent".to_owned()].into())
+    }
+
+    #[test]
+    fn the_rules_are_kubectls() {
+        let goes = |emptydir, unmanaged| Fate::Goes { emptydir, unmanaged };
+        let scratch = json!({"volumes": [{"name": "v", "emptyDir": {}}]});
+        assert_eq!(fate_of(Some(("ReplicaSet", "web")), json!({})), goes(false, false));
+        assert_eq!(fate_of(Some(("ReplicaSet", "web")), scratch.clone()), goes(true, false));
+        assert_eq!(fate_of(Some(("DaemonSet", "agent")), scratch.clone()), Fate::Stays);
+        assert_eq!(fate_of(Some(("DaemonSet", "deleted")), json!({})), goes(false, true));
+        assert_eq!(fate_of(None, scratch.clone()), goes(true, true));
+        assert_eq!(fate_of(None, json!({"phase": "Succeeded", "volumes": scratch["volumes"]})), goes(false, false));
+        assert_eq!(fate_of(None, json!({"annotations": {"kubernetes.io/config.mirror": "x"}})), Fate::Stays);
+    }
+}

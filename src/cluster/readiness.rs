@@ -1,0 +1,87 @@
+//! Whether a Node is back in service.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Event};
+use kube::api::ListParams;
+
+use super::{Cluster, Error, Pending, drain, pods};
+use crate::model::{Version, text};
+
+/// What tells a Node's present status from one posted before its kubelet restarted.
+pub struct Fresh<'a> {
+    /// When the kubelet started, by its own host's clock, which also stamps its heartbeats.
+    pub since: i64,
+    pub boot: &'a str,
+    pub version: Option<Version>,
+}
+
+impl Cluster {
+    pub async fn node_ready(&self, name: &str, fresh: &Fresh<'_>) -> Result<Pending, Error> {
+        let node = self.node(name).await?;
+        let status = node.status.clone().unwrap_or_default();
+        let info = status.node_info.unwrap_or_default();
+        if let Some(version) = fresh.version.filter(|version| Version::find(&info.kubelet_version) != Some(*version)) {
+            return Ok(Some(format!("waiting for the Node to report {version}, not {}", info.kubelet_version)));
+        }
+        let ready =
+            status.conditions.into_iter().flatten().find(|condition| condition.type_ == "Ready").unwrap_or_default();
+        let lease = self.get::<Lease>(Some("kube-node-lease"), name).await?;
+        let renewed = lease.and_then(|lease| lease.spec?.renew_time).map(|time| time.0.as_second());
+        let posted = ready.last_heartbeat_time.map(|time| time.0.as_second());
+        if info.boot_id != fresh.boot || renewed.min(posted).is_none_or(|time| time < fresh.since) {
+            return Ok(Some("waiting for a heartbeat from the restarted kubelet".into()));
+        }
+        Ok((ready.status != "True")
+            .then(|| format!("waiting for the Node to be Ready: {}", ready.message.unwrap_or_default())))
+    }
+
+    pub async fn daemon_pods_ready(&self, node: &str) -> Result<Pending, Error> {
+        let all = self.pods_on(node).await?;
+        let unready =
+            all.iter().filter(|pod| pods::daemon_set(pod).is_some() && !pods::is_finished(pod) && !pods::is_ready(pod));
+        let unready: Vec<String> = unready.map(pods::trouble).collect();
+        Ok((!unready.is_empty()).then(|| format!("waiting for {}", text::list(unready, 3))))
+    }
+
+    /// Waits for each workload that the drain disturbed to have as many pods ready as before, or all that it now has.
+    pub async fn replacements_ready(&self, node: &str) -> Result<Pending, Error> {
+        let workloads = drain::evicted_from(&self.node(node).await?);
+        let namespaces: BTreeSet<&str> = workloads.keys().filter_map(|key| key.split('/').next()).collect();
+        let mut live = Vec::new();
+        for namespace in namespaces {
+            live.extend(
+                self.pods_in(namespace)
+                    .await?
+                    .into_iter()
+                    .filter(|pod| !pods::is_finished(pod) && !pods::is_leaving(pod)),
+            );
+        }
+        let mut awaited = Vec::new();
+        for (key, before) in &workloads {
+            let own = live.iter().filter(|pod| drain::workload(pod).as_ref() == Some(key));
+            let (ready, unready): (Vec<_>, Vec<_>) = own.partition(|pod| pods::is_ready(pod));
+            if ready.len() < *before {
+                awaited.extend(unready.into_iter().map(pods::trouble));
+            }
+        }
+        Ok((!awaited.is_empty()).then(|| format!("waiting for the replacement {}", text::list(awaited, 3))))
+    }
+
+    /// The Node and its events, as names and JSON.
+    pub async fn node_evidence(&self, name: &str) -> Result<Vec<(String, String)>, Error> {
+        let mut node = self.node(name).await?;
+        node.metadata.managed_fields = None;
+        let filter = ListParams::default().fields(&format!("involvedObject.kind=Node,involvedObject.name={name}"));
+        let line = |event: Event| {
+            let time =
+                event.last_timestamp.map(|time| time.0.to_string()).or(event.event_time.map(|time| time.0.to_string()));
+            format!("{}\n", [time, event.type_, event.reason, event.message].map(Option::unwrap_or_default).join(" "))
+        };
+        let events = self.list(filter).await?.into_iter().map(line).collect();
+        Ok(vec![
+            ("node.json".into(), serde_json::to_string_pretty(&node).unwrap_or_default()),
+            ("events.txt".into(), events),
+        ])
+    }
+}

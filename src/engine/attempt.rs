@@ -1,0 +1,93 @@
+//! One step on one host: its clock, its cancellation, and the words for how it ended.
+
+use std::time::{Duration, SystemTime};
+
+use super::{Context, Done, Step, Trouble};
+use crate::model::{Event, Events, Failure, Outcome, PlannedStep, clock};
+
+/// Beyond its grace, the time that a step has to undo what it began.
+const WIND_DOWN: u64 = 60;
+const QUIET: u64 = 30;
+const LAST_LINES: usize = 10;
+
+pub async fn run(
+    runner: &dyn Step,
+    host: &str,
+    step: &PlannedStep,
+    interrupted: impl Future<Output = ()>,
+    events: &Events,
+) -> (Outcome, Trouble) {
+    events(Event::StepStarted { host: host.into(), stage: step.stage.clone(), step: step.name.clone() });
+    let (context, started) = (Context::new(host, step, events), SystemTime::now());
+    let relay = async {
+        interrupted.await;
+        context.cancel(false);
+        std::future::pending().await
+    };
+    let result = tokio::select! {
+        biased;
+        never = relay => never,
+        result = runner.run(host, step, &context) => result,
+        () = keep_time(host, &context, events) => Err(Failure::Stopped(
+            "it could not be reached to stop it. A job that it began is still held to its deadline by the host".into(),
+        )),
+    };
+    let took = started.elapsed().unwrap_or_default();
+    let (outcome, message) = describe(host, &context, result);
+    let output = Vec::from(std::mem::take(&mut context.state().output));
+    let shown = if matches!(outcome, Outcome::Ok | Outcome::Skipped) { 0 } else { LAST_LINES };
+    events(Event::StepFinished {
+        host: host.into(),
+        stage: step.stage.clone(),
+        step: step.name.clone(),
+        outcome,
+        seconds: (took.as_secs_f64() * 10.0).round() / 10.0,
+        message: message.clone(),
+        last_lines: output.iter().skip(output.len().saturating_sub(shown)).cloned().collect(),
+    });
+    (outcome, Trouble { message, output, took })
+}
+
+/// Counts waking seconds, reports silence and enforces the timeout. Returns only to give up on the step.
+async fn keep_time(host: &str, context: &Context, events: &Events) {
+    let step = &context.step;
+    let (timeout, mut overdue) = (step.timeout.as_secs(), 0);
+    let patience = QUIET.min(timeout.div_ceil(2)).max(1);
+    while overdue < step.grace.as_secs() + WIND_DOWN {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let mut state = context.state();
+        state.elapsed += 1;
+        state.quiet += 1;
+        overdue = if state.stopped_while.is_some() && state.attached == 0 { overdue + 1 } else { 0 };
+        let (expired, quiet_seconds, activity) = (state.elapsed >= timeout, state.quiet, state.activity.clone());
+        drop(state);
+        if expired {
+            context.cancel(true);
+        }
+        if quiet_seconds % patience == 0 {
+            events(Event::StepWaiting {
+                host: host.into(),
+                step: step.name.clone(),
+                activity,
+                quiet_seconds,
+                timeout_seconds: timeout,
+            });
+        }
+    }
+}
+
+fn describe(host: &str, context: &Context, result: Result<Done, Failure>) -> (Outcome, String) {
+    let (step, state) = (&context.step, context.state());
+    let (outcome, verb, rest) = match result {
+        Ok(Done::Ok(note)) => return (Outcome::Ok, note),
+        Ok(Done::Skipped(why)) => return (Outcome::Skipped, why),
+        Err(Failure::Failed(why)) => return (Outcome::Failed, format!("{host}: {} failed: {why}", step.name)),
+        Err(Failure::Stopped(rest)) if !state.timed_out => (Outcome::Cancelled, "was cancelled".to_owned(), rest),
+        Err(Failure::Stopped(rest) | Failure::TimedOut(rest)) => {
+            (Outcome::TimedOut, format!("timed out after {}", clock::show(step.timeout)), rest)
+        }
+    };
+    let after = |joint: &str, text: &str| if text.is_empty() { String::new() } else { format!("{joint}{text}") };
+    let activity = state.stopped_while.as_ref().unwrap_or(&state.activity);
+    (outcome, format!("{host}: {} {verb}{}{}", step.name, after(" while ", activity), after("; ", &rest)))
+}

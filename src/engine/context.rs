@@ -1,0 +1,138 @@
+//! What a running step is given: a way to speak, and a way to hear that it must stop.
+
+use std::{
+    collections::VecDeque,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio_util::sync::CancellationToken;
+
+use crate::model::{Event, Events, Failure, PlannedStep};
+
+const KEPT_LINES: usize = 200;
+
+pub struct Context {
+    host: String,
+    pub step: PlannedStep,
+    events: Events,
+    token: CancellationToken,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub activity: String,
+    pub output: VecDeque<String>,
+    /// Seconds that the laptop has been awake: in all, and since the step last had something to say.
+    pub elapsed: u64,
+    pub quiet: u64,
+    pub timed_out: bool,
+    /// What the step was doing when it was asked to stop.
+    pub stopped_while: Option<String>,
+    pub attached: usize,
+}
+
+/// While one exists the step is following a live job, whose supervisor decides when it ends.
+pub struct Attached<'a>(&'a Context);
+
+impl Drop for Attached<'_> {
+    fn drop(&mut self) {
+        self.0.state().attached -= 1;
+    }
+}
+
+impl Context {
+    pub(super) fn new(host: &str, step: &PlannedStep, events: &Events) -> Self {
+        Self {
+            host: host.into(),
+            step: step.clone(),
+            events: events.clone(),
+            token: CancellationToken::new(),
+            state: Mutex::default(),
+        }
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn cancel(&self, timed_out: bool) {
+        let mut state = self.state();
+        if state.stopped_while.is_none() {
+            (state.timed_out, state.stopped_while) = (timed_out, Some(state.activity.clone()));
+        }
+        drop(state);
+        self.token.cancel();
+    }
+
+    /// Says what the step is doing, in words that can follow "timed out while".
+    pub fn activity(&self, activity: impl Into<String>) {
+        let activity = activity.into();
+        let mut state = self.state();
+        if state.activity != activity {
+            (state.activity, state.quiet) = (activity.clone(), 0);
+            drop(state);
+            (self.events)(Event::StepProgress { host: self.host.clone(), step: self.step.name.clone(), activity });
+        }
+    }
+
+    pub fn output(&self, line: impl Into<String>) {
+        let line = line.into();
+        let mut state = self.state();
+        state.quiet = 0;
+        if state.output.len() == KEPT_LINES {
+            state.output.pop_front();
+        }
+        state.output.push_back(line.clone());
+        drop(state);
+        (self.events)(Event::StepOutput { host: self.host.clone(), step: self.step.name.clone(), line });
+    }
+
+    pub fn current_activity(&self) -> String {
+        self.state().activity.clone()
+    }
+
+    /// The latest line of output that starts so.
+    pub fn last_output(&self, start: &str) -> Option<String> {
+        self.state().output.iter().rfind(|line| line.starts_with(start)).cloned()
+    }
+
+    /// What is left of the step's timeout.
+    pub fn remaining(&self) -> Duration {
+        self.step.timeout.saturating_sub(Duration::from_secs(self.state().elapsed))
+    }
+
+    pub async fn cancelled(&self) {
+        self.token.cancelled().await;
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.token.is_cancelled()
+    }
+
+    pub fn timed_out(&self) -> bool {
+        self.state().timed_out
+    }
+
+    /// Runs work that may simply be dropped when the step must stop.
+    pub async fn cancellable<T, E: Into<Failure>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Failure> {
+        tokio::select! {
+            biased;
+            () = self.cancelled() => Err(Failure::Stopped(String::new())),
+            result = work => result.map_err(Into::into),
+        }
+    }
+
+    pub async fn pause(&self, duration: Duration) -> Result<(), Failure> {
+        self.cancellable(futures::FutureExt::map(tokio::time::sleep(duration), Ok::<(), Failure>)).await
+    }
+
+    pub fn attach(&self) -> Attached<'_> {
+        self.state().attached += 1;
+        Attached(self)
+    }
+}

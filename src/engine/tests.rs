@@ -1,0 +1,107 @@
+use std::sync::{Arc, Mutex};
+
+use tokio::time::{Instant, sleep};
+
+use super::*;
+use crate::model::{Action, Window};
+
+/// Each host's name says how its `kubelet` step behaves; other steps take a second.
+struct Scripted;
+
+#[async_trait::async_trait]
+impl Step for Scripted {
+    async fn run(&self, host: &str, step: &PlannedStep, context: &Context) -> Result<Done, Failure> {
+        context.activity("pulling images");
+        context.output("last words");
+        match if step.action == Action::Kubelet { host } else { "" } {
+            "fails" => return Err(Failure::Failed("no".into())),
+            "deaf" => std::future::pending().await,
+            "overruns" => {
+                let _attached = context.attach();
+                sleep(Duration::from_secs(3600)).await;
+            }
+            "hangs" => {
+                context.cancelled().await;
+                return Err(Failure::Stopped("it stopped on SIGTERM".into()));
+            }
+            name => {
+                let seconds = if name.is_empty() { 1 } else { 10 };
+                context.pause(Duration::from_secs(seconds)).await?;
+            }
+        }
+        Ok(Done::OK)
+    }
+
+    async fn explain(&self, _: &str, _: &PlannedStep, _: Trouble) -> Option<Event> {
+        sleep(Duration::from_secs(60)).await;
+        None
+    }
+}
+
+async fn run_hosts(
+    hosts: &[&str],
+    size: usize,
+    interrupt: impl AsyncFn(&Controls),
+) -> (Summary, Vec<String>, Vec<Event>) {
+    let steps = [Action::Gate, Action::Kubelet, Action::Uncordon].map(|action| PlannedStep::new("s", action)).to_vec();
+    let tasks =
+        hosts.iter().map(|&host| Task { host: host.into(), exclusive: false, resumed: false, steps: steps.clone() });
+    let stage = Stage { name: "s".into(), window: Window { size, ..Window::ALL }, tasks: tasks.collect() };
+    let plan = Plan { stages: vec![stage], ..Plan::default() };
+    let (seen, controls) = (Arc::new(Mutex::new(Vec::new())), Controls::default());
+    let sink = seen.clone();
+    let events: Events = Arc::new(move |event| sink.lock().unwrap().push(event));
+    let (summary, ()) = tokio::join!(run(&plan, &Scripted, &controls, &events), interrupt(&controls));
+    let seen = seen.lock().unwrap().clone();
+    let finished = seen.iter().filter_map(|event| match event {
+        Event::StepFinished { host, step, outcome, .. } if step != "gate" => Some(format!("{host} {step} {outcome:?}")),
+        _ => None,
+    });
+    (summary, finished.collect(), seen)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_names_the_host_the_step_and_what_it_was_doing() {
+    let (summary, _, events) = run_hosts(&["hangs"], 1, async |_| {}).await;
+    assert_eq!(summary.failures, ["hangs: kubelet timed out after 5m while pulling images; it stopped on SIGTERM"]);
+    assert!(
+        events.iter().any(|e| matches!(e, Event::StepFinished { last_lines, .. } if last_lines == &["last words"]))
+    );
+    let first_report = events.iter().find(|event| matches!(event, Event::StepWaiting { .. }));
+    assert!(
+        matches!(first_report, Some(Event::StepWaiting { quiet_seconds: 30, activity, .. }) if activity == "pulling images")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_out_of_reach_is_given_up_but_a_live_job_is_not() {
+    let started = Instant::now();
+    let (_, finished, _) = run_hosts(&["deaf", "overruns"], 2, async |_| {}).await;
+    assert_eq!(finished, ["deaf kubelet TimedOut", "overruns kubelet Ok", "overruns uncordon Ok"]);
+    assert!(started.elapsed() > Duration::from_secs(3600));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_lets_hosts_in_flight_finish_and_starts_no_other() {
+    let (summary, finished, _) = run_hosts(&["a", "fails", "later"], 2, async |_| {}).await;
+    assert_eq!(finished, ["fails kubelet Failed", "a kubelet Ok", "a uncordon Ok"]);
+    assert_eq!(summary.half_done, [("fails".into(), "kubelet".into())]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_interrupt_finishes_a_changed_host_and_two_cancel_it() {
+    let after = |millis, twice| {
+        async move |controls: &Controls| {
+            sleep(Duration::from_millis(millis)).await;
+            controls.stop.cancel();
+            if twice {
+                controls.cancel.cancel();
+            }
+        }
+    };
+    assert!(run_hosts(&["a", "b"], 1, after(500, false)).await.1.is_empty());
+    assert_eq!(run_hosts(&["a", "b"], 1, after(5000, false)).await.1, ["a kubelet Ok", "a uncordon Ok"]);
+    let (summary, finished, _) = run_hosts(&["a", "b"], 1, after(5000, true)).await;
+    assert_eq!(finished, ["a kubelet Cancelled"]);
+    assert!(summary.incomplete && summary.failures.is_empty());
+}

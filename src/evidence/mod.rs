@@ -1,0 +1,46 @@
+//! Collects logs, takes the secrets out, and says what they show.
+
+mod redact;
+mod rules;
+
+use std::time::Duration;
+
+pub use redact::{Redactor, redact};
+pub use rules::diagnose;
+
+use crate::{cluster::Cluster, model::clock, node::Node};
+
+const HOST_TIME: Duration = Duration::from_secs(60);
+const API_TIME: Duration = Duration::from_secs(15);
+
+/// Named, redacted texts.
+#[derive(Default)]
+pub struct Evidence {
+    pub pieces: Vec<(String, String)>,
+    /// Why the host itself gave nothing.
+    pub host_gap: Option<String>,
+}
+
+/// Gathers what there is from the last `reach`. What cannot be had is listed in `missing.txt`.
+pub async fn collect(node: &Node, cluster: &Cluster, node_name: Option<&str>, reach: Duration) -> Evidence {
+    let late = || Err("it did not answer in time".to_owned());
+    let from_host = async {
+        clock::within(HOST_TIME, node.evidence(reach)).await.map_or_else(late, |r| r.map_err(|e| e.to_string()))
+    };
+    let from_api = async {
+        let Some(name) = node_name else { return Ok(vec![]) };
+        clock::within(API_TIME, cluster.node_evidence(name)).await.map_or_else(late, |r| r.map_err(|e| e.message))
+    };
+    let (from_host, from_api) = tokio::join!(from_host, from_api);
+    let mut evidence = Evidence { host_gap: from_host.as_ref().err().cloned(), ..Evidence::default() };
+    let mut missing = String::new();
+    for (source, result) in [("the host", from_host), ("the API", from_api)] {
+        match result {
+            Ok(pieces) => evidence.pieces.extend(pieces),
+            Err(why) => missing.push_str(&format!("Nothing came from {source}: {why}\n")),
+        }
+    }
+    evidence.pieces.extend((!missing.is_empty()).then(|| ("missing.txt".to_owned(), missing)));
+    evidence.pieces.iter_mut().for_each(|(_, text)| *text = redact(text));
+    evidence
+}

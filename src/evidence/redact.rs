@@ -1,0 +1,109 @@
+//! Takes keys, tokens and passwords out of text.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+const GONE: &str = "[redacted]";
+const REMEMBERED: usize = 20;
+
+/// In each, the first group is kept and the rest of the match goes.
+static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    const NAME: &str =
+        r"[a-z0-9_.-]*(?:password|passwd|secret|token|key-data|certificate-?key|(?:api|access|secret|private)[_-]?key)";
+    const VALUE: &str = r#"(?:"[^"]+"|'[^']+'|[^ \t"',{\[][^ \t"',]*)"#;
+    [
+        r"()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----",
+        // PEM that has been base64-encoded again, as in a kubeconfig or a Secret.
+        r"()LS0tLS1CRUdJTi[A-Za-z0-9+/=]+",
+        r"()eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*",
+        r"()AGE-SECRET-KEY-[A-Z0-9-]+",
+        r"((?-u:\b)[a-z0-9]{6}\.)[a-z0-9]{16}(?-u:\b)",
+        r"(?i)((?:authorization: *basic|bearer) +)[A-Za-z0-9._~+/=-]{8,}",
+        r"(://[^/ :@]*:)[^/ ]+@",
+        &format!(r#"(?i)({NAME}\\?"? *[=:] *\\?){VALUE}"#),
+        &format!(r"(?i)(--{NAME} +){VALUE}"),
+    ]
+    .into_iter()
+    .filter_map(|pattern| Regex::new(pattern).ok())
+    .collect()
+});
+
+/// Redacts a stream line by line, remembering what spans lines.
+#[derive(Default)]
+pub struct Redactor {
+    in_key: bool,
+    /// The line before named an environment variable that sounds secret.
+    secret_value_follows: bool,
+    recent: std::collections::VecDeque<String>,
+}
+
+impl Redactor {
+    pub fn line(&mut self, line: &str) -> String {
+        let redacted = self.redact(line);
+        self.recent.push_back(redacted.clone());
+        self.recent.drain(..self.recent.len().saturating_sub(REMEMBERED));
+        redacted
+    }
+
+    /// Takes the last few lines, as redacted.
+    pub fn recent(&mut self, count: usize) -> Vec<String> {
+        self.recent.drain(self.recent.len().saturating_sub(count)..).collect()
+    }
+
+    fn redact(&mut self, line: &str) -> String {
+        let marks = |edge: &str| line.contains(edge) && line.contains("PRIVATE KEY-----");
+        let hidden = self.in_key || (marks("-----BEGIN") && !marks("-----END"));
+        self.in_key = hidden && !marks("-----END");
+        let word = line.trim_start_matches([' ', '-']).to_lowercase();
+        let follows = std::mem::replace(
+            &mut self.secret_value_follows,
+            word.starts_with("name:") && ["pass", "secret", "token", "key"].iter().any(|sign| word.contains(sign)),
+        );
+        match line.split_once("value:") {
+            _ if hidden => GONE.into(),
+            Some((indent, _)) if follows => format!("{indent}value: {GONE}"),
+            _ => SECRETS
+                .iter()
+                .fold(line.to_owned(), |line, secret| secret.replace_all(&line, format!("${{1}}{GONE}")).into_owned()),
+        }
+    }
+}
+
+pub fn redact(text: &str) -> String {
+    let mut redactor = Redactor::default();
+    text.split('\n').map(|line| redactor.redact(line)).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_go() {
+        for text in [
+            "a\n-----BEGIN RSA PRIVATE KEY-----\nHUSH\n-----END RSA PRIVATE KEY-----\nz",
+            "key=\"-----BEGIN PRIVATE KEY-----\\nHUSH\\n-----END PRIVATE KEY-----\"",
+            "    client-key-data: HUSH",
+            "tls.key: LS0tLS1CRUdJTiBHUSH==",
+            "kubeadm join --token HUSH --certificate-key=HUSH",
+            "using abcdef.0123456789abhush now",
+            "Authorization: Bearer HUSH56789",
+            "sa eyJhbGciOiJS.eyJHUSHxxxx.c2ln",
+            "HTTPS_PROXY=http://me:HUSH@proxy:3128",
+            "{\"password\": \"two HUSH\"} msg=\"{\\\"token\\\":\\\"HUSH\\\"}\"",
+            "    - name: AWS_SECRET_ACCESS_KEY\n      value: HUSH",
+            "        secret: HUSH",
+        ] {
+            assert!(!redact(text).to_uppercase().contains("HUSH"), "{}", redact(text));
+        }
+    }
+
+    #[test]
+    fn the_evidence_stays() {
+        let text = "E0101 run.go:72] \"command failed\" err=\"unknown flag: --x\"\n\
+                    - --token-auth-file=/etc/tokens.csv\n- --tls-private-key-file=/pki/a.key\nhttps://10.0.0.1:6443/api\n";
+        assert_eq!(redact(text), text);
+        assert!(redact("-----BEGIN PRIVATE KEY-----\nx\n-----END PRIVATE KEY-----\nafter").ends_with("\nafter"));
+    }
+}

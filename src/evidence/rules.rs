@@ -1,0 +1,131 @@
+//! A table of rules that turns evidence into a cause. There is no I/O here.
+
+use regex::Regex;
+
+use crate::model::Diagnosis;
+
+/// A pattern, the cause that it shows, and the fix. `$1` is the pattern's first group; `$who` is whose log it is.
+/// The specific come before the general.
+const RULES: &[(&str, &str, &str)] = &[
+    (
+        r"unknown flag: (--[\w.-]+)|flag provided but not defined: (-[\w.-]+)",
+        "$who does not know the flag $1$2",
+        "remove the flag: from kubeadm-flags.env, /etc/default/kubelet or a drop-in for a kubelet, otherwise from the kubeadm-config ConfigMap",
+    ),
+    (
+        r"unrecognized feature gate: (\w+)",
+        "$who does not know the feature gate $1",
+        "remove the gate from its flags or its configuration",
+    ),
+    (
+        r"(?i)running with swap on is not supported",
+        "the kubelet refuses to run with swap on",
+        "turn swap off, or set failSwapOn: false",
+    ),
+    (r"no space left on device", "a disk is full", "free some space; disks.txt in the evidence shows where"),
+    (
+        r"certificate has expired or is not yet valid",
+        "a certificate has expired, or a clock is wrong",
+        "check `kubeadm certs check-expiration` and the clocks",
+    ),
+    (r"failed to pull image (\S+?):? ", "the image $1 could not be pulled", "add it to the bundle's images/"),
+    (
+        r"\[ERROR CreateJob\]",
+        "kubeadm's health-check Job did not complete",
+        "see that a schedulable Node has the pause image and that the controller manager and scheduler are running",
+    ),
+    (r"\[ERROR ([\w-]+)\]", "kubeadm's preflight check $1 failed", "fix what it says, or pass --allow $1"),
+    (
+        r"waiting to evict (\S+) .*disruption budget (\S+) (?:needs|is|does)",
+        "the disruption budget $2 does not let $1 go",
+        "make room for its replacement or add replicas; upkeel never overrides a budget",
+    ),
+    (r#""command failed" err="(.{1,300})""#, "$who does not start: $1", "correct what it names"),
+    (r"^(?:\S+ stderr F )?(?:Error|panic): (.{1,300})", "$who does not start: $1", "correct what it names"),
+];
+
+/// Only the end of a container's log says why it exited.
+const LAST_WORDS: usize = 200;
+
+/// `pieces` are named as the evidence folder names them, with the step's own output as `step.log`.
+pub fn diagnose(pieces: &[(String, String)]) -> Diagnosis {
+    let mut lines = Vec::new();
+    for prefix in ["step.log", "kept-pods/", "pods/", "kubelet.log"] {
+        for (name, text) in pieces.iter().filter(|(name, _)| name.starts_with(prefix)) {
+            let reach = if prefix.ends_with('/') { LAST_WORDS } else { usize::MAX };
+            lines.extend(text.lines().rev().take(reach).map(|line| (name.as_str(), line)));
+        }
+    }
+    for (pattern, cause, fix) in RULES {
+        let Ok(pattern) = Regex::new(pattern) else { continue };
+        // The kubelet's journal repeats what other programs said, and complains of much that does not matter.
+        let own = |(name, line): &&(&str, &str)| {
+            *name != "kubelet.log" || line.contains("\"command failed\"") || line.contains("no space left")
+        };
+        if let Some((name, line, found)) =
+            lines.iter().filter(own).find_map(|(name, line)| Some((name, line, pattern.captures(line)?)))
+        {
+            let fill = |template: &str| {
+                let mut text = String::new();
+                found.expand(&template.replace("$who", speaker(name, line)), &mut text);
+                text
+            };
+            return Diagnosis { cause: fill(cause), evidence: format!("{name}: {:.600}", line.trim()), fix: fill(fix) };
+        }
+    }
+    let alarming = |line: &str| ["rror", "fail", "fatal", "denied"].iter().any(|sign| line.contains(sign));
+    let likeliest = lines
+        .iter()
+        .filter(|(_, line)| alarming(line))
+        .take(3)
+        .map(|(name, line)| format!("{name}: {:.300}", line.trim()));
+    Diagnosis {
+        cause: "no known cause fits".into(),
+        evidence: likeliest.collect::<Vec<_>>().join("\n"),
+        fix: "read the evidence folder".into(),
+    }
+}
+
+fn speaker(name: &str, line: &str) -> &'static str {
+    let component =
+        ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"].into_iter().find(|c| name.contains(c));
+    component.unwrap_or(if name == "kubelet.log" || line.contains("\"command failed\"") {
+        "the kubelet"
+    } else {
+        "the command"
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cause(name: &str, text: &str) -> String {
+        diagnose(&[(name.into(), text.into())]).cause
+    }
+
+    #[test]
+    fn every_pattern_compiles() {
+        assert!(RULES.iter().all(|(pattern, ..)| Regex::new(pattern).is_ok()));
+    }
+
+    #[test]
+    fn names_the_component_and_its_complaint() {
+        let crash = "2026-01-01T00:00:00Z stderr F Error: unknown flag: --no-such-flag";
+        assert_eq!(
+            cause("kept-pods/kube-apiserver-ab12-0.log", crash),
+            "kube-apiserver does not know the flag --no-such-flag"
+        );
+        let kubelet = "w1 kubelet[9]: E0101 run.go:72] \"command failed\" err=\"failed to load config\"";
+        assert_eq!(cause("kubelet.log", kubelet), "the kubelet does not start: failed to load config");
+    }
+
+    #[test]
+    fn admits_when_no_rule_fits() {
+        let diagnosis = diagnose(&[("kubelet.log".into(), "fine\nfailed to pull image x: no\nfine".into())]);
+        assert_eq!(
+            (diagnosis.cause.as_str(), diagnosis.evidence.as_str()),
+            ("no known cause fits", "kubelet.log: failed to pull image x: no")
+        );
+    }
+}

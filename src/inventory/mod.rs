@@ -1,0 +1,103 @@
+//! Turns an inventory file into valid types.
+
+mod file;
+mod range;
+mod select;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    str::FromStr,
+    time::Duration,
+};
+
+pub use select::Selector;
+
+use crate::model::{
+    Host, InputError, SshSettings,
+    source::{self, Source},
+};
+
+/// The most hosts that an inventory may list.
+pub const MAX_HOSTS: usize = 20_000;
+
+#[derive(Clone, Debug)]
+pub struct Inventory {
+    pub name: String,
+    pub path: PathBuf,
+    pub folder: PathBuf,
+    /// In run order: control planes, workers, etcd.
+    pub hosts: Vec<Host>,
+    pub ssh: SshSettings,
+    pub max_unavailable: MaxUnavailable,
+    pub gate: Option<String>,
+    pub delete_emptydir_data: bool,
+    pub evict_unmanaged: bool,
+    pub kubeadm: KubeadmSettings,
+    /// The age recipient of the laptop's copy of the backup.
+    pub recipient: Option<String>,
+    /// By step name, each with its line in the file.
+    pub timeouts: BTreeMap<String, (Duration, usize)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct KubeadmSettings {
+    pub skip_phases: Vec<String>,
+    pub patches: Option<PathBuf>,
+    pub ignore_preflight_errors: Vec<String>,
+}
+
+impl KubeadmSettings {
+    pub fn skips_addon(&self, name: &str) -> bool {
+        self.skip_phases.iter().any(|phase| phase == "addon" || phase.strip_prefix("addon/") == Some(name))
+    }
+}
+
+impl Inventory {
+    pub fn read(path: &Path) -> Result<Self, InputError> {
+        Self::parse(&Source::read(path, source::MAX_BYTES)?)
+    }
+
+    pub fn parse(source: &Source) -> Result<Self, InputError> {
+        file::parse(source)
+    }
+
+    pub fn control_planes(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.is_control_plane())
+    }
+
+    pub fn is_master0(&self, host: &Host) -> bool {
+        self.hosts.first().is_some_and(|first| first.name == host.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MaxUnavailable {
+    Hosts(usize),
+    Percent(usize),
+}
+
+impl MaxUnavailable {
+    /// A percentage rounds down, but never to nothing.
+    pub fn of(self, hosts: usize) -> usize {
+        match self {
+            Self::Hosts(count) => count,
+            Self::Percent(percent) => (hosts * percent / 100).max(1),
+        }
+    }
+}
+
+impl FromStr for MaxUnavailable {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parsed = match text.trim().strip_suffix('%') {
+            Some(number) => number.trim().parse().ok().filter(|n| (1..=100).contains(n)).map(Self::Percent),
+            None => text.trim().parse().ok().filter(|&n| n > 0).map(Self::Hosts),
+        };
+        parsed
+            .ok_or_else(|| format!("{text:?} is neither a number of hosts from 1 up nor a percentage from 1% to 100%"))
+    }
+}

@@ -1,0 +1,72 @@
+//! Durations, and time that passes only while the laptop is awake.
+
+use std::time::Duration;
+
+const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
+
+pub fn parse(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text.trim()) {
+        Ok(duration) if (Duration::from_secs(1)..=LONGEST).contains(&duration) => Ok(duration),
+        Ok(_) => Err(format!("{text:?} is not between one second and 30 days")),
+        Err(_) => Err(format!("{text:?} is not a duration with a unit")),
+    }
+}
+
+/// `20m`, `1m30s`, `4s`.
+pub fn show(duration: Duration) -> String {
+    humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string().replace(' ', "")
+}
+
+/// Sleeps in short ticks, so that a suspension of any length counts as one tick.
+pub async fn awake_for(duration: Duration) {
+    let mut left = duration;
+    while !left.is_zero() {
+        let tick = left.min(Duration::from_secs(1));
+        tokio::time::sleep(tick).await;
+        left -= tick;
+    }
+}
+
+/// Gives `work` that much waking time.
+pub async fn within<T>(duration: Duration, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        value = work => Some(value),
+        () = awake_for(duration) => None,
+    }
+}
+
+/// Pauses between attempts: doubling from a quarter of a second to five, with jitter.
+#[derive(Default)]
+pub struct Backoff(u32);
+
+impl Backoff {
+    pub async fn pause(&mut self) {
+        let millis = (250u64 << self.0.min(5)).min(5000);
+        self.0 = self.0.saturating_add(1);
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(millis / 2..=millis))).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_suspension_does_not_use_up_a_timeout() {
+        let timer = tokio::spawn(awake_for(Duration::from_secs(10)));
+        tokio::task::yield_now().await;
+        tokio::time::advance(Duration::from_secs(3600)).await;
+        let woke = tokio::time::Instant::now();
+        timer.await.unwrap();
+        assert_eq!(woke.elapsed().as_secs(), 9);
+    }
+
+    #[test]
+    fn durations_need_a_unit_and_a_sane_size() {
+        assert_eq!(parse("1m 30s").map(show), Ok("1m30s".into()));
+        for text in ["15", "0s", "-1m", "999999999years"] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+}

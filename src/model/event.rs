@@ -1,0 +1,120 @@
+use serde::Serialize;
+
+use super::{Finding, Version};
+
+/// Where events go.
+pub type Events = std::sync::Arc<dyn Fn(Event) + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Ok,
+    Skipped,
+    Failed,
+    TimedOut,
+    Cancelled,
+}
+
+/// How a whole run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Done,
+    Failed,
+    Blocked,
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Diagnosis {
+    pub cause: String,
+    /// The lines that show it.
+    pub evidence: String,
+    pub fix: String,
+}
+
+/// Everything that a run has to say.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    RunStarted {
+        run: String,
+        folder: String,
+        target: Option<Version>,
+    },
+    Notice {
+        message: String,
+    },
+    Finding(Finding),
+    StageStarted {
+        stage: String,
+        hosts: usize,
+    },
+    StepStarted {
+        host: String,
+        stage: String,
+        step: String,
+    },
+    /// What the step is doing now.
+    StepProgress {
+        host: String,
+        step: String,
+        activity: String,
+    },
+    StepOutput {
+        host: String,
+        step: String,
+        line: String,
+    },
+    /// The step has gone quiet.
+    StepWaiting {
+        host: String,
+        step: String,
+        activity: String,
+        quiet_seconds: u64,
+        timeout_seconds: u64,
+    },
+    StepFinished {
+        host: String,
+        stage: String,
+        step: String,
+        outcome: Outcome,
+        seconds: f64,
+        message: String,
+        /// The last lines of output of a step that did not succeed.
+        last_lines: Vec<String>,
+    },
+    Diagnosis {
+        host: String,
+        #[serde(flatten)]
+        diagnosis: Diagnosis,
+        folder: String,
+    },
+    RunFinished {
+        outcome: Verdict,
+        message: String,
+        unfinished: Vec<String>,
+        /// The command to run next.
+        next: Option<String>,
+    },
+}
+
+impl Event {
+    pub fn notice(message: impl Into<String>) -> Self {
+        Self::Notice { message: message.into() }
+    }
+
+    /// The fields that may hold a host's or a user's words.
+    pub fn texts(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::RunStarted { .. } | Self::StageStarted { .. } | Self::StepStarted { .. } => vec![],
+            Self::Notice { message } => vec![message],
+            Self::Finding(finding) => vec![&mut finding.message, &mut finding.fix],
+            Self::StepProgress { activity, .. } | Self::StepWaiting { activity, .. } => vec![activity],
+            Self::StepOutput { line, .. } => vec![line],
+            Self::StepFinished { message, last_lines, .. } => last_lines.iter_mut().chain([message]).collect(),
+            Self::Diagnosis { diagnosis, .. } => vec![&mut diagnosis.cause, &mut diagnosis.evidence],
+            Self::RunFinished { message, next, .. } => next.iter_mut().chain([message]).collect(),
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! The words that every other module shares.
+
+mod action;
+mod artifact;
+pub mod clock;
+mod error;
+mod event;
+mod fence;
+mod finding;
+mod host;
+mod journal;
+mod plan;
+mod recipient;
+pub mod source;
+mod survey;
+pub mod text;
+mod version;
+
+pub use action::{Action, Effect, WaitFor};
+pub use artifact::{Archive, Artifact, Binary, Contents, Image, Program, normal_image, split_image};
+pub use error::{Failure, InputError};
+pub use event::{Diagnosis, Event, Events, Outcome, Verdict};
+pub use fence::{Fence, TakenOver};
+pub use finding::{Finding, Severity};
+pub use host::{Host, Role, SshSettings};
+pub use journal::Journal;
+pub use plan::{Plan, PlannedStep, Stage, Task, Window};
+pub use recipient::recipient;
+pub use survey::*;
+pub use version::Version;

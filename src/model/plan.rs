@@ -1,0 +1,124 @@
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use serde::{Serialize, Serializer};
+
+use super::{Action, Contents, Finding, Version};
+
+/// What `plan` prints and `upgrade` runs.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub target: Option<Version>,
+    /// The name of the hosts' journals for this work.
+    pub work: String,
+    pub findings: Vec<Finding>,
+    pub stages: Vec<Stage>,
+    /// What each host lacks.
+    pub pushes: BTreeMap<String, Contents>,
+    /// Hosts that will still have work left when this plan has run.
+    pub unfinished: Vec<String>,
+    /// Hosts that it takes to the end of the work, whose journals and staged files can then go.
+    pub finishing: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub name: String,
+    pub window: Window,
+    pub tasks: Vec<Task>,
+}
+
+/// How many hosts of a stage may be in flight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub size: usize,
+    /// The first host that is not `exclusive` finishes before a second starts.
+    pub canary: bool,
+    /// A failure on one host does not stop the others.
+    pub keep_going: bool,
+}
+
+impl Window {
+    pub const ALL: Self = Self { size: usize::MAX, canary: false, keep_going: false };
+}
+
+/// One host's part in a stage.
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub host: String,
+    /// Nothing else in the stage runs beside this task.
+    pub exclusive: bool,
+    /// An earlier run left this task half done.
+    pub resumed: bool,
+    pub steps: Vec<PlannedStep>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PlannedStep {
+    pub stage: String,
+    #[serde(rename = "step")]
+    pub name: String,
+    #[serde(flatten)]
+    pub action: Action,
+    #[serde(rename = "timeout_seconds", serialize_with = "seconds")]
+    pub timeout: Duration,
+    #[serde(rename = "grace_seconds", serialize_with = "seconds")]
+    pub grace: Duration,
+    /// The key under which the host's journal records this step, if it does.
+    #[serde(skip)]
+    pub journal: Option<String>,
+}
+
+impl PlannedStep {
+    /// A step with its default name and times.
+    pub fn new(stage: &str, action: Action) -> Self {
+        Self {
+            stage: stage.to_owned(),
+            name: action.name().to_owned(),
+            timeout: action.default_timeout(),
+            grace: action.default_grace(),
+            journal: None,
+            action,
+        }
+    }
+}
+
+impl Plan {
+    pub fn is_blocked(&self) -> bool {
+        self.findings.iter().any(|finding| finding.blocks)
+    }
+
+    /// Every step with its task, in run order.
+    pub fn steps(&self) -> impl Iterator<Item = (&Task, &PlannedStep)> {
+        let tasks = self.stages.iter().flat_map(|stage| &stage.tasks);
+        tasks.flat_map(|task| task.steps.iter().map(move |step| (task, step)))
+    }
+}
+
+impl Serialize for Plan {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Row<'a> {
+            host: &'a str,
+            #[serde(flatten)]
+            step: &'a PlannedStep,
+        }
+        #[derive(Serialize)]
+        struct Document<'a> {
+            format: u32,
+            target: Option<Version>,
+            findings: &'a [Finding],
+            steps: Vec<Row<'a>>,
+            unfinished: &'a [String],
+        }
+        let steps = self.steps().map(|(task, step)| Row { host: &task.host, step }).collect();
+        Document { format: 1, target: self.target, findings: &self.findings, steps, unfinished: &self.unfinished }
+            .serialize(serializer)
+    }
+}
+
+fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(duration.as_secs())
+}

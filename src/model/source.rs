@@ -1,0 +1,105 @@
+//! A text file that people write, and errors that point into it.
+
+use std::{
+    fmt,
+    io::Read,
+    ops::Range,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+
+use super::{InputError, clock, text};
+
+/// The largest inventory or playbook that is read.
+pub const MAX_BYTES: u64 = 4 << 20;
+
+pub struct Source {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+impl Source {
+    pub fn new(path: impl Into<PathBuf>, text: &str) -> Self {
+        Self { path: path.into(), text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n") }
+    }
+
+    /// Reads UTF-8, or UTF-16 with a byte order mark, with any line endings.
+    pub fn read(path: &Path, max_bytes: u64) -> Result<Self, InputError> {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
+            .map_err(|error| InputError::file(path, format!("cannot read it: {error}")))?;
+        if bytes.len() as u64 > max_bytes {
+            return Err(InputError::file(path, format!("it is larger than the limit of {} MiB", max_bytes >> 20)));
+        }
+        let wide = |unit: fn([u8; 2]) -> u16| {
+            let (pairs, rest) = bytes.as_chunks::<2>();
+            let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+            String::from_utf16(&units).ok().filter(|_| rest.is_empty()).ok_or(1)
+        };
+        let decoded = match bytes.as_slice() {
+            [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
+            [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
+            _ => std::str::from_utf8(&bytes).map(str::to_owned).map_err(|error| line_at(&bytes, error.valid_up_to())),
+        };
+        let text =
+            decoded.map_err(|line| InputError::line(path, line, "this is not UTF-8").hint("save it as UTF-8"))?;
+        Ok(Self::new(path, &text))
+    }
+
+    pub fn line(&self, span: &Range<usize>) -> usize {
+        line_at(self.text.as_bytes(), span.start)
+    }
+
+    pub fn error(&self, span: Range<usize>, message: impl fmt::Display) -> InputError {
+        InputError::line(&self.path, self.line(&span), message)
+    }
+
+    pub fn toml<T: DeserializeOwned>(&self, manual: &str) -> Result<T, InputError> {
+        toml::from_str(&self.text).map_err(|error| {
+            let span = error.span().unwrap_or(0..0);
+            let message = error.message().trim();
+            let Some(rest) = message.strip_prefix("unknown field ") else {
+                return self.error(span, message).hint(format!("{manual} describes the format"));
+            };
+            let mut names = rest.split('`').skip(1).step_by(2);
+            let key = names.next().unwrap_or_default();
+            self.error(span, format!("unknown key `{key}`")).hint(text::suggest(key, names))
+        })
+    }
+
+    /// Refuses a file written for a newer upkeel.
+    pub fn check_format(&self, format: Option<&Spanned<u32>>) -> Result<(), InputError> {
+        match format {
+            Some(format) if *format.get_ref() != 1 => Err(self
+                .error(format.span(), format!("format {} is not known to this upkeel", format.get_ref()))
+                .hint("this release reads format 1")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn duration(&self, value: &Spanned<String>) -> Result<Duration, InputError> {
+        clock::parse(value.get_ref())
+            .map_err(|why| self.error(value.span(), why).hint("write it like \"90s\" or \"15m\""))
+    }
+
+    /// The folder that this file's relative paths start from.
+    pub fn folder(&self) -> PathBuf {
+        let parent = self.path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        std::path::absolute(parent).unwrap_or_else(|_| parent.to_owned())
+    }
+
+    pub fn resolve(&self, path: &str) -> PathBuf {
+        match (path.strip_prefix("~/"), std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => self.folder().join(path),
+        }
+    }
+}
+
+fn line_at(bytes: &[u8], offset: usize) -> usize {
+    1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
+}

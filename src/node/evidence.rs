@@ -1,0 +1,17 @@
+//! A host's logs and configuration, unredacted.
+
+use std::time::Duration;
+
+use super::{Error, Node, decode, script};
+
+impl Node {
+    /// Each piece's name and text.
+    pub async fn evidence(&self, reach: Duration) -> Result<Vec<(String, String)>, Error> {
+        let listing = self.once(&script!("evidence").arg(reach.as_secs())).await?;
+        Ok(listing
+            .lines()
+            .filter_map(|line| line.rsplit_once(' '))
+            .map(|(name, text)| (name.into(), decode(text)))
+            .collect())
+    }
+}

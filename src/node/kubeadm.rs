@@ -1,0 +1,149 @@
+//! How kubeadm is called, and what its output means.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{Claim, Error, Node, Payload, TOP, hop_name, script, stage::checksum};
+use crate::model::{Artifact, COMPONENTS, HostFacts, Program, Version, authority};
+
+pub struct Upgrade<'a> {
+    pub target: Version,
+    /// `upgrade apply`, or else `upgrade node`.
+    pub apply: bool,
+    pub work: &'a str,
+    pub skip_phases: &'a [String],
+    pub ignore_preflight_errors: &'a [String],
+    pub timeout: Duration,
+}
+
+impl Upgrade<'_> {
+    /// The staged programs are `None` where the installed one is right already.
+    pub fn payload(
+        &self,
+        facts: &HostFacts,
+        kubeadm: Option<&Artifact>,
+        kubectl: Option<&Artifact>,
+    ) -> Result<Payload, Error> {
+        let script = script!("kubeadm", after "install")
+            .args([&hop_name(self.target), self.work, checksum(kubeadm), &self.configuration()])
+            .args(self.arguments());
+        let installed = facts.programs.get(&Program::Kubectl).map(|installed| installed.path.clone());
+        let kubectl = installed.or(kubectl.map(|file| format!("{TOP}/stage/{}", file.sha256))).unwrap_or_default();
+        let mut meta = vec![("kubectl", kubectl), ("node", facts.node_name.clone().unwrap_or_default())];
+        meta.extend(
+            COMPONENTS
+                .into_iter()
+                .filter_map(|name| Some((name, authority(facts.manifests.get(name)?.endpoint.as_ref()?)))),
+        );
+        let guard = concat!(include_str!("sh/manifests.sh"), include_str!("sh/kubeadm-guard.sh"));
+        Ok(Payload { guard, meta, ..Payload::of(&script)? })
+    }
+
+    fn staged(&self, name: &str) -> String {
+        format!("{TOP}/stage/{}/{name}", self.work)
+    }
+
+    /// Only a configuration file can set kubeadm's timeouts, and only from 1.31.
+    fn configuration(&self) -> String {
+        let patches = json!({"patches": {"directory": self.staged("patches")}});
+        // A quarter for each of four components, but enough for a healthy etcd on a slow host.
+        let each = (self.timeout / 4).max(Duration::from_secs(150));
+        json!({
+            "apiVersion": "kubeadm.k8s.io/v1beta4",
+            "kind": "UpgradeConfiguration",
+            "apply": patches,
+            "node": patches,
+            "timeouts": {"upgradeManifests": format!("{}s", each.as_secs())},
+        })
+        .to_string()
+    }
+
+    fn arguments(&self) -> Vec<String> {
+        let mut arguments = vec!["upgrade".to_owned()];
+        arguments.extend(if self.apply {
+            vec!["apply".into(), self.target.to_string(), "--yes".into()]
+        } else {
+            vec!["node".into()]
+        });
+        arguments.push(match self.target.at_least(1, 31) {
+            true => format!("--config={}", self.staged("kubeadm.yaml")),
+            false => format!("--patches={}", self.staged("patches")),
+        });
+        // The flag, because some releases ignore the same list in the configuration.
+        let phases: Vec<&str> =
+            self.skip_phases.iter().map(String::as_str).filter(|phase| self.has_phase(phase)).collect();
+        if !phases.is_empty() {
+            arguments.push(format!("--skip-phases={}", phases.join(",")));
+        }
+        if !self.ignore_preflight_errors.is_empty() {
+            arguments.push(format!("--ignore-preflight-errors={}", self.ignore_preflight_errors.join(",")));
+        }
+        arguments
+    }
+
+    /// kubeadm refuses to skip a phase that the command does not have.
+    fn has_phase(&self, phase: &str) -> bool {
+        match (self.target.at_least(1, 32), self.apply) {
+            (true, true) => true,
+            (true, false) => !phase.starts_with("upload-config") && phase != "bootstrap-token",
+            (false, true) => false,
+            (false, false) => matches!(phase, "preflight" | "control-plane" | "kubelet-config"),
+        }
+    }
+}
+
+/// What kubeadm is doing once it has printed this line.
+pub fn activity(line: &str) -> Option<String> {
+    const SIGNS: [(&str, &str); 9] = [
+        ("Reading configuration from", "reading the cluster's configuration"),
+        ("Running pre-flight checks", "running preflight checks"),
+        ("Running preflight checks", "running preflight checks"),
+        ("Running cluster health checks", "waiting for kubeadm's health-check Job"),
+        ("Pulling images", "pulling images"),
+        ("Waiting for etcd to become available", "waiting for etcd to answer"),
+        ("[upload-config]", "uploading the configuration"),
+        ("[kubelet-start]", "writing the kubelet's configuration"),
+        ("[bootstrap-token]", "upgrading the addons"),
+    ];
+    if let Some((_, rest)) = line.split_once("Preparing for \"") {
+        return Some(format!("waiting for the new {}", rest.split('"').next()?));
+    }
+    SIGNS.into_iter().find(|(sign, _)| line.contains(sign)).map(|(_, activity)| activity.to_owned())
+}
+
+impl Node {
+    /// Puts back any manifest that a lost kubeadm job left missing, and says which.
+    pub async fn recover(&self, claim: &Claim, job: &str) -> Result<String, Error> {
+        self.call(&script!("recover", after "manifests").arg(claim.generation).arg(job)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_release_is_called_in_the_way_it_understands() {
+        let phases = ["addon/kube-proxy".to_owned(), "bootstrap-token".to_owned()];
+        let call = |minor, apply| {
+            let target = Version::new(1, minor, 4);
+            let upgrade = Upgrade {
+                target,
+                apply,
+                work: "w",
+                skip_phases: &phases,
+                ignore_preflight_errors: &[],
+                timeout: Duration::ZERO,
+            };
+            upgrade.arguments().join(" ").replace("/var/lib/upkeel/stage/w/", "")
+        };
+        assert_eq!(
+            call(33, true),
+            "upgrade apply v1.33.4 --yes --config=kubeadm.yaml --skip-phases=addon/kube-proxy,bootstrap-token"
+        );
+        assert_eq!(call(33, false), "upgrade node --config=kubeadm.yaml --skip-phases=addon/kube-proxy");
+        assert_eq!(call(31, false), "upgrade node --config=kubeadm.yaml");
+        assert_eq!(call(30, true), "upgrade apply v1.30.4 --yes --patches=patches");
+    }
+}

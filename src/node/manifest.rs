@@ -1,0 +1,90 @@
+//! What a static pod's manifest says about where it listens and what it reads.
+
+use std::path::Path;
+
+use k8s_openapi::api::core::v1::Pod;
+
+use crate::model::StaticPod;
+
+/// kubeadm mounts the system's trust stores, which are not the cluster's to back up.
+const TRUST_STORES: [&str; 5] = [
+    "/etc/ssl/certs",
+    "/etc/ca-certificates",
+    "/etc/pki",
+    "/usr/share/ca-certificates",
+    "/usr/local/share/ca-certificates",
+];
+
+pub fn parse(component: &str, text: &str) -> Result<StaticPod, String> {
+    let pod: Pod = serde_saphyr::from_str_with_options(text, serde_saphyr::options! { with_snippet: false })
+        .map_err(|error| error.to_string())?;
+    let spec = pod.spec.unwrap_or_default();
+    let container = spec
+        .containers
+        .iter()
+        .find(|c| c.name == component)
+        .or(spec.containers.first())
+        .ok_or("it has no container")?;
+    let words = container.command.iter().chain(&container.args).flatten();
+    let flags: Vec<(&str, &str)> = words.filter_map(|word| word.strip_prefix("--")?.split_once('=')).collect();
+    let mut reads = std::collections::BTreeSet::new();
+    for mount in container.volume_mounts.iter().flatten() {
+        let volume = spec.volumes.iter().flatten().find(|volume| volume.name == mount.name);
+        let Some(host) = volume.and_then(|volume| volume.host_path.as_ref()).map(|host| Path::new(&host.path)) else {
+            continue;
+        };
+        if mount.read_only == Some(true)
+            && !TRUST_STORES.iter().any(|store| host.starts_with(store))
+            && host.components().count() > 2
+        {
+            reads.insert(host.display().to_string());
+        }
+        let inputs = flags
+            .iter()
+            .filter(|(name, _)| !name.ends_with("-dir") && !name.ends_with("log-path") && *name != "log-file");
+        for inside in inputs.filter_map(|(_, value)| Path::new(value).strip_prefix(&mount.mount_path).ok()) {
+            reads.insert(
+                host.components().chain(inside.components()).collect::<std::path::PathBuf>().display().to_string(),
+            );
+        }
+    }
+    Ok(StaticPod { image: container.image.clone().unwrap_or_default(), endpoint: endpoint(component, &flags), reads })
+}
+
+fn endpoint(component: &str, flags: &[(&str, &str)]) -> Option<(String, u16)> {
+    let flag = |name: &str| flags.iter().rev().find(|(key, _)| *key == name).map(|(_, value)| *value);
+    let specific = |address: &&str| !matches!(*address, "0.0.0.0" | "::");
+    if component == "etcd" {
+        let (address, port) = flag("listen-client-urls")?.split(',').next()?.split_once("://")?.1.rsplit_once(':')?;
+        let address = Some(address.trim_matches(['[', ']'])).filter(specific).unwrap_or("127.0.0.1");
+        return Some((address.into(), port.parse().ok()?));
+    }
+    let address = flag("bind-address").filter(specific).or(flag("advertise-address")).unwrap_or("127.0.0.1");
+    let usual = match component {
+        "kube-controller-manager" => 10257,
+        "kube-scheduler" => 10259,
+        _ => 6443,
+    };
+    Some((address.into(), flag("secure-port").and_then(|port| port.parse().ok()).unwrap_or(usual)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_files_that_a_manifest_refers_to() {
+        let pod = parse(
+            "kube-apiserver",
+            "apiVersion: v1\nkind: Pod\nspec:
+  containers:
+  - name: kube-apiserver
+    command: [kube-apiserver, '--advertise-address=fd00::1', --audit-policy-file=/audit/policy.yaml, --audit-log-path=/audit/log]
+    volumeMounts: [{name: a, mountPath: /audit}, {name: e, mountPath: /enc, readOnly: true}, {name: c, mountPath: /c, readOnly: true}]
+  volumes: [{name: a, hostPath: {path: /srv/audit}}, {name: e, hostPath: {path: /srv/enc}}, {name: c, hostPath: {path: /etc/ssl/certs}}]",
+        )
+        .unwrap();
+        assert_eq!(Vec::from_iter(pod.reads), ["/srv/audit/policy.yaml", "/srv/enc"]);
+        assert_eq!(pod.endpoint, Some(("fd00::1".into(), 6443)));
+    }
+}

@@ -1,0 +1,121 @@
+//! What is read or done on one host.
+
+mod backup;
+mod evidence;
+mod facts;
+mod job;
+mod journal;
+pub mod kubeadm;
+pub mod kubelet;
+mod lock;
+mod manifest;
+mod stage;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+pub use backup::hop_name;
+pub use job::{Ending, Job, Payload};
+pub use lock::{Claim, Lease};
+
+use crate::{
+    model::{Host, clock::Backoff, text},
+    ssh::{self, Dialer, Finished, Link, Script},
+};
+
+/// upkeel's own folder on a host.
+pub const TOP: &str = "/var/lib/upkeel";
+
+/// A script from `sh/`, after the common prelude and any others that it builds on.
+macro_rules! script {
+    ($name:literal $(, after $library:literal)*) => {
+        $crate::ssh::Script::new(
+            $name,
+            concat!(
+                include_str!("sh/common.sh"),
+                $(include_str!(concat!("sh/", $library, ".sh")),)*
+                include_str!(concat!("sh/", $name, ".sh")),
+            ),
+        )
+    };
+}
+use script;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Ssh(#[from] ssh::Error),
+    /// The host was reached, and said no or made no sense.
+    #[error("{0}")]
+    Host(String),
+}
+
+impl Error {
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Ssh(error) if error.is_passing())
+    }
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub link: Arc<Link>,
+}
+
+/// Every host of an inventory, by name. None is connected to until it is used.
+pub type Fleet = BTreeMap<String, Node>;
+
+pub fn fleet(hosts: &[Host], dialer: &Arc<Dialer>) -> Fleet {
+    hosts.iter().map(|host| (host.name.clone(), Node { link: Link::new(host.clone(), dialer.clone()) })).collect()
+}
+
+impl Node {
+    pub fn name(&self) -> &str {
+        &self.link.host().name
+    }
+
+    /// Runs a script once and returns what it printed.
+    async fn once(&self, script: &Script) -> Result<String, Error> {
+        let session = self.link.start(script).await?;
+        session.end_input().await;
+        stdout(script, session.finish().await?)
+    }
+
+    /// Runs a script that is safe to repeat, reconnecting for as long as the caller waits.
+    async fn call(&self, script: &Script) -> Result<String, Error> {
+        patiently(|| self.once(script)).await
+    }
+
+    /// The host's `admin.conf`.
+    pub async fn credentials(&self) -> Result<String, Error> {
+        self.once(&script!("read").arg("credentials")).await
+    }
+}
+
+async fn patiently<T, F: Future<Output = Result<T, Error>>>(attempt: impl Fn() -> F) -> Result<T, Error> {
+    let mut backoff = Backoff::default();
+    loop {
+        match attempt().await {
+            Err(error) if error.is_passing() => backoff.pause().await,
+            result => return result,
+        }
+    }
+}
+
+fn stdout(script: &Script, finished: Finished) -> Result<String, Error> {
+    match finished.status {
+        0 => Ok(String::from_utf8_lossy(&finished.stdout).into_owned()),
+        status => Err(Error::Host(match text::last_lines(&finished.stderr, 3).join("; ") {
+            said if said.is_empty() => format!("{}.sh exited with status {status}", script.name),
+            said => said,
+        })),
+    }
+}
+
+/// The value of a `KEY=VALUE` line, or nothing.
+fn value<'a>(text: &'a str, key: &str) -> &'a str {
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default()
+}
+
+fn decode(encoded: &str) -> String {
+    use base64::Engine;
+    String::from_utf8_lossy(&base64::engine::general_purpose::STANDARD.decode(encoded).unwrap_or_default()).into_owned()
+}

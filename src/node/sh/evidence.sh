@@ -1,0 +1,38 @@
+# shellcheck shell=sh
+# usage: SECONDS. Prints `NAME BASE64` for each piece of evidence from that far back. It needs no API.
+
+since=$(($(date +%s) - $1))
+
+piece() {
+  printf '%s ' "$1"
+  shift
+  { timeout 20 "$@" 2>&1 || true; } | tail -c 2000000 | base64 | tr -d '\n'
+  echo
+}
+
+for unit in kubelet containerd; do
+  piece $unit.log journalctl --unit $unit --since "@$since" --lines 5000 --output short-iso --no-pager
+done
+piece kubelet-unit.txt systemctl cat kubelet
+piece kubelet-status.txt systemctl status kubelet --lines 0 --no-pager --full
+piece disks.txt df -h -x tmpfs -x overlay
+for file in /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env /etc/default/kubelet /etc/sysconfig/kubelet; do
+  [ ! -f $file ] || piece "kubelet/${file##*/}" cat $file
+done
+for file in /etc/kubernetes/manifests/*; do
+  [ ! -f "$file" ] || piece "manifests/${file##*/}" cat "$file"
+done
+for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+  for log in /var/log/pods/kube-system_"$component"-*/"$component"/*.log; do
+    pod=${log%/*/*}
+    [ ! -f "$log" ] || piece "pods/$component-${pod##*_}-${log##*/}" tail -n 1000 "$log"
+  done
+done
+for job in "$TOP"/jobs/*; do
+  [ -f "$job/meta" ] || continue
+  [ "$(stat -c %Y "$job/log")" -ge $since ] || continue
+  piece "jobs/${job##*/}.log" cat "$job/meta" "$job/log"
+  for log in "$job"/pods/*; do
+    [ ! -f "$log" ] || piece "kept-pods/${log##*/}" cat "$log"
+  done
+done

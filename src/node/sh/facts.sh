@@ -1,0 +1,84 @@
+# shellcheck shell=sh
+# Prints what upkeel needs to know about this host, as `KEY VALUE` lines. It changes nothing.
+
+encoded() {
+  printf '%s ' "$1"
+  base64 | tr -d '\n'
+  echo
+}
+
+certificates() { sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'; }
+
+# kubeconfig_pem KEY: the certificates that kubelet.conf holds or points to. Never a private key.
+kubeconfig_pem() {
+  conf=/etc/kubernetes/kubelet.conf
+  [ -r $conf ] || return 0
+  sed -n "s/^[ -]*$1-data: *//p" $conf | tr -d '"' | base64 -d 2>/dev/null | certificates
+  file=$(sed -n "s/^[ -]*$1: *//p" $conf | tr -d '"' | sed -n 1p)
+  [ ! -r "$file" ] || certificates <"$file"
+}
+
+version_of() {
+  case $1 in
+    kubeadm) timeout 20 "$2" version -o short ;;
+    kubelet) timeout 20 "$2" --version ;;
+    kubectl) timeout 20 "$2" version --client ;;
+  esac 2>/dev/null | tr '\n' ' '
+}
+
+package_of() {
+  { dpkg-query -S "$1" | sed -n 's/^\([^ ]*\): .*/\1/p' | grep . || { rpm -qf "$1" >/dev/null && rpm -qf "$1"; }; } 2>/dev/null || true
+}
+
+echo "format $(cat "$TOP/format" 2>/dev/null || echo 1)"
+echo "hostname $(uname -n)"
+echo "arch $(uname -m)"
+for tool in systemctl systemd-run journalctl flock tar gzip ctr; do
+  command -v $tool >/dev/null || echo "missing $tool"
+done
+
+kubeconfig_pem client-certificate | encoded identity
+kubeconfig_pem certificate-authority | encoded authority
+
+for program in kubeadm kubelet kubectl; do
+  path=$(locate $program)
+  [ -f "$path" ] || continue
+  echo "path $program $path"
+  echo "version $program $(version_of $program "$path")"
+  echo "package $program $(package_of "$path")"
+done
+pid=$(systemctl show kubelet -p MainPID --value 2>/dev/null) || pid=0
+case $(readlink "/proc/$pid/exe" || true) in
+  */kubelet*) echo "running $(version_of kubelet "/proc/$pid/exe")" ;;
+esac
+
+SOCKET=$(runtime_socket)
+echo "socket $SOCKET"
+if [ -S "$SOCKET" ] && images=$(whole_images 2>/dev/null); then
+  echo "runtime ok"
+  printf '%s\n' "$images" | sed 's/^/image /'
+fi
+
+for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+  file=/etc/kubernetes/manifests/$component.yaml
+  cat $file >/dev/null 2>&1 || continue
+  encoded "manifest $component" <$file || true
+done
+
+for backup in "$TOP"/backups/*; do
+  case $backup in *.part) ;; *) [ ! -d "$backup" ] || echo "backup ${backup##*/}" ;; esac
+done
+for journal in "$TOP"/work/*; do
+  [ ! -f "$journal" ] || encoded "journal ${journal##*/}" <"$journal"
+done
+for job in "$TOP"/jobs/*; do
+  [ -f "$job/meta" ] || continue
+  phase=$(phase "$job")
+  { cat "$job/meta" "$job/result" 2>/dev/null || true; } | encoded "job ${job##*/} $phase"
+done
+echo "generation $(generation)"
+if lock=$(cat "$TOP/lock" 2>/dev/null); then
+  silent=-
+  if beat=$(stat -c %Y "/run/upkeel/$(value "$TOP/lock" run)" 2>/dev/null); then silent=$(($(date +%s) - beat)); fi
+  printf '%s\n' "$lock" | encoded "lock $silent"
+fi

@@ -1,0 +1,58 @@
+# shellcheck shell=sh
+# Jobs: commands that run under systemd, with their log and result on disk.
+#   start ID GENERATION META SUPERVISOR GUARD PAYLOAD   does nothing if the job exists
+#   cancel ID GENERATION timed_out|cancelled
+#   follow ID OFFSET                                    prints the log until the job ends
+#   state ID
+#   forget ID
+
+dir=$TOP/jobs/$2 unit=upkeel-job-$2
+case $1 in
+  start)
+    fence "$3"
+    [ ! -e "$dir" ] || exit 0
+    for other in "$TOP"/jobs/*; do
+      if [ "$3" -gt 0 ] && [ -e "$other/meta" ] && [ "$(value "$other/meta" generation)" != 0 ] && [ "$(phase "$other")" = running ]; then
+        die "the job '$(value "$other/meta" step)' of an earlier run is still running here"
+      fi
+    done
+    mkdir -p "$dir"
+    printf '%s' "$5" >"$dir/supervise.sh"
+    [ -z "$6" ] || printf '%s' "$6" >"$dir/guard.sh"
+    printf '%s' "$7" >"$dir/payload.sh"
+    : >"$dir/log"
+    printf 'format=1\ngeneration=%s\nboot=%s\n%s\n' "$3" "$(boot_id)" "$4" | write "$dir/meta"
+    if ! systemd-run --quiet --collect --unit="$unit" --description="upkeel job" --setenv=HOME=/root \
+      --property=IgnoreSIGPIPE=no /bin/sh "$dir/supervise.sh" "$dir" 9<&-; then
+      rm -rf "$dir"
+      exit 1
+    fi
+    ;;
+  cancel)
+    fence "$3"
+    if [ -e "$dir" ]; then
+      [ -e "$dir/cancel" ] || echo "$4" | write "$dir/cancel"
+    else
+      # The request to start it may still be on its way.
+      mkdir -p "$dir"
+      : >"$dir/log"
+      printf 'outcome=%s\nstatus=0\nnote=it had not begun\n' "$4" | write "$dir/result"
+    fi
+    ;;
+  follow)
+    [ -e "$dir/log" ] || exit 0
+    pid=$(systemctl show "$unit" -p MainPID --value)
+    [ "$pid" -eq 0 ] || exec tail -c "+$(($3 + 1))" -f -s 0.1 --pid="$pid" "$dir/log"
+    tail -c "+$(($3 + 1))" "$dir/log"
+    ;;
+  state)
+    echo "phase=$(phase "$dir")"
+    echo "size=$(stat -c %s "$dir/log" 2>/dev/null || echo 0)"
+    [ ! -e "$dir/meta" ] || [ "$(value "$dir/meta" boot)" = "$(boot_id)" ] || echo rebooted=yes
+    cat "$dir/result" 2>/dev/null || true
+    ;;
+  forget)
+    rm -rf "$dir"
+    rmdir "$TOP/jobs" 2>/dev/null || true
+    ;;
+esac

@@ -1,0 +1,23 @@
+# shellcheck shell=sh
+# The host's record of work in progress.
+#   GENERATION fence
+#   GENERATION begun|done WORK KEY
+#   GENERATION forget WORK
+#   GENERATION clean WORK [STAGED_FILE...]   an empty WORK removes only the records of ended jobs
+
+fence "$1"
+case $2 in
+  begun | done) record "$3" "$2" "$4" ;;
+  forget) rm -f "$TOP/work/$3" ;;
+  clean)
+    work=$3
+    shift 3
+    for job in "$TOP"/jobs/*; do
+      [ ! -d "$job" ] || [ "$(phase "$job")" = running ] || rm -rf "$job"
+    done
+    rm -f "$TOP"/stage/*.part
+    for file; do rm -f "$TOP/stage/$file"; done
+    [ -z "$work" ] || rm -rf "$TOP/stage/$work" "$TOP/work/$work"
+    rmdir "$TOP/jobs" "$TOP/stage" "$TOP/work" 2>/dev/null || true
+    ;;
+esac

@@ -1,0 +1,115 @@
+# shellcheck shell=sh disable=SC2154,SC2034
+# How the supervisor stops kubeadm, which dies of any signal without rolling back.
+
+prepare() {
+  mkdir -p "$dir/manifests" "$dir/pods"
+  for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+    [ ! -e "$MANIFESTS/$component.yaml" ] || cp -p "$MANIFESTS/$component.yaml" "$dir/manifests/"
+  done
+  sync "$dir"/manifests/* 2>/dev/null || true
+  watched=0
+}
+
+# A rollback deletes the log of the container that crashed, so keep copies while kubeadm waits.
+watch() {
+  [ "$now" -ge $((watched + 300)) ] || return 0
+  watched=$now
+  for kept in "$dir"/manifests/*.yaml; do
+    component=$(basename "$kept" .yaml)
+    for log in /var/log/pods/kube-system_"$component"-*/"$component"/*.log; do
+      pod=${log%/*/*}
+      # shellcheck disable=SC3013
+      if [ "$log" -nt "$dir/meta" ] && tail -c 200000 "$log" >"$dir/tail" 2>/dev/null; then
+        mv "$dir/tail" "$dir/pods/$component-${pod##*_}-${log##*/}"
+      fi
+    done
+  done
+}
+
+tidy() { put_back_missing "$dir"; }
+
+# Prints the component that kubeadm is replacing or last replaced. Nothing: it has not reached the manifests.
+reached() { sed -n 's/.*Preparing for "\([a-z-]*\)" upgrade.*/\1/p' "$dir/log" | tail -n 1; }
+
+untouched() {
+  [ -z "$(reached)" ] || return 1
+  for kept in "$dir"/manifests/*.yaml; do
+    [ ! -e "$kept" ] || same "$kept" "$MANIFESTS/${kept##*/}" || return 1
+  done
+}
+
+same() { [ -e "$2" ] && [ "$(checksum "$1")" = "$(checksum "$2")" ]; }
+
+# Whether the component answers its own health check, and the kubelet reports its old image as ready.
+healthy() {
+  admin() { timeout 10 "$(value "$dir/meta" kubectl)" --kubeconfig /etc/kubernetes/admin.conf "$@" 2>/dev/null; }
+  image=$(sed -n 's/^ *image: *//p' "$MANIFESTS/$1.yaml" | tr -d '"' | sed -n 1p)
+  probe=/healthz
+  [ "$1" != kube-apiserver ] || probe=/readyz
+  admin --server "https://$(value "$dir/meta" "$1")" --insecure-skip-tls-verify get --raw $probe >/dev/null &&
+    [ "$(admin --namespace kube-system get pod "$1-$(value "$dir/meta" node)" \
+      -o 'jsonpath={.spec.containers[0].image} {.status.containerStatuses[0].ready}')" = "$image true" ]
+}
+
+# The old container may outlive the first answer, so it must stay healthy for a while.
+confirm() {
+  tick
+  limit=$((now + 18000)) streak=0
+  while [ $streak -lt 5 ] && [ "$now" -lt $limit ]; do
+    if healthy "$1"; then streak=$((streak + 1)); else streak=0; fi
+    sleep 1
+    tick
+  done
+  [ $streak -eq 5 ]
+}
+
+# Ends a frozen kubeadm in the middle of COMPONENT, and puts that back.
+end_and_restore() {
+  watched=0
+  watch
+  end_all
+  note="kubeadm was ended $2"
+  if [ -z "$1" ] || grep -q "Component \"$1\" upgraded successfully" "$dir/log"; then
+    note="$note, between two swaps"
+  elif ! same "$dir/manifests/$1.yaml" "$MANIFESTS/$1.yaml"; then
+    say "putting the previous $1 back"
+    put_back "$dir" "$1.yaml"
+    if confirm "$1"; then
+      note="$note; the previous $1 was put back and is healthy"
+    else
+      note="$note; the previous $1 was put back, but was NOT confirmed healthy in 3m"
+    fi
+  fi
+}
+
+stop() {
+  signal STOP || true
+  if untouched; then
+    end_all
+    note="kubeadm was stopped before it moved any manifest"
+    return
+  fi
+  signal CONT || true
+  say "kubeadm has begun to swap manifests, so it has ${grace}s more to finish or roll back"
+  limit=$((now + grace * 100)) overrun=
+  while alive; do
+    if [ "$now" -ge $limit ]; then
+      signal STOP || true
+      component=$(reached)
+      if [ "$component" != etcd ]; then
+        end_and_restore "$component" "after its grace of ${grace}s${overrun:+ and an overrun for etcd}"
+        return
+      fi
+      signal CONT || true
+      [ -n "$overrun" ] || say "the grace is over, but an etcd swap is never interrupted; overrunning"
+      overrun=yes limit=$((now + 100))
+    fi
+    watch
+    nap
+  done
+  if wait "$payload"; then
+    outcome=exited note="kubeadm was asked to stop in mid-swap, and was left to finish"
+  else
+    note="kubeadm was left to finish its swap, and failed"
+  fi
+}

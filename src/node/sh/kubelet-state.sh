@@ -1,0 +1,7 @@
+# shellcheck shell=sh
+# Prints when the kubelet last started, in this host's own time, and how often systemd has had to restart it.
+
+started=$(TZ=UTC systemctl show kubelet -p ExecMainStartTimestamp --value)
+echo "started=$(date -d "${started:-@0}" +%s)"
+echo "boot=$(boot_id)"
+systemctl show kubelet -p NRestarts -p ActiveState

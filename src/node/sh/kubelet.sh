@@ -1,0 +1,83 @@
+# shellcheck shell=sh
+# Swaps the kubelet, and puts the previous one back unless the new one comes up.
+#   swap HOP KUBELET_CHECKSUM KUBECTL_CHECKSUM
+#   restore HOP
+#   restart
+#   kubectl KUBECTL_CHECKSUM
+
+show() { systemctl show kubelet -p "$1" --value; }
+
+listening() {
+  pid=$(show MainPID)
+  [ "$pid" -gt 0 ] || return 1
+  sockets=$(readlink "/proc/$pid/fd"/* 2>/dev/null) || true
+  cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | while read -r _ _ _ state _ _ _ _ _ inode _; do
+    case $state$sockets in 0A*"socket:[$inode]"*) echo yes ;; esac
+  done | grep -q yes
+}
+
+# Succeeds once one kubelet process has kept a port open for three looks; fails once two have died.
+restart() {
+  since=$(date +%s)
+  systemctl daemon-reload
+  systemctl reset-failed kubelet 2>/dev/null || true
+  systemctl restart kubelet || return 1
+  streak=0 last='' deaths=-1
+  while [ $streak -lt 3 ]; do
+    [ "$(show ActiveState)" != failed ] && [ "$(show ActiveState)" != inactive ] || return 1
+    started=$(show ExecMainStartTimestampMonotonic)
+    [ "$started" = "$last" ] || streak=0 last=$started deaths=$((deaths + 1))
+    [ $deaths -lt 2 ] || return 1
+    if listening; then streak=$((streak + 1)); fi
+    sleep 0.5
+  done
+}
+
+restore() {
+  trap - EXIT TERM
+  echo "upkeel: putting the previous kubelet and its configuration back"
+  # What kubeadm wrote is set aside, because the next try on a control plane does not run kubeadm again.
+  mkdir -p "$PREVIOUS/upgraded"
+  for file in $KUBELET_FILES; do
+    [ -e "$PREVIOUS/$file" ] || continue
+    if [ "$(checksum "$PREVIOUS/$file")" != "$(checksum "/var/lib/kubelet/$file")" ]; then
+      cp -p "/var/lib/kubelet/$file" "$PREVIOUS/upgraded/"
+      put_in_place "$PREVIOUS/$file" "/var/lib/kubelet/$file" "$(stat -c %a "$PREVIOUS/$file")"
+    fi
+  done
+  put_in_place "$PREVIOUS/kubelet" "$(locate kubelet)" 755
+  if restart; then
+    echo "upkeel: the previous kubelet and its configuration are back, and it is running"
+  else
+    die "upkeel: the previous kubelet and its configuration are back, but it does not start either"
+  fi
+}
+
+case $1 in
+  restart) restart ;;
+  kubectl) install_program kubectl "$2" ;;
+  restore)
+    keep_previous "$2"
+    restore
+    ;;
+  swap)
+    keep_previous "$2"
+    trap restore EXIT
+    trap 'exit 143' TERM
+    for file in "$PREVIOUS"/upgraded/*; do
+      live=/var/lib/kubelet/${file##*/}
+      if [ -e "$file" ] && [ "$(checksum "$live")" = "$(checksum "$PREVIOUS/${file##*/}")" ]; then
+        put_in_place "$file" "$live" "$(stat -c %a "$file")"
+      fi
+    done
+    install_program kubelet "$3"
+    echo "upkeel: restarting the kubelet"
+    if ! restart; then
+      echo "upkeel: the new kubelet does not stay up; it said:"
+      journalctl --unit kubelet --since "@$since" --output cat --no-pager | grep -E '^[EF][0-9]{4} |^Error|^panic' | tail -n 5
+      exit 1
+    fi
+    trap - EXIT TERM
+    install_program kubectl "$4"
+    ;;
+esac

@@ -1,0 +1,21 @@
+# shellcheck shell=sh
+# Puts back control-plane manifests from the copy that a kubeadm job took as it began.
+
+MANIFESTS=/etc/kubernetes/manifests
+
+# put_back JOB_FOLDER FILE_NAME. The kubelet ignores the hidden name.
+put_back() {
+  cp -p "$1/manifests/$2" "$MANIFESTS/.$2"
+  sync "$MANIFESTS/.$2"
+  mv -f "$MANIFESTS/.$2" "$MANIFESTS/$2"
+}
+
+# kubeadm moves the old manifest out before it moves the new one in.
+put_back_missing() {
+  for kept in "$1"/manifests/*.yaml; do
+    if [ -s "$kept" ] && [ ! -s "$MANIFESTS/${kept##*/}" ]; then
+      put_back "$1" "${kept##*/}"
+      echo "upkeel: ${kept##*/} was missing, and was put back"
+    fi
+  done
+}

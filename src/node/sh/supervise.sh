@@ -1,0 +1,102 @@
+# shellcheck shell=sh
+# The main process of a job's unit. It holds the deadline, so that holds with the laptop gone.
+# A guard.sh in the job's folder may replace `prepare`, `watch`, `stop` and `tidy`.
+
+dir=$1
+exec >>"$dir/log" 2>&1
+timeout=$(value "$dir/meta" timeout) grace=$(value "$dir/meta" grace)
+outcome=exited note=''
+
+say() { printf 'upkeel: %s\n' "$*"; }
+
+# Sets `now`, in hundredths of a second, from a clock that cannot be set.
+tick() {
+  read -r now _ </proc/uptime
+  now=${now%.*}${now#*.}
+}
+
+naps=0
+nap() {
+  naps=$((naps + 1))
+  if [ $naps -lt 20 ]; then sleep 0.02; else sleep 0.2; fi
+  tick
+}
+
+group=$(systemctl show "upkeel-job-${dir##*/}" -p ControlGroup --value)
+for root in /sys/fs/cgroup /sys/fs/cgroup/unified /sys/fs/cgroup/systemd; do
+  if grep -qx $$ "$root$group/cgroup.procs" 2>/dev/null; then procs=$root$group/cgroup.procs; fi
+done
+[ -n "${procs:-}" ] || die "upkeel: cannot find the control group of this job"
+
+# signal NAME: signals every other process in the job, however it has detached itself. Fails if there is none.
+signal() {
+  signalled=1
+  while read -r pid; do
+    if [ "$pid" != $$ ] && kill "-$1" "$pid" 2>/dev/null; then signalled=0; fi
+  done <"$procs"
+  return $signalled
+}
+
+alive() { kill -0 "$payload" 2>/dev/null; }
+
+# SIGTERM, the grace, then SIGKILL for survivors. Sets `how`.
+end_all() {
+  signal TERM || true
+  signal CONT || true
+  tick
+  limit=$((now + grace * 100))
+  while signal 0 && [ "$now" -lt $limit ]; do nap; done
+  how="it stopped on SIGTERM"
+  if signal 0; then
+    how="it outlasted SIGTERM by its grace of ${grace}s, so what was left of it was ended with SIGKILL"
+    # A process stuck in the kernel cannot be killed, and must not hold up the result.
+    limit=$((now + 1000))
+    while signal KILL && [ "$now" -lt $limit ]; do nap; done
+  fi
+}
+
+prepare() { :; }
+watch() { :; }
+tidy() { :; }
+stop() {
+  say "sending SIGTERM, with ${grace}s to clean up"
+  end_all
+  note=$how
+}
+# shellcheck source=/dev/null
+[ ! -e "$dir/guard.sh" ] || . "$dir/guard.sh"
+
+prepare
+tick
+deadline=$((now + timeout * 100))
+(
+  umask 022
+  unset LC_ALL
+  exec /bin/sh "$dir/payload.sh"
+) </dev/null &
+payload=$!
+
+while alive; do
+  if [ -e "$dir/cancel" ] || [ "$now" -ge $deadline ]; then
+    outcome=$(cat "$dir/cancel" 2>/dev/null || echo timed_out)
+    stop
+    break
+  fi
+  watch
+  nap
+done
+status=137
+if ! alive; then
+  status=0
+  wait "$payload" || status=$?
+fi
+if [ "$outcome" = exited ] && signal 0; then
+  say "ending the processes that the command left behind"
+  end_all
+fi
+tidy
+
+[ -z "$note" ] || say "$note"
+key=$(value "$dir/meta" key)
+if [ "$outcome" = exited ] && [ $status -eq 0 ] && [ -n "$key" ]; then record "$(value "$dir/meta" work)" "done" "$key"; fi
+printf 'outcome=%s\nstatus=%s\nnote=%s\n' "$outcome" $status "$note" | write "$dir/result"

@@ -1,0 +1,24 @@
+//! Pods that a drain may not evict under the inventory's settings.
+
+use super::Review;
+use crate::model::{Action, text};
+
+pub fn check(review: &mut Review) {
+    let inventory = &review.needs.request.inventory;
+    for (host, _) in review.hosts_with(|action| *action == Action::Drain) {
+        let Some(node) = review.needs.survey.node(&host.name) else { continue };
+        let kinds = [
+            (
+                &node.with_emptydir,
+                inventory.delete_emptydir_data,
+                "would lose its emptyDir data",
+                "delete_emptydir_data",
+            ),
+            (&node.unmanaged, inventory.evict_unmanaged, "has no controller to replace it", "evict_unmanaged"),
+        ];
+        for (pods, _, why, setting) in kinds.into_iter().filter(|(pods, allowed, ..)| !pods.is_empty() && !allowed) {
+            let fix = format!("move or delete the pod, or set {setting} = true under [drain]");
+            review.block(host, format!("{} {why}", text::list(pods, 20)), fix);
+        }
+    }
+}

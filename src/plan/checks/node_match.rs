@@ -1,0 +1,63 @@
+//! Matches each host to the Node that its kubelet says it is.
+
+use std::collections::BTreeMap;
+
+use super::Review;
+use crate::model::{COMPONENTS, Severity, text};
+
+pub fn check(review: &mut Review) {
+    let needs = review.needs;
+    let mut claimed = BTreeMap::new();
+    for (host, facts) in needs.nodes() {
+        let severity = if review.involved.contains(&host.name) || host.is_control_plane() {
+            Severity::Blocker
+        } else {
+            Severity::Warning
+        };
+        let mut report = |message: String, fix: &str| review.report(severity, Some(&host.name), message, fix);
+        let Some(name) = &facts.node_name else {
+            let message = "it has no kubelet certificate in /etc/kubernetes/kubelet.conf, so it is not a kubeadm node";
+            report(message.into(), "join it to the cluster, or remove it from the inventory");
+            continue;
+        };
+        if needs.survey.node(&host.name).is_none() {
+            report(
+                format!("its kubelet is {name}, and the cluster has no such Node"),
+                "join it again, or remove it from the inventory",
+            );
+        }
+        if let Some(other) = claimed.insert(name, &host.name) {
+            report(format!("it and {other} are both the Node {name}"), "list each machine once");
+        }
+        let missing: Vec<&str> = COMPONENTS.into_iter().filter(|name| !facts.manifests.contains_key(*name)).collect();
+        if host.is_control_plane() && missing.len() == COMPONENTS.len() {
+            report("it is listed as a control plane, but has none of the manifests".into(), "move it to workers");
+        } else if host.is_control_plane() && !missing.is_empty() {
+            let fix = "put it back from the newest /etc/kubernetes/tmp/kubeadm-backup-manifests-* that has it";
+            report(format!("/etc/kubernetes/manifests lacks {}", missing.join(" and ")), fix);
+        }
+    }
+    // A host that did not answer may be any of the unclaimed Nodes.
+    let silent = |control_plane| {
+        let hosts = needs.request.inventory.hosts.iter();
+        hosts.filter(|host| host.is_control_plane() == control_plane && needs.survey.host(&host.name).is_none()).count()
+    };
+    let (control_planes, workers): (Vec<_>, Vec<_>) =
+        needs.unclaimed_nodes().into_iter().partition(|(_, node)| node.components.contains_key("kube-apiserver"));
+    for (nodes, control_plane, severity) in
+        [(control_planes, true, Severity::Blocker), (workers, false, Severity::Warning)]
+    {
+        if nodes.len() > silent(control_plane) {
+            let (names, list) = (
+                text::list(nodes.iter().map(|(name, _)| name), 10),
+                if control_plane { "control_planes" } else { "workers" },
+            );
+            review.report(
+                severity,
+                None,
+                format!("no host in the inventory is the Node {names}"),
+                format!("add it to {list}"),
+            );
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Walks the plan and holds it to the promised order, whatever the playbook and the limit say.
+
+use std::collections::BTreeSet;
+
+use super::Review;
+use crate::model::{Action, Effect, Severity, text};
+
+pub fn check(review: &mut Review) {
+    let (needs, plan) = (review.needs, review.plan);
+    let order: Vec<&str> = needs.request.inventory.control_planes().map(|host| host.name.as_str()).collect();
+    let mut old = needs.old_control_planes.clone();
+    let mut unpushed: BTreeSet<&str> = plan.pushes.keys().map(String::as_str).collect();
+    let mut backed_up = false;
+    // An unreachable control plane that is selected has no steps, and is a blocker already.
+    old.retain(|name| needs.survey.host(name).is_some() || !needs.request.selected.contains(*name));
+    for stage in &plan.stages {
+        for (task, step) in stage.tasks.iter().flat_map(|task| task.steps.iter().map(move |step| (task, step))) {
+            let (host, action) = (task.host.as_str(), &step.action);
+            let place = order.iter().position(|name| *name == host);
+            let ahead = order.iter().take(place.filter(|_| action.is_kubeadm()).unwrap_or(order.len()));
+            let waits_for: Vec<&&str> = ahead.filter(|name| old.contains(**name)).collect();
+            let core = action.is_kubeadm() || matches!(action, Action::Kubelet | Action::Manifests);
+            let fault = if action.effect() > Effect::Harmless && !unpushed.is_empty() {
+                Some((
+                    "before every host has its artifacts".into(),
+                    "put a stage with the push step, for all hosts, first",
+                ))
+            } else if core && !backed_up {
+                Some((
+                    "before the backup".into(),
+                    "put a stage with the backup step, for the control planes, before it",
+                ))
+            } else if action.is_kubeadm() && (*action == Action::KubeadmApply) != (place == Some(0)) {
+                Some(("on the wrong host".into(), "use kubeadm-apply on master0 and kubeadm-node on the others"))
+            } else if core && !waits_for.is_empty() {
+                let fix = match waits_for.iter().all(|name| needs.request.selected.contains(**name)) {
+                    true => "upgrade the control planes, in order, in an earlier stage of the playbook",
+                    false => "upgrade the control planes first, in order, as with --limit control-planes",
+                };
+                Some((format!("before the control plane of {} is upgraded", text::list(waits_for, 5)), fix))
+            } else {
+                None
+            };
+            if let Some((when, fix)) = fault {
+                return review.report(Severity::Blocker, Some(host), format!("{} would run {when}", step.name), fix);
+            }
+            if action.is_kubeadm() {
+                old.remove(host);
+            }
+        }
+        // Hosts in one stage overlap, so its pushes and backups count only once it has ended.
+        for task in &stage.tasks {
+            backed_up |= task.steps.iter().any(|step| step.action == Action::Backup);
+            if task.steps.iter().any(|step| step.action == Action::Push) {
+                unpushed.remove(task.host.as_str());
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Which binaries and images a host needs, and which of those it lacks.
+
+use super::needs::Needs;
+use crate::model::{Contents, Host, HostFacts, Program, split_image};
+
+fn is_for(host: &Host, whole: bool, image: &str) -> bool {
+    let control_plane_only =
+        matches!(split_image(image).0, "etcd" | "kube-apiserver" | "kube-controller-manager" | "kube-scheduler");
+    !control_plane_only || (whole && host.is_control_plane())
+}
+
+impl Needs<'_> {
+    /// Whether this run upgrades the host. The others get only the images that any Node may be asked to run.
+    pub fn upgrades(&self, host: &Host) -> bool {
+        self.is_selected(host) && self.anything(host)
+    }
+
+    /// The programs that must be replaced.
+    pub fn programs(&self, host: &Host, facts: &HostFacts) -> Vec<Program> {
+        let stale = |program: &Program| match program {
+            Program::Kubectl => self.kubectl(host),
+            _ => facts.installed(*program) != self.request.target,
+        };
+        Program::ALL.into_iter().filter(|program| self.upgrades(host) && stale(program)).collect()
+    }
+
+    /// The images that kubeadm will ask of this host.
+    pub fn required_images(&self, host: &Host) -> impl Iterator<Item = &String> {
+        let listed = self.survey.release().into_iter().flat_map(|release| &release.images);
+        let ours = |image: &str| {
+            let name = split_image(image).0;
+            !self.request.inventory.kubeadm.skips_addon(name) || !matches!(name, "kube-proxy" | "coredns")
+        };
+        listed.filter(move |image| is_for(host, self.upgrades(host), image) && ours(image))
+    }
+
+    pub fn lacks(&self, host: &Host, facts: &HostFacts) -> Contents {
+        let bundle = &self.request.contents;
+        let mut programs = self.programs(host, facts);
+        // The supervisor needs a kubectl to confirm that a component it has put back is healthy.
+        if self.upgrades(host) && host.is_control_plane() && !facts.programs.contains_key(&Program::Kubectl) {
+            programs.push(Program::Kubectl);
+        }
+        let mut lacks = Contents::default();
+        lacks.binaries.extend(programs.into_iter().filter_map(|program| bundle.binary(program, &facts.arch)).cloned());
+        for (archive, image) in bundle.images(&facts.arch) {
+            if is_for(host, self.upgrades(host), &image.name)
+                && !facts.has_image(image)
+                && !lacks.archives.contains(archive)
+            {
+                lacks.archives.push(archive.clone());
+            }
+        }
+        lacks
+    }
+}

@@ -1,0 +1,214 @@
+use super::*;
+use crate::{
+    model::{source::Source, *},
+    playbook::Purpose,
+    report,
+    simulation::{Fleet, NEW, OLD},
+};
+
+fn plan_with(fleet: &Fleet, change: impl FnOnce(&mut Request, &mut Survey)) -> Plan {
+    let mut request = fleet.request();
+    let mut survey = fleet.survey(&request);
+    change(&mut request, &mut survey);
+    build(&request, &survey)
+}
+
+fn blockers(change: impl FnOnce(&mut Request, &mut Survey)) -> Vec<String> {
+    let mut checks: Vec<String> =
+        plan_with(&Fleet::new(3, 3), change).findings.into_iter().filter(|f| f.blocks).map(|f| f.check).collect();
+    checks.dedup();
+    checks
+}
+
+fn steps(plan: &Plan, host: &str) -> String {
+    text::list(plan.steps().filter(|(task, _)| task.host == host).map(|(_, step)| &step.name), 99)
+}
+
+fn host<'a>(survey: &'a mut Survey, name: &str) -> &'a mut HostFacts {
+    survey.hosts.get_mut(name).unwrap().as_mut().unwrap()
+}
+
+fn node<'a>(survey: &'a mut Survey, name: &str) -> &'a mut NodeFacts {
+    survey.cluster.as_mut().unwrap().nodes.get_mut(&format!("{name}.example")).unwrap()
+}
+
+fn unreachable(survey: &mut Survey, name: &str, check: &str) {
+    survey.hosts.insert(name.into(), Err(Unreachable { check: check.into(), message: "no".into(), fix: "yes".into() }));
+}
+
+fn only(request: &mut Request, hosts: &str) {
+    request.selected = hosts.split(' ').map(str::to_owned).collect();
+}
+
+fn lock(holder: &str, silent_seconds: Option<u64>) -> impl FnOnce(&mut Request, &mut Survey) {
+    move |_, survey| {
+        let facts = host(survey, "m2");
+        facts.generation = 7;
+        facts.lock = Some(Lock {
+            run: "other".into(),
+            generation: 7,
+            holder: holder.into(),
+            started: "noon".into(),
+            silent_seconds,
+        });
+    }
+}
+
+fn playbook(stages: &[(&str, &str)], purpose: Purpose) -> Playbook {
+    let stage = |(index, (hosts, step))| {
+        format!("[[stage]]\nname = 's{index}'\nhosts = '{hosts}'\nstrategy = 'parallel'\nstep = [{{ {step} }}]\n")
+    };
+    Playbook::parse(&Source::new("p.toml", &stages.iter().copied().enumerate().map(stage).collect::<String>()), purpose)
+        .unwrap()
+}
+
+#[test]
+fn the_whole_upgrade_reads_as_one_list() {
+    let plan = plan_with(&Fleet::new(3, 20), |request, _| request.max_unavailable = MaxUnavailable::Percent(10));
+    insta::assert_snapshot!(report::plan::render(&plan));
+}
+
+#[test]
+fn each_check_blocks_on_its_fault_and_only_then() {
+    type Fault = fn(&mut Request, &mut Survey);
+    let faults: &[(&str, Fault)] = &[
+        ("ssh", |_, survey| unreachable(survey, "w1", "ssh")),
+        ("ssh", |_, survey| unreachable(survey, "m2", "ssh")),
+        ("host-key", |_, survey| unreachable(survey, "w1", "host-key")),
+        ("sudo", |_, survey| unreachable(survey, "w1", "sudo")),
+        ("tools", |_, survey| host(survey, "w1").missing_tools.push("flock".into())),
+        ("runtime", |_, survey| host(survey, "w1").images = None),
+        ("cluster-identity", |_, survey| host(survey, "w1").authorities = ["other".to_owned()].into()),
+        ("api", |_, survey| survey.cluster = Err("down".into())),
+        ("node-match", |_, survey| host(survey, "w1").node_name = Some("w2.example".into())),
+        ("node-match", |_, survey| host(survey, "w1").node_name = None),
+        ("node-match", |request, _| request.inventory.hosts.retain(|host| host.name != "m1")),
+        ("node-match", |_, survey| drop(host(survey, "m1").manifests.remove("kube-scheduler"))),
+        ("health", |_, survey| node(survey, "w1").ready = false),
+        ("health", |_, survey| node(survey, "m1").components.values_mut().for_each(|pod| pod.ready = false)),
+        ("drain", |_, survey| node(survey, "w1").with_emptydir.push("a/b".into())),
+        ("drain", |_, survey| node(survey, "w1").unmanaged.push("a/b".into())),
+        ("bundle", |request, _| request.contents.binaries.retain(|binary| binary.program != Program::Kubelet)),
+        ("bundle", |_, survey| survey.release = Some(Err("wrong version".into()))),
+        ("images", |request, _| drop(request.contents.archives.pop())),
+        ("skew", |request, _| request.target = Some(Version::new(1, 34, 0))),
+        ("skew", |request, _| request.target = Some(Version::new(1, 32, 2))),
+        ("skew", |request, survey| {
+            request.selected.remove("w3");
+            node(survey, "w3").kubelet = Some(Version::new(1, 29, 0));
+        }),
+        ("order", |request, _| only(request, "m2")),
+        ("order", |request, _| only(request, "m3 m2 w1")),
+        ("packages", |_, survey| {
+            host(survey, "w1").programs.values_mut().for_each(|p| p.package = Some("kubelet".into()))
+        }),
+        ("backup", |_, survey| survey.cluster.as_mut().unwrap().external_etcd = true),
+    ];
+    assert_eq!(blockers(|_, _| {}), [""; 0]);
+    for (index, (check, fault)) in faults.iter().enumerate() {
+        assert_eq!(blockers(fault), [*check], "fault {index}");
+        let allowed = blockers(|request, survey| {
+            fault(request, survey);
+            request.allow.push((*check).into());
+        });
+        assert_eq!(
+            allowed.is_empty(),
+            matches!(*check, "health" | "drain" | "images" | "packages" | "backup"),
+            "fault {index}"
+        );
+    }
+}
+
+#[test]
+fn a_live_lock_blocks_and_a_dead_one_does_not() {
+    assert_eq!(blockers(lock("you@desk", Some(59))), ["lock"]);
+    assert_eq!(blockers(lock("me@laptop", Some(2))), ["lock"]);
+    for dead in [lock("you@desk", Some(60)), lock("you@desk", None), lock("me@laptop", Some(10))] {
+        assert_eq!(blockers(dead), [""; 0]);
+    }
+}
+
+#[test]
+fn hosts_left_out_get_only_the_addon_images_and_are_reported() {
+    let plan = plan_with(&Fleet::new(3, 2), |request, survey| {
+        only(request, "m3");
+        unreachable(survey, "w2", "ssh");
+    });
+    assert!(!plan.is_blocked(), "{:?}", plan.findings);
+    assert_eq!(steps(&plan, "m3"), "push, backup, gate, kubeadm-apply, health, clean-up");
+    assert_eq!(steps(&plan, "w1"), "push, clean-up");
+    for left_out in ["m1", "w1"] {
+        assert_eq!(plan.pushes[left_out].files().map(Artifact::name).collect::<Vec<_>>(), ["kube-proxy"]);
+    }
+    assert_eq!(plan.unfinished, ["m3", "m2", "m1", "w1", "w2"]);
+    assert!(plan.finishing.is_empty());
+}
+
+#[test]
+fn a_single_node_is_not_drained() {
+    assert!(!steps(&plan_with(&Fleet::new(1, 0), |_, _| {}), "m1").contains("drain"));
+}
+
+#[test]
+fn an_upgrade_begun_by_hand_is_finished() {
+    let mut fleet = Fleet::new(1, 2);
+    (fleet.configured, fleet.kube_proxy) = (NEW, NEW);
+    for name in ["m1", "w1"] {
+        let machine = fleet.machine(name);
+        (machine.kubeadm, machine.kubelet, machine.staged) = (NEW, NEW, true);
+    }
+    fleet.machine("m1").control_plane = Some(NEW);
+    let old_kubectl = Installed { version: Some(OLD), ..Installed::default() };
+    let plan = plan_with(&fleet, |_, survey| drop(host(survey, "w1").programs.insert(Program::Kubectl, old_kubectl)));
+    assert_eq!(steps(&plan, "m1"), "backup, verify, clean-up");
+    assert_eq!(steps(&plan, "w1"), "push, kubectl, verify, clean-up");
+    assert!(steps(&plan, "w2").contains("drain, kubeadm-node, kubelet"));
+    fleet.kube_proxy = OLD;
+    assert!(steps(&plan_with(&fleet, |_, _| {}), "m1").contains("kubeadm-apply"));
+}
+
+#[test]
+fn no_playbook_can_break_the_order() {
+    let [push, backup, apply, node, kubelet] = [
+        ("all", "uses = 'push'"),
+        ("all", "uses = 'backup'"),
+        ("master0", "uses = 'kubeadm-apply'"),
+        ("other-control-planes", "uses = 'kubeadm-node'"),
+        ("all", "uses = 'kubelet'"),
+    ];
+    let order = |stages: &[(&str, &str)]| blockers(|request, _| request.playbook = playbook(stages, Purpose::Upgrade));
+    assert_eq!(order(&[push, backup, apply, node, kubelet]), [""; 0]);
+    assert_eq!(order(&[push, backup, apply, kubelet, node]), ["order"]);
+    assert_eq!(order(&[push, backup, node, apply]), ["order"]);
+    assert_eq!(order(&[push, apply, backup]), ["order"]);
+    assert_eq!(order(&[("all", "run = 'x'"), push, backup, apply]), ["order"]);
+    assert_eq!(order(&[push, backup, ("all", "uses = 'kubeadm-apply'")]), ["order"]);
+}
+
+#[test]
+fn control_planes_go_one_at_a_time_behind_a_gate_whatever_the_playbook_says() {
+    for (step, expected) in
+        [("uses = 'reboot'", "gate, reboot, health, seal, clean-up"), ("run = 'x'", "gate, run, seal, clean-up")]
+    {
+        let plan = plan_with(&Fleet::new(3, 1), |request, _| {
+            (request.mode, request.target, request.playbook) =
+                (Mode::Run, None, playbook(&[("all", step)], Purpose::Run));
+        });
+        assert_eq!(steps(&plan, "m2"), expected);
+        assert_eq!(
+            plan.stages[0].tasks.iter().map(|task| task.exclusive).collect::<Vec<_>>(),
+            [true, true, true, false]
+        );
+    }
+}
+
+#[test]
+fn a_flag_beats_the_inventory_which_beats_the_playbook() {
+    let plan = plan_with(&Fleet::new(1, 1), |request, _| {
+        request.inventory.timeouts =
+            ["drain", "kubelet"].map(|step| (step.to_owned(), (Duration::from_secs(7), 1))).into();
+        request.timeouts.insert("drain".into(), Duration::from_secs(9));
+    });
+    let timeout = |name: &str| plan.steps().find(|(_, step)| step.name == name).unwrap().1.timeout.as_secs();
+    assert_eq!([timeout("drain"), timeout("kubelet"), timeout("gate")], [9, 7, 600]);
+}

@@ -1,0 +1,148 @@
+//! Stages and hooks as they are written, and the checks on them.
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{
+    Hosts, Playbook, Purpose, Stage, Step, Strategy,
+    step::{self, Written},
+};
+use crate::model::{Action, InputError, source::Source, text};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    format: Option<Spanned<u32>>,
+    extends: Option<Spanned<String>>,
+    #[serde(default)]
+    stage: Vec<Spanned<WrittenStage>>,
+    #[serde(default)]
+    hook: Vec<Spanned<Written>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenStage {
+    name: Spanned<String>,
+    hosts: Spanned<String>,
+    #[serde(default)]
+    strategy: Strategy,
+    #[serde(default)]
+    step: Vec<Spanned<Written>>,
+}
+
+pub fn parse(source: &Source, purpose: Purpose) -> Result<Playbook, InputError> {
+    let file: File = source.toml("docs/playbooks.md")?;
+    source.check_format(file.format.as_ref())?;
+    let mut stages = match &file.extends {
+        None => vec![],
+        Some(base) if base.get_ref() != "upgrade" => {
+            return Err(source
+                .error(base.span(), "only the built-in upgrade can be extended")
+                .hint("write extends = \"upgrade\""));
+        }
+        Some(base) if purpose == Purpose::Run => return Err(step::needs_target(source, base.span(), "this playbook")),
+        Some(_) => Playbook::upgrade()?.stages,
+    };
+    // Stages added to the upgrade come before its clean-up.
+    let last = stages.pop();
+    for written in &file.stage {
+        let stage = stage(source, written, purpose)?;
+        if stages.iter().chain(&last).any(|other| other.name == stage.name) {
+            return Err(source
+                .error(written.span(), format!("two stages are named `{}`", stage.name))
+                .hint("rename one"));
+        }
+        stages.push(stage);
+    }
+    stages.extend(last);
+    if stages.is_empty() {
+        return Err(source.error(0..0, "there is no stage").hint("add a [[stage]], or extends = \"upgrade\""));
+    }
+    // Each hook lands right beside its step, so those that follow one go in last to first.
+    let (before, after): (Vec<_>, Vec<_>) = file.hook.iter().partition(|hook| hook.get_ref().before.is_some());
+    for written in before.into_iter().chain(after.into_iter().rev()) {
+        hook(source, written, purpose, &mut stages)?;
+    }
+    let name = source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Playbook { name, stages })
+}
+
+fn hosts(source: &Source, written: &Spanned<String>) -> Result<Hosts, InputError> {
+    let hint = "use all, master0, other-control-planes, control-planes, workers, or a host pattern";
+    let selector = written.get_ref().parse().map_err(|why: String| source.error(written.span(), why).hint(hint))?;
+    Ok(Hosts { selector, place: source.error(written.span(), "").place })
+}
+
+fn stage(source: &Source, written: &Spanned<WrittenStage>, purpose: Purpose) -> Result<Stage, InputError> {
+    let fields = written.get_ref();
+    let name = step::name(source, &fields.name)?;
+    let mut stage = Stage { hosts: hosts(source, &fields.hosts)?, strategy: fields.strategy, steps: vec![], name };
+    for step in &fields.step {
+        let Written { before, after, hosts, .. } = step.get_ref();
+        if let Some(key) = [before, after, hosts].into_iter().flatten().next() {
+            return Err(source
+                .error(key.span(), "a stage's step cannot have this key")
+                .hint("it belongs in a [[hook]]"));
+        }
+        let end = stage.steps.len();
+        insert(source, &mut stage, end, step, purpose)?;
+    }
+    let position = |action: Action| stage.steps.iter().position(|step| step.planned.action == action);
+    let error = |message: &str, hint: &str| {
+        Err(source.error(written.span(), format!("stage `{}` {message}", stage.name)).hint(hint))
+    };
+    if stage.steps.is_empty() {
+        return error("has no step", "add a [[stage.step]]");
+    }
+    if position(Action::Drain).is_some() && position(Action::Uncordon) < position(Action::Drain) {
+        return error("drains hosts and never uncordons them", "add a step with uses = \"uncordon\" after the drain");
+    }
+    Ok(stage)
+}
+
+fn insert(
+    source: &Source,
+    stage: &mut Stage,
+    at: usize,
+    written: &Spanned<Written>,
+    purpose: Purpose,
+) -> Result<(), InputError> {
+    let mut planned = step::parse(source, &stage.name, written, purpose)?;
+    let taken = |name: &String| stage.steps.iter().any(|other| other.planned.name == *name);
+    if taken(&planned.name) && planned.action.is_custom() && written.get_ref().name.is_none() {
+        planned.name = (2..).map(|n| format!("{}-{n}", planned.name)).find(|name| !taken(name)).unwrap_or_default();
+    }
+    if taken(&planned.name) {
+        let message = format!("stage `{}` has two steps named `{}`", stage.name, planned.name);
+        return Err(source.error(written.span(), message).hint("give one a name of its own, or split the stage"));
+    }
+    let only = written.get_ref().hosts.as_ref().map(|written| hosts(source, written)).transpose()?;
+    stage.steps.insert(at, Step { planned, only });
+    Ok(())
+}
+
+fn hook(source: &Source, written: &Spanned<Written>, purpose: Purpose, stages: &mut [Stage]) -> Result<(), InputError> {
+    let (anchor, offset) = match (&written.get_ref().before, &written.get_ref().after) {
+        (Some(anchor), None) => (anchor, 0),
+        (None, Some(anchor)) => (anchor, 1),
+        _ => {
+            let hint = "for example, before = \"drain\"";
+            return Err(source.error(written.span(), "a hook needs either `before` or `after`").hint(hint));
+        }
+    };
+    let mut placed = false;
+    for stage in stages.iter_mut() {
+        if let Some(index) = stage.steps.iter().position(|step| step.planned.name == *anchor.get_ref()) {
+            insert(source, stage, index + offset, written, purpose)?;
+            placed = true;
+        }
+    }
+    if placed {
+        return Ok(());
+    }
+    let names: std::collections::BTreeSet<&str> =
+        stages.iter().flat_map(|stage| &stage.steps).map(|step| step.planned.name.as_str()).collect();
+    let message = format!("there is no step named `{}`", anchor.get_ref());
+    Err(source.error(anchor.span(), message).hint(text::suggest(anchor.get_ref(), names)))
+}

@@ -1,0 +1,81 @@
+//! Turns a playbook file into valid types.
+
+mod file;
+mod step;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::{
+    inventory::Selector,
+    model::{
+        InputError, PlannedStep,
+        source::{self, Source},
+    },
+};
+
+#[derive(Clone, Debug)]
+pub struct Playbook {
+    /// Names this playbook in the hosts' journals. It outlasts edits, so a mended playbook resumes.
+    pub name: String,
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub name: String,
+    pub hosts: Hosts,
+    pub strategy: Strategy,
+    pub steps: Vec<Step>,
+}
+
+/// A `hosts` value, and where it was written.
+#[derive(Clone, Debug)]
+pub struct Hosts {
+    pub selector: Selector,
+    pub place: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub planned: PlannedStep,
+    /// Narrows a hook to some of the stage's hosts.
+    pub only: Option<Hosts>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Strategy {
+    Parallel,
+    #[default]
+    Serial,
+    Rolling,
+}
+
+/// Whether there is a version to upgrade to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Upgrade,
+    Run,
+}
+
+impl Playbook {
+    pub fn upgrade() -> Result<Self, InputError> {
+        Self::parse(&Source::new("upgrade.toml", include_str!("../../playbooks/upgrade.toml")), Purpose::Upgrade)
+    }
+
+    pub fn read(path: &Path, purpose: Purpose) -> Result<Self, InputError> {
+        Self::parse(&Source::read(path, source::MAX_BYTES)?, purpose)
+    }
+
+    pub fn parse(source: &Source, purpose: Purpose) -> Result<Self, InputError> {
+        file::parse(source, purpose)
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &PlannedStep> {
+        self.stages.iter().flat_map(|stage| &stage.steps).map(|step| &step.planned)
+    }
+}

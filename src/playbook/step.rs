@@ -1,0 +1,181 @@
+//! One step as it is written, and the checks on it.
+
+use std::ops::Range;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::Purpose;
+use crate::{
+    bundle,
+    model::{Action, InputError, PlannedStep, WaitFor, source::Source, text},
+};
+
+type Text = Option<Spanned<String>>;
+
+/// The built-in steps that take settings, with their keys.
+const WITH_KEYS: [(&str, &[&str]); 5] = [
+    ("copy", &["from", "to", "mode"]),
+    ("apply", &["path"]),
+    ("wait", &["until", "rollout"]),
+    ("local", &["command"]),
+    ("confirm", &["message"]),
+];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Written {
+    pub name: Text,
+    uses: Text,
+    run: Text,
+    timeout: Text,
+    grace: Text,
+    from: Text,
+    to: Text,
+    mode: Text,
+    path: Text,
+    until: Text,
+    rollout: Text,
+    command: Text,
+    message: Text,
+    pub before: Text,
+    pub after: Text,
+    pub hosts: Text,
+}
+
+pub fn parse(
+    source: &Source,
+    stage: &str,
+    written: &Spanned<Written>,
+    purpose: Purpose,
+) -> Result<PlannedStep, InputError> {
+    let fields = written.get_ref();
+    let action = action(source, written)?;
+    if action.needs_target() && purpose == Purpose::Run {
+        return Err(needs_target(source, written.span(), &format!("the step `{}`", action.name())));
+    }
+    let mut step = PlannedStep::new(stage, action);
+    if let Some(given) = &fields.name {
+        let given_name = name(source, given)?;
+        let reserved = Action::PLAIN.iter().any(|action| action.name() == given_name);
+        if given_name != step.name && (reserved || !step.action.is_custom()) {
+            let hint = "a built-in step keeps its name, and no other step may take it";
+            return Err(source.error(given.span(), format!("this step cannot be named `{given_name}`")).hint(hint));
+        }
+        step.name = given_name;
+    }
+    if let Some(timeout) = &fields.timeout {
+        step.timeout = source.duration(timeout)?;
+    }
+    if let Some(grace) = &fields.grace {
+        step.grace = source.duration(grace)?;
+    }
+    Ok(step)
+}
+
+pub fn needs_target(source: &Source, span: Range<usize>, what: &str) -> InputError {
+    source
+        .error(span, format!("{what} needs a version to upgrade to"))
+        .hint("run it with `upkeel upgrade --to VERSION --playbook FILE`")
+}
+
+pub fn name(source: &Source, written: &Spanned<String>) -> Result<String, InputError> {
+    let name = written.get_ref().trim();
+    if name.is_empty() || name.len() > 64 || name.contains(|c: char| c.is_control() || c == '/' || c == '=') {
+        let hint = "use 1 to 64 bytes on one line, without `/` or `=`";
+        return Err(source.error(written.span(), format!("{name:?} cannot be a name")).hint(hint));
+    }
+    Ok(name.to_owned())
+}
+
+fn action(source: &Source, written: &Spanned<Written>) -> Result<Action, InputError> {
+    let step = written.get_ref();
+    let uses = match (&step.uses, &step.run) {
+        (Some(uses), None) => uses.get_ref().as_str(),
+        (None, Some(_)) => "run",
+        _ => {
+            let hint = "`uses` names a built-in step; `run` is a shell command";
+            return Err(source.error(written.span(), "a step needs either `uses` or `run`").hint(hint));
+        }
+    };
+    let need = |key: &str, value: &Text| match value {
+        Some(value) if !value.get_ref().trim().is_empty() && !value.get_ref().contains('\0') => Ok(value.clone()),
+        _ => {
+            Err(source.error(written.span(), format!("this step needs text in `{key}`")).hint("see docs/playbooks.md"))
+        }
+    };
+    let at = |value: &Spanned<String>, error: InputError| {
+        let hint = error.hint.clone().unwrap_or_else(|| "paths are relative to the playbook's folder".into());
+        source.error(value.span(), InputError { hint: None, ..error }).hint(hint)
+    };
+    let action = match uses {
+        "run" => Action::Run { command: need("run", &step.run)?.into_inner() },
+        "local" => Action::Local { command: need("command", &step.command)?.into_inner(), folder: source.folder() },
+        "confirm" => Action::Confirm { message: need("message", &step.message)?.into_inner() },
+        "copy" => {
+            let (from, to) = (need("from", &step.from)?, need("to", &step.to)?);
+            if !to.get_ref().starts_with('/') || to.get_ref().ends_with('/') {
+                return Err(source
+                    .error(to.span(), "`to` is not the full path of a file")
+                    .hint("write it like /etc/motd"));
+            }
+            let file = bundle::artifact(&source.resolve(from.get_ref())).map_err(|error| at(&from, error))?;
+            Action::Copy { from: file, to: to.into_inner(), mode: mode(source, &step.mode)? }
+        }
+        "apply" => {
+            let given = need("path", &step.path)?;
+            let path = source.resolve(given.get_ref());
+            Action::Apply { objects: bundle::manifests::read(&path).map_err(|error| at(&given, error))?, path }
+        }
+        "wait" => match (&step.until, &step.rollout) {
+            (Some(_), None) => Action::Wait { until: WaitFor::Command(need("until", &step.until)?.into_inner()) },
+            (None, Some(value)) => Action::Wait { until: rollout(source, value)? },
+            _ => {
+                return Err(source
+                    .error(written.span(), "a wait needs either `until` or `rollout`")
+                    .hint("see docs/playbooks.md"));
+            }
+        },
+        _ => Action::PLAIN.into_iter().find(|action| action.name() == uses).ok_or_else(|| {
+            let known = Action::PLAIN.map(|action| action.name()).into_iter().chain(WITH_KEYS.map(|(name, _)| name));
+            let span = step.uses.as_ref().map_or(written.span(), Spanned::span);
+            source.error(span, format!("there is no built-in step `{uses}`")).hint(text::suggest(uses, known))
+        })?,
+    };
+    stray_key(source, step, uses).map_or(Ok(action), Err)
+}
+
+fn stray_key(source: &Source, step: &Written, uses: &str) -> Option<InputError> {
+    let values =
+        [&step.from, &step.to, &step.mode, &step.path, &step.until, &step.rollout, &step.command, &step.message];
+    let keys = WITH_KEYS.iter().flat_map(|(owner, keys)| keys.iter().map(move |key| (*owner, key)));
+    keys.zip(values).find_map(|((owner, key), value)| {
+        let span = value.as_ref().filter(|_| owner != uses)?.span();
+        Some(
+            source
+                .error(span, format!("`{key}` means nothing to `{uses}`"))
+                .hint(format!("it belongs to uses = \"{owner}\"")),
+        )
+    })
+}
+
+fn mode(source: &Source, written: &Text) -> Result<u32, InputError> {
+    let Some(written) = written else { return Ok(0o644) };
+    let error = || source.error(written.span(), "this is not a file mode").hint("write it in octal, like \"0600\"");
+    u32::from_str_radix(written.get_ref(), 8).ok().filter(|&mode| mode <= 0o7777).ok_or_else(error)
+}
+
+fn rollout(source: &Source, written: &Spanned<String>) -> Result<WaitFor, InputError> {
+    let plain =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.');
+    if let [namespace, kind, name] = written.get_ref().split('/').collect::<Vec<_>>()[..]
+        && let Some(kind) =
+            ["Deployment", "DaemonSet", "StatefulSet"].into_iter().find(|k| k.eq_ignore_ascii_case(kind))
+        && plain(namespace)
+        && plain(name)
+    {
+        return Ok(WaitFor::Rollout { kind: kind.into(), namespace: namespace.into(), name: name.into() });
+    }
+    let hint = "write NAMESPACE/KIND/NAME, where KIND is deployment, daemonset or statefulset";
+    Err(source.error(written.span(), "this does not name a workload").hint(hint))
+}

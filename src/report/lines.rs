@@ -1,0 +1,98 @@
+//! Events as lines of text.
+
+use std::time::Duration;
+
+use console::{Color, style};
+
+use super::clean;
+use crate::model::{Action, Event, Outcome, Verdict, clock, text};
+
+/// Whether an event only says that things are going as planned.
+pub fn is_routine(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::RunStarted { .. }
+            | Event::StageStarted { .. }
+            | Event::StepStarted { .. }
+            | Event::StepProgress { .. }
+            | Event::StepFinished { outcome: Outcome::Ok, .. }
+            | Event::RunFinished { outcome: Verdict::Done, .. }
+    )
+}
+
+fn indented(lines: impl IntoIterator<Item = impl AsRef<str>>, mark: &str) -> String {
+    lines.into_iter().map(|line| format!("\n        {mark}{}", line.as_ref())).collect()
+}
+
+fn seconds(count: u64) -> String {
+    clock::show(Duration::from_secs(count))
+}
+
+/// `live` says that a progress display shows what each step is doing.
+pub fn describe(event: &Event, live: bool) -> Option<String> {
+    let (colour, text) = match event {
+        Event::Finding(_) => return None,
+        Event::StepStarted { .. } | Event::StepProgress { .. } if live => return None,
+        Event::RunStarted { folder, .. } => (None, format!("recording this run in {folder}")),
+        Event::Notice { message } => (None, message.clone()),
+        Event::StageStarted { stage, hosts } => {
+            (Some(Color::Cyan), format!("== {stage} ({})", text::count(*hosts, "host")))
+        }
+        Event::StepStarted { host, step, .. } => (None, format!("{host}: {step} started")),
+        Event::StepProgress { host, step, activity } => (None, format!("{host}: {step}: {activity}")),
+        Event::StepOutput { host, step, line } => {
+            // A built-in step's output is in the run folder, but for what the supervisor has to say about stopping it.
+            let built_in = Action::PLAIN.iter().any(|action| action.name() == step);
+            if built_in
+                && !(line.starts_with("upkeel: ")
+                    && ["kubeadm", "grace", "SIGTERM"].iter().any(|word| line.contains(word))
+                    && !line.contains('/'))
+            {
+                return None;
+            }
+            (None, format!("{host}: {step} | {line}"))
+        }
+        Event::StepWaiting { activity, .. } if activity == "waiting for an answer" => return None,
+        Event::StepWaiting { host, step, activity, quiet_seconds, timeout_seconds } => {
+            let doing = if activity.is_empty() { "at work" } else { activity };
+            let times = format!("quiet for {}; its timeout is {}", seconds(*quiet_seconds), seconds(*timeout_seconds));
+            (Some(Color::Yellow), format!("{host}: {step} is still {doing} ({times})"))
+        }
+        Event::StepFinished { host, step, outcome, seconds: took, message, last_lines, .. } => {
+            let note = if message.is_empty() { String::new() } else { format!(": {message}") };
+            match outcome {
+                Outcome::Ok => {
+                    (Some(Color::Green), format!("{host}: {step} done in {}{note}", seconds(took.round() as u64)))
+                }
+                Outcome::Skipped => (None, format!("{host}: {step} skipped{note}")),
+                Outcome::Cancelled => (Some(Color::Yellow), message.clone()),
+                Outcome::Failed | Outcome::TimedOut => {
+                    (Some(Color::Red), format!("{message}{}", indented(last_lines, "| ")))
+                }
+            }
+        }
+        Event::Diagnosis { host, diagnosis, folder } => {
+            let rest = [format!("fix: {}", diagnosis.fix), format!("evidence: {folder}")];
+            (
+                Some(Color::Red),
+                format!(
+                    "{host}: cause: {}{}{}",
+                    diagnosis.cause,
+                    indented(diagnosis.evidence.lines(), "| "),
+                    indented(rest, "")
+                ),
+            )
+        }
+        Event::RunFinished { .. } => (None, summary(event)),
+    };
+    let text = style(clean(&text)).for_stderr();
+    Some(colour.into_iter().fold(text, |text, colour| text.fg(colour)).to_string())
+}
+
+pub fn summary(event: &Event) -> String {
+    let Event::RunFinished { message, unfinished, next, .. } = event else { return String::new() };
+    let mut lines = vec![message.clone()];
+    lines.extend((!unfinished.is_empty()).then(|| format!("Unfinished: {}", text::list(unfinished, 20))));
+    lines.extend(next.iter().map(|command| format!("Next: {command}")));
+    lines.join("\n")
+}

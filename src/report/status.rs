@@ -1,0 +1,123 @@
+//! A survey as `upkeel status` shows it.
+
+use serde::Serialize;
+
+use super::table;
+use crate::model::{Host, JobPhase, JobRecord, Lock, Role, Survey, Version};
+
+#[derive(Serialize)]
+pub struct Status<'a> {
+    hosts: Vec<Row<'a>>,
+    lock: Option<&'a Lock>,
+    /// Why the API could not be asked.
+    api_error: Option<&'a String>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    host: &'a str,
+    role: Role,
+    node: Option<&'a String>,
+    kubelet: Option<Version>,
+    api_server: Option<Version>,
+    ready: Option<bool>,
+    cordoned: Option<bool>,
+    problems: Vec<String>,
+    /// Those that are running or ended badly.
+    jobs: Vec<&'a JobRecord>,
+    unfinished: Vec<String>,
+}
+
+impl<'a> Status<'a> {
+    pub fn new(hosts: &[&'a Host], survey: &'a Survey) -> Self {
+        let servers = survey.cluster.iter().flat_map(|cluster| cluster.api_servers.values().flatten());
+        let newest = servers.map(|server| server.version).max();
+        let hosts = hosts.iter().map(|host| Row::new(host, survey, newest)).collect();
+        Self { hosts, lock: survey.lock(), api_error: survey.cluster.as_ref().err() }
+    }
+
+    /// Whether every host and the API answered.
+    pub fn is_complete(&self, survey: &Survey) -> bool {
+        self.api_error.is_none() && self.hosts.iter().all(|row| survey.host(row.host).is_some())
+    }
+
+    pub fn render(&self) -> String {
+        let version = |version: Option<Version>| version.map_or("-".into(), String::from);
+        let cells = |row: &Row| {
+            let ready = row.ready.map(|ready| if ready { "Ready" } else { "NotReady" }.to_owned());
+            let state = ready.into_iter().chain(row.cordoned.filter(|&cordoned| cordoned).map(|_| "cordoned".into()));
+            let node = row.node.cloned().unwrap_or("-".into());
+            let state = state.chain(row.problems.iter().cloned()).collect::<Vec<_>>().join("; ");
+            [row.host.into(), row.role.name().into(), node, version(row.kubelet), version(row.api_server), state]
+        };
+        let mut lines =
+            vec![table(["HOST", "ROLE", "NODE", "KUBELET", "API SERVER", "STATE"], self.hosts.iter().map(cells))];
+        lines.extend(self.api_error.map(|why| format!("The API could not be asked: {why}")));
+        lines.push(self.lock.map_or("Lock: free".into(), |lock| {
+            let life =
+                lock.silent_seconds.map_or("its holder is gone".into(), |silent| format!("last heard {silent}s ago"));
+            format!("Lock: held by {} since {}; {life}", lock.holder, lock.started)
+        }));
+        for row in &self.hosts {
+            for job in &row.jobs {
+                let state = match job.phase {
+                    JobPhase::Running => "is running",
+                    JobPhase::Lost => "was lost when the host went down",
+                    JobPhase::Finished => job.trouble.as_deref().unwrap_or("finished"),
+                };
+                lines.push(format!("Job: {}: {} {state}", row.host, job.step));
+            }
+            lines.extend(row.unfinished.iter().map(|what| format!("Unfinished: {}: {what}", row.host)));
+        }
+        lines.join("\n")
+    }
+}
+
+impl<'a> Row<'a> {
+    fn new(host: &'a Host, survey: &'a Survey, newest: Option<Version>) -> Self {
+        let (facts, node) = (survey.host(&host.name), survey.node(&host.name));
+        let server = survey.cluster.as_ref().ok().and_then(|cluster| cluster.api_servers.get(&host.name));
+        let mut problems: Vec<String> =
+            survey.hosts.get(&host.name).and_then(|h| Some(h.as_ref().err()?.message.clone())).into_iter().collect();
+        problems.extend(
+            server
+                .and_then(|server| server.as_ref().map_or_else(Some, |s| s.unready.as_ref()))
+                .map(|why| format!("API server: {why}")),
+        );
+        problems.extend(
+            node.iter()
+                .flat_map(|node| &node.components)
+                .filter(|(_, pod)| !pod.ready)
+                .map(|(name, _)| format!("{name} is not ready")),
+        );
+        let kubelet = node.and_then(|node| node.kubelet).or(facts.and_then(|facts| facts.running_kubelet));
+        let api_server = server.and_then(|server| Some(server.as_ref().ok()?.version));
+        let mut unfinished = Vec::new();
+        for (work, journal) in facts.iter().flat_map(|facts| &facts.journals) {
+            let at = journal.unfinished().next().map_or("between steps".into(), |key| format!("at {key}"));
+            unfinished.push(format!("{work} is {at}"));
+        }
+        for (what, version) in [("API server", api_server), ("kubelet", kubelet)] {
+            let behind = newest.filter(|newest| version.is_some_and(|version| version < *newest));
+            unfinished.extend(behind.map(|newest| format!("its {what} is behind {newest}")));
+        }
+        unfinished
+            .extend(node.filter(|node| node.drained_by_us).map(|_| "upkeel drained it and has not put it back".into()));
+        Self {
+            host: &host.name,
+            role: host.role,
+            node: facts.and_then(|facts| facts.node_name.as_ref()),
+            kubelet,
+            api_server,
+            ready: node.map(|node| node.ready),
+            cordoned: node.map(|node| node.cordoned),
+            problems,
+            jobs: facts
+                .iter()
+                .flat_map(|facts| &facts.jobs)
+                .filter(|job| job.phase != JobPhase::Finished || job.trouble.is_some())
+                .collect(),
+            unfinished,
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Steps that act on a simulated fleet, and panic if a promise is broken.
+
+use std::{
+    sync::{Mutex, MutexGuard},
+    time::Duration,
+};
+
+use tokio::time::sleep;
+
+use super::{Fleet, NEW};
+use crate::{
+    engine::{Context, Done, Step, Trouble},
+    model::{Action, Effect, Event, Failure, PlannedStep},
+};
+
+pub struct Simulated {
+    pub fleet: Mutex<Fleet>,
+    pub random: Mutex<fastrand::Rng>,
+    pub window: usize,
+    pub upgrading: bool,
+}
+
+impl Simulated {
+    pub fn fleet(&self) -> MutexGuard<'_, Fleet> {
+        self.fleet.lock().unwrap()
+    }
+
+    fn check_promises(&self, host: &str, step: &PlannedStep) {
+        let fleet = self.fleet();
+        let (own, action) = (&fleet.machines[host], &step.action);
+        let others = || fleet.machines.iter().filter(|(name, _)| *name != host).map(|(_, machine)| machine);
+        if action.effect() == Effect::Harmless {
+            return;
+        }
+        assert!(own.job.is_none(), "{host}: a second job beside a running one");
+        if own.control_plane.is_some() {
+            let out =
+                others().any(|other| other.control_plane.is_some() && (other.job.is_some() || other.cordoned_by_us));
+            assert!(!out, "promise 2: {host} went down beside another control plane");
+        } else {
+            let out = others().filter(|other| other.control_plane.is_none() && other.evicted).count();
+            assert!(out < self.window, "{host} makes {} workers out of service", out + 1);
+        }
+        if *action == Action::Drain {
+            assert!(!own.completed.contains_key("ready"), "{host} was finished, and is drained again");
+        }
+        if !self.upgrading {
+            return;
+        }
+        assert!(
+            fleet.machines.values().all(|machine| machine.staged),
+            "promise 1: {host} changed before every host had its artifacts"
+        );
+        assert!(
+            fleet.machines.values().all(|m| m.control_plane.is_none() || m.backups == 1),
+            "{host} changed with no backup"
+        );
+        let control_planes = || fleet.inventory.control_planes().map(|host| (&host.name, &fleet.machines[&host.name]));
+        if action.is_kubeadm() || *action == Action::Kubelet {
+            let mut ahead = control_planes().take_while(|(name, _)| *name != host || *action == Action::Kubelet);
+            assert!(
+                ahead.all(|(_, machine)| machine.control_plane == Some(NEW)),
+                "promise 2: {} on {host} is out of turn",
+                step.name
+            );
+        }
+        if own.control_plane.is_none() {
+            assert!(
+                control_planes().all(|(_, machine)| machine.kubelet == NEW),
+                "promise 2: {host} went before a control plane"
+            );
+        }
+    }
+
+    /// What a step has done by the time it can first be interrupted.
+    fn begin(&self, host: &str, step: &PlannedStep) {
+        let mut fleet = self.fleet();
+        let own = fleet.machine(host);
+        step.journal.iter().for_each(|key| own.journal.begin(key));
+        match step.action {
+            Action::Drain => (own.cordoned_by_us, own.evicted) = (!own.cordoned_by_admin, true),
+            Action::KubeadmApply | Action::KubeadmNode => own.kubeadm = NEW,
+            _ => {}
+        }
+        if step.action.is_kubeadm() || matches!(step.action, Action::Kubelet | Action::Run { .. }) {
+            own.job = Some(step.clone());
+        }
+    }
+
+    fn complete(&self, host: &str, step: &PlannedStep) {
+        let mut fleet = self.fleet();
+        let own = fleet.machine(host);
+        own.job = None;
+        *own.completed.entry(step.name.clone()).or_default() += 1;
+        step.journal.iter().for_each(|key| own.journal.finish(key));
+        match step.action {
+            Action::Push => own.staged = true,
+            Action::Backup => own.backups = 1,
+            Action::KubeadmApply | Action::KubeadmNode => own.control_plane = own.control_plane.and(Some(NEW)),
+            Action::Kubelet => own.kubelet = NEW,
+            Action::Uncordon => own.cordoned_by_us = false,
+            Action::Ready => own.evicted = false,
+            Action::CleanUp => own.journal = Default::default(),
+            _ => {}
+        }
+        if step.action == Action::KubeadmApply {
+            fleet.configured = NEW;
+        }
+        if step.action.is_kubeadm()
+            && fleet.machines.values().all(|machine| machine.control_plane.is_none_or(|version| version == NEW))
+        {
+            fleet.kube_proxy = NEW;
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl Step for Simulated {
+    async fn run(&self, host: &str, step: &PlannedStep, context: &Context) -> Result<Done, Failure> {
+        let takes = Duration::from_millis(self.random.lock().unwrap().u64(100..4000));
+        sleep(Duration::from_millis(10)).await;
+        let step = match step.action {
+            Action::Adopt { .. } => self.fleet().machines[host].job.clone().unwrap(),
+            _ => {
+                self.check_promises(host, step);
+                self.begin(host, step);
+                step.clone()
+            }
+        };
+        let result = context.pause(takes).await;
+        if result.is_ok() {
+            self.complete(host, &step);
+        } else {
+            let mut fleet = self.fleet();
+            let own = fleet.machine(host);
+            own.job = None;
+            if step.action == Action::Drain {
+                (own.cordoned_by_us, own.evicted) = (false, false);
+            }
+        }
+        result.map(|()| Done::OK)
+    }
+
+    async fn explain(&self, _: &str, _: &PlannedStep, _: Trouble) -> Option<Event> {
+        None
+    }
+}

@@ -1,0 +1,59 @@
+//! Holds a host back until the rest of the cluster can spare it.
+
+use std::{collections::BTreeSet, path::Path, time::Duration};
+
+use super::{
+    Site, health, local,
+    wait::{self, met},
+};
+use crate::{
+    cluster::{Cluster, Heartbeats},
+    engine::Context,
+    model::{Failure, Survey},
+};
+
+const BETWEEN_TRIES: Duration = Duration::from_secs(5);
+
+/// The host's own health is no condition: a half-done one is here to be repaired.
+pub async fn cluster_is_healthy(site: Site<'_>, cluster: &Cluster, survey: &Survey) -> Result<(), Failure> {
+    let facts = survey.cluster.as_ref().map_err(|why| Failure::Failed(why.clone()))?;
+    let (own, strict) = (site.node_name()?, site.node.link.host().is_control_plane());
+    // A control plane needs every other one. A worker does not wait for what was down before the run.
+    let others = facts.nodes.iter().filter(|(name, _)| *name != own);
+    let up = others.filter(|(_, node)| node.ready || (strict && !node.components.is_empty()));
+    let nodes: BTreeSet<&str> = up.clone().map(|(name, _)| name.as_str()).collect();
+    let servers = facts.api_servers.iter().filter(|(host, _)| *host != site.node.name());
+    let servers = servers.filter(|(_, server)| strict || server.as_ref().is_ok_and(|server| server.unready.is_none()));
+    let heartbeats = Heartbeats::default();
+    let healthy = || async {
+        let answers = cluster.api_servers().await;
+        servers.clone().try_for_each(|(host, _)| health::api_server(host, &answers).map(drop))?;
+        let components = cluster.components().await?;
+        for (node, known) in up.clone() {
+            let mut watched = known.components.iter().filter(|(_, pod)| strict || pod.ready);
+            watched.try_for_each(|(name, _)| health::component(node, name, None, &components))?;
+        }
+        met(cluster.nodes_up(&nodes).await?)?;
+        met(cluster.leaders_alive(&heartbeats).await?)
+    };
+    wait::retry(site.context, healthy).await
+}
+
+pub async fn command_passes(
+    context: &Context,
+    command: &str,
+    folder: &Path,
+    environment: &[(&str, String)],
+) -> Result<(), Failure> {
+    context.activity("running the inventory's gate");
+    loop {
+        match local::run(context, command, folder, environment).await? {
+            0 => return Ok(()),
+            status @ (126 | 127) => {
+                return Err(Failure::Failed(format!("the inventory's gate cannot be run (status {status})")));
+            }
+            status => context.activity(format!("waiting for the inventory's gate, which exited with status {status}")),
+        }
+        context.pause(BETWEEN_TRIES).await?;
+    }
+}

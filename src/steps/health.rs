@@ -1,0 +1,47 @@
+//! Waits for a control plane to run what its manifests say, and to work.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Site,
+    wait::{self, Setback, met},
+};
+use crate::{
+    cluster::{Cluster, Components, Heartbeats},
+    engine::Done,
+    model::{ApiServer, Failure, Probe, Version},
+};
+
+/// kubeadm can exit 0 over a component that is crashing, so its word is not taken.
+pub async fn run(site: Site<'_>, cluster: &Cluster) -> Result<Done, Failure> {
+    let (host, node) = (site.node.name(), site.node_name()?);
+    let manifests = wait::retry(site.context, || site.node.facts()).await?.manifests;
+    let wanted = manifests.get("kube-apiserver").and_then(|pod| pod.version());
+    let heartbeats = Heartbeats::default();
+    let healthy = || async {
+        let version = api_server(host, &cluster.api_servers().await)?;
+        met(wanted
+            .filter(|wanted| *wanted != version)
+            .map(|wanted| format!("waiting for its API server to be {wanted}, not {version}")))?;
+        let components = cluster.components().await?;
+        manifests.iter().try_for_each(|(name, pod)| component(node, name, Some(&pod.image), &components))?;
+        met(cluster.leaders_alive(&heartbeats).await?)
+    };
+    wait::retry(site.context, healthy).await.map(|()| Done::OK)
+}
+
+/// The version of a host's API server, once that is ready.
+pub fn api_server(host: &str, answers: &BTreeMap<String, Probe<ApiServer>>) -> Result<Version, Setback> {
+    let why = match answers.get(host) {
+        Some(Ok(ApiServer { version, unready: None })) => return Ok(*version),
+        Some(Ok(ApiServer { unready: Some(why), .. }) | Err(why)) => why,
+        None => "its admin.conf could not be used",
+    };
+    Err(Setback::Passing(format!("waiting for the API server on {host}: {why}")))
+}
+
+pub fn component(node: &str, name: &str, image: Option<&str>, components: &Components) -> Result<(), Setback> {
+    let running = components.get(node).and_then(|pods| pods.get(name));
+    let ready = running.is_some_and(|pod| pod.ready && image.is_none_or(|image| image == pod.image));
+    met((!ready).then(|| format!("waiting for {name} on {node} to be ready")))
+}

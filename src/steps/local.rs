@@ -1,0 +1,95 @@
+//! Steps that happen on the laptop: a command, or a question.
+
+use std::{path::Path, process::Stdio, time::Duration};
+
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use tokio::{io::AsyncReadExt, process::Command};
+
+use super::{Laptop, job::Lines};
+use crate::{
+    engine::{Context, Done},
+    model::{Failure, clock},
+};
+
+pub async fn step(
+    context: &Context,
+    command: &str,
+    folder: &Path,
+    environment: &[(&str, String)],
+) -> Result<Done, Failure> {
+    context.activity("running its command on this machine");
+    match run(context, command, folder, environment).await? {
+        0 => Ok(Done::OK),
+        status => Err(Failure::Failed(format!("it exited with status {status}"))),
+    }
+}
+
+pub async fn confirm(context: &Context, laptop: &dyn Laptop, host: &str, message: &str) -> Result<Done, Failure> {
+    context.activity("waiting for an answer");
+    match context.cancellable(async { Ok::<_, Failure>(laptop.confirm(&format!("{host}: {message}")).await) }).await? {
+        true => Ok(Done::OK),
+        false => Err(Failure::Stopped("the answer was no".into())),
+    }
+}
+
+/// Returns the exit status. When the step is cancelled the command gets SIGTERM, its grace, and only then SIGKILL.
+pub async fn run(
+    context: &Context,
+    command: &str,
+    folder: &Path,
+    environment: &[(&str, String)],
+) -> Result<i32, Failure> {
+    let (writer, mut reader) = tokio::net::unix::pipe::pipe()?;
+    let writer = writer.into_blocking_fd()?;
+    // The command goes by the environment, so that a secret in it is in no process list.
+    // Its own process group keeps the terminal's Ctrl-C from it.
+    let mut child = Command::new("sh")
+        .args(["-c", "eval \"$UPKEEL_COMMAND\""])
+        .env("UPKEEL_COMMAND", command)
+        .envs(environment.iter().cloned())
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
+        .process_group(0)
+        .spawn()?;
+    let group = child
+        .id()
+        .and_then(|id| Pid::from_raw(id.try_into().ok()?))
+        .ok_or(Failure::Failed("it has no process ID".into()))?;
+    let (mut lines, mut buffer) = (Lines::new(context), vec![0; 8192]);
+    let mut relay = std::pin::pin!(async {
+        while let Ok(count @ 1..) = reader.read(&mut buffer).await {
+            lines.feed(buffer.get(..count).unwrap_or_default());
+        }
+        lines.flush();
+    });
+    let mut supervise = std::pin::pin!(async {
+        if let Ok(status) = context.cancellable(async { Ok::<_, Failure>(child.wait().await) }).await {
+            return Ok(status?.code().unwrap_or(128));
+        }
+        let _ = kill_process_group(group, Signal::TERM);
+        let gone = async {
+            let _ = child.wait().await;
+            while test_kill_process_group(group).is_ok() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        if clock::within(context.step.grace, gone).await.is_some() {
+            return Err(Failure::Stopped("it stopped on SIGTERM".into()));
+        }
+        let _ = kill_process_group(group, Signal::KILL);
+        let grace = clock::show(context.step.grace);
+        Err(Failure::Stopped(format!(
+            "it outlasted SIGTERM by its grace of {grace}, so what was left of it was ended with SIGKILL"
+        )))
+    });
+    tokio::select! {
+        () = &mut relay => supervise.await,
+        result = &mut supervise => {
+            // A process left in the background may hold the pipe open for good.
+            clock::within(Duration::from_secs(1), relay).await;
+            result
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The built-in steps. This file hands each one the few things that it needs.
+
+mod apply;
+mod backup;
+mod command;
+mod drain;
+mod explain;
+mod gate;
+mod health;
+mod job;
+mod kubeadm;
+mod kubelet;
+mod local;
+mod push;
+mod ready;
+mod reboot;
+mod verify;
+mod wait;
+
+use std::{
+    collections::BTreeMap,
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use crate::{
+    bundle::Bundle,
+    cluster::{Cluster, drain::Rules},
+    engine::{Context, Done, Step, Trouble},
+    inventory::Inventory,
+    model::{Action, Artifact, Effect, Event, Failure, Fence, HostFacts, Plan, PlannedStep, Program, Survey, Version},
+    node::{Claim, Fleet, Lease, Node, Payload},
+};
+
+/// What steps need of the machine that upkeel runs on.
+#[async_trait::async_trait]
+pub trait Laptop: Send + Sync {
+    async fn confirm(&self, question: &str) -> bool;
+
+    /// Saves a host's evidence, and says where.
+    fn keep_evidence(&self, host: &str, pieces: &[(String, String)]) -> io::Result<PathBuf>;
+
+    /// Somewhere to write the copy of a host's backup, unless none is wanted or it exists.
+    fn backup_copy(&self, host: &str, facts: &HostFacts, target: Version) -> io::Result<Option<Box<dyn CopyWriter>>>;
+}
+
+pub trait CopyWriter: io::Write + Send {
+    fn finish(self: Box<Self>) -> io::Result<PathBuf>;
+}
+
+/// Runs the steps of one plan.
+pub struct Steps<'a> {
+    pub plan: &'a Plan,
+    pub survey: &'a Survey,
+    pub inventory: &'a Inventory,
+    pub bundle: &'a Bundle,
+    pub ignored_by_kubeadm: Vec<String>,
+    pub fleet: &'a Fleet,
+    pub cluster: &'a Cluster,
+    pub claim: &'a Claim,
+    /// `None` for `exec`.
+    pub lease: Option<Arc<Lease>>,
+    pub laptop: &'a dyn Laptop,
+    /// The lease's count of absences when each host last passed its gate.
+    pub gated: Mutex<BTreeMap<String, u64>>,
+}
+
+/// The host that a step runs on.
+#[derive(Clone, Copy)]
+struct Site<'a> {
+    context: &'a Context,
+    node: &'a Node,
+    facts: &'a HostFacts,
+    claim: &'a Claim,
+}
+
+impl Site<'_> {
+    fn node_name(&self) -> Result<&str, Failure> {
+        self.facts.node_name.as_deref().ok_or_else(|| Failure::Failed("the host is not a Kubernetes node".into()))
+    }
+}
+
+#[async_trait::async_trait]
+impl Step for Steps<'_> {
+    async fn run(&self, host: &str, step: &PlannedStep, context: &Context) -> Result<Done, Failure> {
+        let (node, facts) =
+            self.fleet.get(host).zip(self.survey.host(host)).ok_or(Failure::Failed("it was not surveyed".into()))?;
+        let site = Site { context, node, facts, claim: self.claim };
+        context.cancellable(self.begin(site)).await?;
+        let done = self.perform(site).await?;
+        if let Some(key) = &step.journal {
+            node.record_done(self.claim, key).await?;
+        }
+        Ok(done)
+    }
+
+    async fn explain(&self, host: &str, step: &PlannedStep, trouble: Trouble) -> Option<Event> {
+        // A command given to `exec` has its output on the screen already, and a refusal needs no logs.
+        if self.lease.is_none() || matches!(step.action, Action::Confirm { .. }) {
+            return None;
+        }
+        Some(
+            explain::run(self.fleet.get(host)?, self.survey.host(host)?, self.cluster, self.laptop, step, trouble)
+                .await,
+        )
+    }
+}
+
+impl Steps<'_> {
+    /// Makes sure that this run may still act, and records that the step has begun.
+    async fn begin(&self, site: Site<'_>) -> Result<(), Failure> {
+        let (step, host) = (&site.context.step, site.node.name());
+        if let Some(lease) = &self.lease {
+            wait::slowly(
+                site.context,
+                "waiting for a majority of the control planes to confirm the lock",
+                lease.check(),
+            )
+            .await?;
+            let gated = self.gated.lock().unwrap_or_else(PoisonError::into_inner).get(host).copied();
+            // The cluster may have changed while the laptop slept.
+            if step.action.effect() == Effect::Disrupts && gated.is_some_and(|absences| absences != lease.absences()) {
+                self.gate(site).await?;
+            }
+        }
+        if let Some(key) = &step.journal {
+            wait::slowly(site.context, "reconnecting", site.node.record_begun(self.claim, key)).await?;
+        }
+        Ok(())
+    }
+
+    async fn gate(&self, site: Site<'_>) -> Result<Done, Failure> {
+        let absences = self.lease.as_ref().map_or(0, |lease| lease.absences());
+        gate::cluster_is_healthy(site, self.cluster, self.survey).await?;
+        if let Some(command) = &self.inventory.gate {
+            gate::command_passes(site.context, command, &self.inventory.folder, &self.environment(site)).await?;
+        }
+        self.gated.lock().unwrap_or_else(PoisonError::into_inner).insert(site.node.name().into(), absences);
+        Ok(Done::OK)
+    }
+
+    async fn perform(&self, site: Site<'_>) -> Result<Done, Failure> {
+        let (context, cluster, host) = (site.context, self.cluster, site.node.name());
+        let target = || self.plan.target.ok_or(Failure::Failed("there is no version to upgrade to".into()));
+        let staged = |program: Program| -> Option<&Artifact> {
+            Some(&self.plan.pushes.get(host)?.binary(program, &site.facts.arch)?.file)
+        };
+        // A kubectl that was staged only for the supervisor's use is not installed.
+        let kubectl = || staged(Program::Kubectl).filter(|_| site.facts.programs.contains_key(&Program::Kubectl));
+        match &context.step.action {
+            Action::Push => push::run(site, self.plan, self.survey, &self.bundle.patches).await,
+            Action::Backup => backup::run(site, cluster, self.survey, target()?, self.laptop).await,
+            Action::Gate => self.gate(site).await,
+            Action::KubeadmApply | Action::KubeadmNode => {
+                let settings = (self.inventory.kubeadm.skip_phases.as_slice(), self.ignored_by_kubeadm.as_slice());
+                kubeadm::run(site, cluster, target()?, settings, staged(Program::Kubeadm), staged(Program::Kubectl))
+                    .await
+            }
+            Action::Health => health::run(site, cluster).await,
+            Action::Drain => {
+                let Inventory { delete_emptydir_data, evict_unmanaged, .. } = *self.inventory;
+                drain::run(site, cluster, Rules { delete_emptydir_data, evict_unmanaged }).await
+            }
+            Action::Kubelet => kubelet::run(site, cluster, target()?, staged(Program::Kubelet), kubectl()).await,
+            Action::Kubectl => job::run(site, &crate::node::kubelet::swap_kubectl(kubectl())?, job::Role::Whole).await,
+            Action::Uncordon => drain::uncordon(site, cluster).await,
+            Action::Ready => ready::run(site, cluster).await,
+            Action::Manifests => apply::run(context, cluster, &self.bundle.manifests).await,
+            Action::Verify => verify::run(site, cluster, self.survey, self.inventory, target()?).await,
+            Action::CleanUp => {
+                let finished = self.plan.finishing.contains(host);
+                let staged = finished.then(|| self.bundle.contents.files().map(|file| file.sha256.as_str()).collect());
+                context.cancellable(site.node.clean(self.claim, staged)).await.map(|()| Done::OK)
+            }
+            Action::Reboot => reboot::run(site).await,
+            Action::Run { command } => command::run(site, &Payload::command(command, &self.environment(site))?).await,
+            Action::Local { command, folder } => local::step(context, command, folder, &self.environment(site)).await,
+            Action::Copy { from, to, mode } => command::copy(site, from, to, *mode).await,
+            Action::Apply { objects, .. } => apply::run(context, cluster, objects).await,
+            Action::Wait { until } => command::wait(site, cluster, until, &self.environment(site)).await,
+            Action::Confirm { message } => local::confirm(context, self.laptop, host, message).await,
+            Action::Adopt { job } => job::adopt(site, job).await,
+            Action::Recover { job } => {
+                Ok(Done::Ok(context.cancellable(site.node.recover(self.claim, job)).await?.trim().into()))
+            }
+            Action::Seal => Ok(Done::OK),
+        }
+    }
+
+    /// How values reach a user's commands.
+    fn environment(&self, site: Site<'_>) -> Vec<(&'static str, String)> {
+        vec![
+            ("UPKEEL_CLUSTER", self.inventory.name.clone()),
+            ("UPKEEL_HOST", site.node.name().into()),
+            ("UPKEEL_NODE", site.facts.node_name.clone().unwrap_or_default()),
+            ("UPKEEL_ROLE", site.node.link.host().role.name().into()),
+            ("UPKEEL_RUN", self.claim.run.clone()),
+            ("UPKEEL_VERSION", self.plan.target.map(String::from).unwrap_or_default()),
+        ]
+    }
+}

@@ -1,0 +1,54 @@
+//! Sends a host the binaries, images and patches that it lacks.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{Site, job};
+use crate::{
+    bundle::Patches,
+    engine::Done,
+    model::{Artifact, Failure, Plan, Survey},
+    node::Payload,
+};
+
+pub async fn run(site: Site<'_>, plan: &Plan, survey: &Survey, patches: &Patches) -> Result<Done, Failure> {
+    let Some(lacks) = plan.pushes.get(site.node.name()) else { return Ok(Done::Skipped("it lacks nothing".into())) };
+    let stage = async {
+        let sent = send(site, lacks.files().collect()).await?;
+        for binary in &lacks.binaries {
+            let version = site.node.version_of(binary.program, Some(&binary.file)).await?;
+            if let Some(target) = plan.target.filter(|target| *target != version) {
+                return Err(Failure::Failed(format!("{} is {version}, not {target}", binary.file.path.display())));
+            }
+        }
+        site.node.put_patches(site.claim, patches).await?;
+        Ok(sent)
+    };
+    let sent = site.context.cancellable(stage).await?;
+    let arrived = lacks.images(&site.facts.arch).map(|(_, image)| image.name.as_str());
+    // An image that the host had already is pinned too, or the kubelet might collect it before its turn.
+    let listed = survey.release().into_iter().flat_map(|release| &release.images).map(String::as_str);
+    let images: Vec<&str> = arrived.chain(listed.filter(|name| site.facts.has_image_named(name))).collect();
+    job::run(site, &Payload::import(&lacks.archives, &images)?, job::Role::Part).await?;
+    Ok(match sent {
+        0 if lacks.archives.is_empty() => Done::Skipped("it has everything already".into()),
+        bytes => Done::Ok(format!("sent {} MiB", bytes.div_ceil(1 << 20))),
+    })
+}
+
+/// Uploads those of `files` that are not staged intact, and returns their size.
+pub async fn send(site: Site<'_>, files: Vec<&Artifact>) -> Result<u64, Failure> {
+    let mut total = 0;
+    for file in site.node.lacks(files).await? {
+        let (started, reported) = (std::time::Instant::now(), AtomicU64::new(0));
+        site.context.activity(format!("sending {}", file.name()));
+        let progress = |sent: u64| {
+            let tick = started.elapsed().as_secs() / 3;
+            if reported.swap(tick, Ordering::Relaxed) != tick {
+                site.context.activity(format!("sending {} ({} of {} MiB)", file.name(), sent >> 20, file.size >> 20));
+            }
+        };
+        site.node.upload(file, &progress).await?;
+        total += file.size;
+    }
+    Ok(total)
+}

@@ -1,0 +1,33 @@
+//! A host is done when its Node, its DaemonSet pods and the replacements of its evicted pods are Ready.
+
+use super::{
+    Site,
+    wait::{self, met},
+};
+use crate::{
+    cluster::{Cluster, Fresh},
+    engine::Done,
+    model::{Failure, Version},
+};
+
+pub async fn run(site: Site<'_>, cluster: &Cluster) -> Result<Done, Failure> {
+    let node = site.node_name()?;
+    node_is_back(site, cluster, None).await?;
+    let pods_are_back = || async {
+        met(cluster.daemon_pods_ready(node).await?)?;
+        met(cluster.replacements_ready(node).await?)
+    };
+    wait::retry(site.context, pods_are_back).await?;
+    wait::retry(site.context, || cluster.forget_evictions(node)).await.map(|()| Done::OK)
+}
+
+/// Waits for a Ready status that the kubelet now running has posted.
+pub async fn node_is_back(site: Site<'_>, cluster: &Cluster, version: Option<Version>) -> Result<(), Failure> {
+    let node = site.node_name()?;
+    let back = || async {
+        let state = site.node.kubelet_state().await?;
+        met((!state.active).then(|| "waiting for the kubelet to start".into()))?;
+        met(cluster.node_ready(node, &Fresh { since: state.started, boot: &state.boot, version }).await?)
+    };
+    wait::retry(site.context, back).await
+}

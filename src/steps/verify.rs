@@ -1,0 +1,64 @@
+//! The last look: what is running is the target, and it works.
+
+use serde_json::json;
+
+use super::{
+    Site, health, ready,
+    wait::{self, met},
+};
+use crate::{
+    cluster::Cluster,
+    engine::Done,
+    inventory::Inventory,
+    model::{COMPONENTS, Failure, Program, Survey, Version, image_version},
+};
+
+pub async fn run(
+    site: Site<'_>,
+    cluster: &Cluster,
+    survey: &Survey,
+    inventory: &Inventory,
+    target: Version,
+) -> Result<Done, Failure> {
+    let host = site.node.link.host();
+    ready::node_is_back(site, cluster, Some(target)).await?;
+    let facts = wait::retry(site.context, || site.node.facts()).await?;
+    let mut versions =
+        vec![("kubeadm", facts.installed(Program::Kubeadm)), ("kubelet", facts.installed(Program::Kubelet))];
+    if host.is_control_plane() {
+        versions.extend(COMPONENTS.map(|name| (name, facts.manifests.get(name).and_then(|pod| pod.version()))));
+        health::run(site, cluster).await?;
+    }
+    if inventory.is_master0(host) {
+        versions.extend(addons(site, cluster, survey, inventory).await?);
+    }
+    match versions.into_iter().find(|(_, version)| *version != Some(target)) {
+        Some((name, version)) => Err(Failure::Failed(format!(
+            "{name} is at {}, not {target}",
+            version.map_or("no version".into(), String::from)
+        ))),
+        None => Ok(Done::OK),
+    }
+}
+
+/// Waits for the addons that kubeadm manages, and returns kube-proxy's version if it is one.
+async fn addons(
+    site: Site<'_>,
+    cluster: &Cluster,
+    survey: &Survey,
+    inventory: &Inventory,
+) -> Result<Option<(&'static str, Option<Version>)>, Failure> {
+    let before = survey.cluster.as_ref().map_err(|why| Failure::Failed(why.clone()))?;
+    let mut addons = wait::retry(site.context, || cluster.addons()).await?;
+    addons.retain(|name, _| !inventory.kubeadm.skips_addon(name) && !before.disabled_addons.contains(name));
+    for name in addons.keys() {
+        let kind = if name == "coredns" { "Deployment" } else { "DaemonSet" };
+        // A DaemonSet cannot finish rolling out past a Node that is down.
+        if kind == "Deployment" || before.nodes.values().all(|node| node.ready) {
+            let object =
+                json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"namespace": "kube-system", "name": name}});
+            wait::retry(site.context, || async { met(cluster.rolled_out(&object).await?) }).await?;
+        }
+    }
+    Ok(addons.get("kube-proxy").map(|image| ("kube-proxy", image_version(image))))
+}

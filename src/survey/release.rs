@@ -1,0 +1,95 @@
+//! Asks the target's own kubeadm, on a control plane, what it is and which images it needs.
+//!
+//! The laptop may not be able to run it. Nothing is written outside upkeel's own folder.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::{
+    bundle::Bundle,
+    cluster::Cluster,
+    model::{Artifact, HostFacts, Probe, Program, Release, Survey, Version, clock},
+    node::Node,
+};
+
+const UPLOAD_TIME: Duration = Duration::from_secs(30 * 60);
+
+/// Also picks the bundle for `target`. With no target, the first bundle says what it is.
+pub async fn release<'a>(
+    node: &Node,
+    cluster: &Cluster,
+    survey: &Survey,
+    target: Option<Version>,
+    bundles: &'a [Bundle],
+) -> (Probe<Release>, Option<&'a Bundle>) {
+    let mut bundles: Vec<&Bundle> = bundles.iter().collect();
+    bundles.sort_by_key(|bundle| bundle.likely_version() != target);
+    let mut chosen = None;
+    let ask = async {
+        let facts = survey.host(node.name()).ok_or("no control plane answered")?;
+        let current = |facts: &HostFacts| facts.programs.values().all(|installed| installed.version >= target);
+        let installed = target.filter(|_| facts.installed(Program::Kubeadm) == target);
+        let (version, kubeadm) = match installed {
+            // No binary is needed, so none is sent.
+            Some(target) if bundles.is_empty() || survey.reachable().all(|(_, facts)| current(facts)) => {
+                chosen = bundles
+                    .first()
+                    .copied()
+                    .filter(|bundle| bundle.likely_version().is_none_or(|version| version == target));
+                (target, None)
+            }
+            _ => {
+                let (version, bundle, kubeadm) = find(node, &facts.arch, target, &bundles).await?;
+                chosen = Some(bundle);
+                (version, Some(kubeadm))
+            }
+        };
+        let mut configuration = cluster.configuration().await.map_err(|error| error.message)?;
+        configuration
+            .as_object_mut()
+            .map(|fields| fields.insert("kubernetesVersion".into(), Value::from(version.to_string())));
+        let images = node.images_for(kubeadm, &configuration.to_string()).await;
+        Ok(Release {
+            version,
+            images: images
+                .map_err(|error| format!("kubeadm {version} rejects the cluster's configuration: {error}"))?,
+        })
+    };
+    let slow = || Err(format!("{} took over {} to receive and run kubeadm", node.name(), clock::show(UPLOAD_TIME)));
+    (clock::within(UPLOAD_TIME, ask).await.unwrap_or_else(slow), chosen)
+}
+
+async fn find<'a>(
+    node: &Node,
+    arch: &str,
+    target: Option<Version>,
+    bundles: &[&'a Bundle],
+) -> Probe<(Version, &'a Bundle, &'a Artifact)> {
+    let mut misses = Vec::new();
+    for bundle in bundles {
+        let path = bundle.path.display();
+        let Some(kubeadm) = bundle.contents.binary(Program::Kubeadm, arch).map(|binary| &binary.file) else {
+            misses.push(format!("{path} has no kubeadm for {arch}"));
+            continue;
+        };
+        let version = async {
+            for file in node.lacks(vec![kubeadm]).await? {
+                node.upload(file, &|_| {}).await?;
+            }
+            node.version_of(Program::Kubeadm, Some(kubeadm)).await
+        };
+        match (version.await, target) {
+            (Ok(version), Some(target)) if version != target => {
+                misses.push(format!("the kubeadm in {path} is {version}, not {target}"))
+            }
+            (Ok(version), _) => return Ok((version, bundle, kubeadm)),
+            (Err(error), _) => misses.push(format!("the kubeadm in {path} does not run on {}: {error}", node.name())),
+        }
+    }
+    Err(if misses.is_empty() {
+        "no bundle was given, and the hosts do not have the target's binaries".into()
+    } else {
+        misses.join("; ")
+    })
+}
