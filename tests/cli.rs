@@ -1,0 +1,93 @@
+//! The command line, as far as it goes without a cluster. Only loopback is connected to.
+#![cfg(test)]
+
+use std::{
+    fs,
+    process::{Command, Output, Stdio},
+};
+
+use serde_json::{Value, json};
+
+const ONE_HOST: &str =
+    "control_planes = [{ host = 'm', address = '127.0.0.1', port = PORT }]\nssh.config = 'ssh_config'";
+
+/// Runs upkeel in a folder with this inventory, whose `PORT` is one that nothing listens on.
+fn upkeel(inventory: &str, arguments: &str) -> Output {
+    let folder = tempfile::tempdir().unwrap();
+    let reserved = tokio::net::TcpSocket::new_v4().unwrap();
+    reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    fs::write(
+        folder.path().join("i.toml"),
+        inventory.replace("PORT", &reserved.local_addr().unwrap().port().to_string()),
+    )
+    .unwrap();
+    fs::write(folder.path().join("ssh_config"), "Host b\n HostName 192.0.2.7\n Port 2200\nHost *\n User ops\n")
+        .unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_upkeel"));
+    command
+        .args(arguments.split(' '))
+        .current_dir(&folder)
+        .env("XDG_STATE_HOME", folder.path())
+        .stdin(Stdio::null())
+        .output()
+        .unwrap()
+}
+
+#[test]
+fn inventory_show_resolves_hosts_through_openssh() {
+    let inventory = "control_planes = ['b', 'a']\nworkers = [{ host = 'w', address = 'fd00::1', user = 'root' }]\netcd = ['e']\nssh.config = 'ssh_config'";
+    let output = upkeel(inventory, "inventory show -i i.toml --output json");
+    let host = |host, role, address, port, user| json!({"host": host, "role": role, "address": address, "port": port, "user": user});
+    let expected = [
+        host("b", "control-plane", "192.0.2.7", 2200, "ops"),
+        host("a", "control-plane", "a", 22, "ops"),
+        host("w", "worker", "fd00::1", 22, "root"),
+        host("e", "etcd", "e", 22, "ops"),
+    ];
+    assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap(), json!({"hosts": expected}));
+}
+
+#[test]
+fn the_example_inventory_is_valid() {
+    let output = upkeel(include_str!("../inventories/example.toml"), "inventory show -i i.toml");
+    assert_eq!(String::from_utf8(output.stdout).unwrap().lines().count(), 1 + 3 + 41);
+}
+
+#[test]
+fn bad_input_exits_2_and_says_where() {
+    for (extra, arguments, expected) in [
+        ("wokers = []", "status -i i.toml", "i.toml:3: unknown key `wokers`\n  hint: did you mean `workers`?"),
+        ("timeouts.drian = '1m'", "inventory show -i i.toml", "i.toml:3: there is no step named `drian`"),
+        ("", "status -i absent.toml", "absent.toml: cannot read it"),
+        ("", "plan -i i.toml --to 1.33", "give all three numbers"),
+        ("", "plan -i i.toml --to 1.33.4 --bundle .", "this is not a bundle"),
+        ("", "plan -i i.toml --to 1.33.4 --limit nobody", "no host in the inventory matches `nobody`"),
+        ("", "plan -i i.toml --to 1.33.4 --exclude all", "leave no host"),
+        ("", "plan -i i.toml --to 1.33.4 --allow skew", "not a check that can be overridden"),
+        ("", "plan -i i.toml --to 1.33.4 --timeout drian=1m", "did you mean `drain`"),
+        ("", "upgrade -i i.toml --to 1.33.4", "pass --yes"),
+    ] {
+        let output = upkeel(&format!("{ONE_HOST}\n{extra}"), arguments);
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert!(
+            output.status.code() == Some(2) && output.stdout.is_empty() && stderr.contains(expected),
+            "{arguments}: {stderr}"
+        );
+    }
+}
+
+#[test]
+fn an_unreachable_host_blocks_with_exit_3() {
+    let output = upkeel(ONE_HOST, "plan -i i.toml --to 1.33.4 --output json");
+    let findings = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["findings"];
+    assert_eq!(output.status.code(), Some(3));
+    assert_eq!([&findings[0]["check"], &findings[0]["severity"], &findings[0]["host"]], ["ssh", "blocker", "m"]);
+    assert_eq!([&findings[1]["check"], &findings[1]["severity"]], ["api", "unknown"]);
+
+    let output = upkeel(ONE_HOST, "upgrade -i i.toml --to 1.33.4 --yes --output json");
+    let events: Vec<Value> =
+        String::from_utf8(output.stdout).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(output.status.code(), Some(3));
+    assert!(events.iter().all(|event| event["time"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok()));
+    assert_eq!([&events.last().unwrap()["event"], &events.last().unwrap()["outcome"]], ["run_finished", "blocked"]);
+}

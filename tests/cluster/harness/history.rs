@@ -1,0 +1,140 @@
+//! Watches the API during a run, to judge its order and its budgets from outside.
+
+use std::{
+    collections::BTreeMap,
+    io::{BufRead, BufReader},
+    process::Stdio,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use serde_json::Value;
+
+use super::{
+    judge::{is_ready, items},
+    lab::{Lab, NEW, attempt, kubectl},
+};
+
+type Objects = BTreeMap<String, Value>;
+
+#[derive(Debug, Default)]
+struct Seen {
+    /// The etcd revision at which each thing was first seen at the new version.
+    upgraded: BTreeMap<String, u64>,
+    fewest_web_pods: Option<usize>,
+    most_cordoned: BTreeMap<&'static str, usize>,
+}
+
+pub struct History {
+    seen: Arc<Mutex<Seen>>,
+    over: Arc<AtomicBool>,
+}
+
+/// Calls `look` with the whole collection after every change. It lists afresh whenever an API server goes away.
+fn watch(path: &str, over: &AtomicBool, look: impl Fn(&Objects)) {
+    let name = |object: &Value| object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+    while !over.load(Ordering::Relaxed) {
+        let Ok(Ok(list)) = attempt(kubectl().args(["--request-timeout=5s", "get", "--raw", path]))
+            .map(|text| serde_json::from_str::<Value>(&text))
+        else {
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            continue;
+        };
+        let mut objects: Objects = items(&list).iter().map(|object| (name(object), object.clone())).collect();
+        look(&objects);
+        let from = format!(
+            "{path}&watch=1&timeoutSeconds=30&resourceVersion={}",
+            list["metadata"]["resourceVersion"].as_str().unwrap()
+        );
+        let mut child = kubectl()
+            .args(["--request-timeout=40s", "get", "--raw", &from])
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        for event in BufReader::new(child.stdout.take().unwrap())
+            .lines()
+            .map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok())
+        {
+            match event["type"].as_str() {
+                Some("DELETED") => objects.remove(&name(&event["object"])),
+                Some("ERROR") => None,
+                _ => objects.insert(name(&event["object"]), event["object"].clone()),
+            };
+            look(&objects);
+        }
+        child.wait().unwrap();
+    }
+}
+
+impl Seen {
+    fn note(&mut self, what: String, object: &Value, version: &Value) {
+        if version.as_str().is_some_and(|text| text.ends_with(NEW)) {
+            self.upgraded
+                .entry(what)
+                .or_insert(object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap());
+        }
+    }
+
+    fn nodes(&mut self, nodes: &Objects) {
+        nodes.iter().for_each(|(name, node)| {
+            self.note(format!("kubelet-{name}"), node, &node["status"]["nodeInfo"]["kubeletVersion"])
+        });
+        for role in ["master", "worker"] {
+            let cordoned = nodes
+                .iter()
+                .filter(|(name, node)| name.starts_with(role) && node["spec"]["unschedulable"] == true)
+                .count();
+            let most = self.most_cordoned.entry(role).or_default();
+            *most = cordoned.max(*most);
+        }
+    }
+
+    fn control_plane(&mut self, pods: &Objects) {
+        pods.iter().for_each(|(name, pod)| self.note(name.clone(), pod, &pod["spec"]["containers"][0]["image"]));
+    }
+
+    fn web(&mut self, pods: &Objects) {
+        let ready = pods.values().filter(|pod| is_ready(pod)).count();
+        self.fewest_web_pods = Some(self.fewest_web_pods.map_or(ready, |fewest| fewest.min(ready)));
+    }
+}
+
+impl History {
+    pub fn record() -> Self {
+        let history = Self { seen: Arc::default(), over: Arc::default() };
+        for (path, look) in [
+            ("/api/v1/nodes?", Seen::nodes as fn(&mut Seen, &Objects)),
+            ("/api/v1/namespaces/kube-system/pods?labelSelector=tier=control-plane", Seen::control_plane),
+            ("/api/v1/namespaces/default/pods?labelSelector=app=web", Seen::web),
+        ] {
+            let (seen, over) = (history.seen.clone(), history.over.clone());
+            std::thread::spawn(move || watch(path, &over, |objects| look(&mut seen.lock().unwrap(), objects)));
+        }
+        history
+    }
+
+    pub fn assert_as_promised(self, lab: &Lab, window: usize) {
+        let seen = self.seen.lock().unwrap();
+        let at = |what: &str, host: &String| {
+            *seen.upgraded.get(&format!("{what}-{host}")).unwrap_or_else(|| panic!("{what} on {host}: {seen:?}"))
+        };
+        let mut order: Vec<u64> =
+            lab.masters.iter().flat_map(|host| [at("kube-apiserver", host), at("kube-scheduler", host)]).collect();
+        order.extend(lab.masters.iter().chain(lab.workers.first()).map(|host| at("kubelet", host)));
+        order.extend(lab.workers.iter().skip(1).map(|host| at("kubelet", host)).min());
+        assert!(order.is_sorted(), "{seen:?}");
+        assert_eq!(seen.most_cordoned["master"], 1, "{seen:?}");
+        assert!((1..=window).contains(&seen.most_cordoned["worker"]), "{seen:?}");
+        // Three replicas, of which the budget lets one be away. Exactly two shows that the watch saw the evictions.
+        assert_eq!(seen.fewest_web_pods, Some(2), "{seen:?}");
+    }
+}
+
+impl Drop for History {
+    fn drop(&mut self) {
+        self.over.store(true, Ordering::Relaxed);
+    }
+}

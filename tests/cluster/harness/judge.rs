@@ -1,0 +1,85 @@
+//! What must hold afterwards, asked of kubectl and the nodes rather than of upkeel.
+
+use serde_json::Value;
+
+use super::lab::{Lab, NEW, home};
+
+pub fn items(list: &Value) -> &[Value] {
+    list["items"].as_array().unwrap()
+}
+
+pub fn is_ready(object: &Value) -> bool {
+    let conditions = object["status"]["conditions"].as_array();
+    conditions.is_some_and(|all| all.iter().any(|c| c["type"] == "Ready" && c["status"] == "True"))
+        && object["metadata"]["deletionTimestamp"].is_null()
+}
+
+impl Lab {
+    pub fn kubelet_version(&self, host: &str) -> String {
+        self.get(&format!("node {host}"))["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap().into()
+    }
+
+    pub fn is_cordoned(&self, host: &str) -> bool {
+        self.get(&format!("node {host}"))["spec"]["unschedulable"] == true
+    }
+
+    pub fn assert_upgraded(&self) {
+        for host in self.hosts() {
+            assert_eq!(self.kubelet_version(host), NEW, "{host}");
+            assert_eq!(self.on(host, "kubeadm version -o short"), NEW, "{host}");
+            assert!(self.on(host, "kubectl version --client").contains(NEW), "{host}");
+        }
+        for (index, host) in self.masters.iter().enumerate() {
+            let version = self.kubectl(&format!("--server https://10.77.0.{}:6443 get --raw /version", 10 + index));
+            assert!(version.contains(NEW), "{host}: {version}");
+            for component in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
+                let pod = self.get(&format!("-n kube-system pod {component}-{host}"));
+                assert!(
+                    is_ready(&pod) && pod["spec"]["containers"][0]["image"].as_str().unwrap().ends_with(NEW),
+                    "{component} on {host}"
+                );
+            }
+        }
+        assert!(self.kubectl("-n kube-system get ds kube-proxy -o wide").contains(NEW));
+        self.assert_healthy();
+        self.assert_tidy();
+    }
+
+    pub fn assert_healthy(&self) {
+        for node in items(&self.get("nodes")) {
+            assert!(is_ready(node) && node["spec"]["unschedulable"].is_null(), "{}", node["metadata"]["name"]);
+        }
+        let pki = "/etc/kubernetes/pki/etcd";
+        let etcdctl = format!(
+            "etcdctl --cacert {pki}/ca.crt --cert {pki}/peer.crt --key {pki}/peer.key endpoint health --cluster -w json"
+        );
+        let members: Vec<Value> =
+            serde_json::from_str(&self.kubectl(&format!("-n kube-system exec etcd-master0 -- {etcdctl}"))).unwrap();
+        assert_eq!(members.iter().filter(|member| member["health"] == true).count(), self.masters.len());
+        if !self.workers.is_empty() {
+            self.kubectl("rollout status deployment web");
+        }
+    }
+
+    /// No stray job, annotation, lock or temporary file.
+    pub fn assert_tidy(&self) {
+        for node in items(&self.get("nodes")) {
+            assert!(!node["metadata"]["annotations"].to_string().contains("upkeel"), "{}", node["metadata"]);
+        }
+        let strays = "systemctl list-units --all --no-legend 'upkeel*'
+            find /var/lib/upkeel /run/upkeel -mindepth 1 -maxdepth 1 2>/dev/null | grep -vE '/(format|generation|backups|previous)$' || true
+            find /var/lib/upkeel -name '*.part' 2>/dev/null || true
+            find /usr/bin /etc/kubernetes/manifests /var/lib/kubelet /tmp -maxdepth 1 -name '*upkeel*' -o -name '.*.yaml' 2>/dev/null || true
+            ctr -n k8s.io containers ls -q | grep upkeel || true";
+        for host in self.hosts() {
+            assert_eq!(self.on(host, strays), "", "on {host} in {}", home().display());
+        }
+    }
+
+    /// Changes if anything on a host is written, restarted or replaced.
+    pub fn fingerprint(&self) -> Vec<String> {
+        let script = "systemctl show kubelet containerd -p ExecMainStartTimestampMonotonic; pgrep '^(kube|etcd)'
+            find /etc/kubernetes /usr/bin/kube* /var/lib/kubelet/*.yaml -type f -printf '%p %T@\n' | sort";
+        self.hosts().map(|host| self.on(host, script)).collect()
+    }
+}

@@ -1,0 +1,188 @@
+//! Boots the lab, and reaches into it without upkeel.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const OLD: &str = "v1.32.3";
+pub const NEW: &str = "v1.33.4";
+pub const USUAL_SYNC: &str = "1m";
+
+/// Whether the cluster that is up is the small one, fit for the next test.
+static REUSABLE: Mutex<bool> = Mutex::new(false);
+
+pub struct Lab {
+    pub masters: Vec<String>,
+    pub workers: Vec<String>,
+    pub scratch: TempDir,
+    reusable: MutexGuard<'static, bool>,
+}
+
+pub fn home() -> PathBuf {
+    std::env::var_os("LAB").map_or("/var/tmp/kubelab".into(), PathBuf::from)
+}
+
+pub fn project(path: &str) -> String {
+    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+pub fn release() -> String {
+    format!("{}/release/{NEW}", home().display())
+}
+
+pub fn attempt(command: &mut Command) -> Result<String, String> {
+    let output = command.stdin(Stdio::null()).output().unwrap();
+    let stdout = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+    if output.status.success() {
+        Ok(stdout)
+    } else {
+        Err(format!("{command:?}: {stdout}{}", String::from_utf8_lossy(&output.stderr)))
+    }
+}
+
+pub fn kubectl() -> Command {
+    let mut command = Command::new(format!("{}/bin/kubectl", release()));
+    command.arg("--kubeconfig").arg(home().join("kubeconfig")).arg("--cache-dir").arg(home().join("kubectl-cache"));
+    command
+}
+
+/// Waits for a condition, for at most five minutes.
+pub fn eventually<T>(mut condition: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(300);
+    loop {
+        match condition() {
+            Ok(value) => return value,
+            Err(why) => assert!(Instant::now() < deadline, "never came true: {why}"),
+        }
+        std::thread::sleep(Duration::from_millis(300));
+    }
+}
+
+impl Lab {
+    /// A new cluster at the old version, whose kubelets sync often so that swaps take less time.
+    pub fn fresh(masters: usize, workers: usize) -> Self {
+        Self::with_sync(masters, workers, "10s")
+    }
+
+    pub fn with_sync(masters: usize, workers: usize, sync: &str) -> Self {
+        let mut lab = Self::describe(masters, workers);
+        lab.use_up();
+        lab.boot(sync);
+        lab
+    }
+
+    /// One control plane and one worker, shared by the tests that leave them as they were.
+    pub fn shared() -> Self {
+        let mut lab = Self::describe(1, 1);
+        if !std::mem::replace(&mut *lab.reusable, true) {
+            lab.boot(USUAL_SYNC);
+        }
+        lab
+    }
+
+    /// Says that no later test may have this cluster.
+    pub fn use_up(&mut self) {
+        *self.reusable = false;
+    }
+
+    fn describe(masters: usize, workers: usize) -> Self {
+        let names = |role: &str, count| (0..count).map(|n| format!("{role}{n}")).collect();
+        let reusable = REUSABLE.lock().unwrap_or_else(PoisonError::into_inner);
+        let lab = Self {
+            masters: names("master", masters),
+            workers: names("worker", workers),
+            scratch: TempDir::new().unwrap(),
+            reusable,
+        };
+        lab.inventory("");
+        lab
+    }
+
+    fn boot(&self, sync: &str) {
+        self.control(&["up", OLD, &self.masters.len().to_string(), &self.workers.len().to_string(), sync]);
+    }
+
+    /// Writes the inventory that runs use. `more` is in dotted keys.
+    pub fn inventory(&self, more: &str) {
+        let config = if more.contains("ssh.config") {
+            String::new()
+        } else {
+            format!("ssh.config = '{}/ssh_config'", home().display())
+        };
+        let hosts = format!("control_planes = {:?}\nworkers = {:?}", self.masters, self.workers);
+        self.write(
+            "lab.toml",
+            &format!("{hosts}\n{config}\nkubeadm.ignore_preflight_errors = ['SystemVerification']\n{more}"),
+        );
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> String {
+        let path = self.scratch.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        path.display().to_string()
+    }
+
+    /// The new release's bundle, with these files added.
+    pub fn bundle_with(&self, files: &[(&str, &str)]) -> String {
+        let bundle = self.scratch.path().join("bundle");
+        files.iter().for_each(|(name, text)| drop(self.write(&format!("bundle/{name}"), text)));
+        for part in ["bin", "images"] {
+            std::os::unix::fs::symlink(Path::new(&release()).join(part), bundle.join(part)).unwrap();
+        }
+        bundle.display().to_string()
+    }
+
+    pub fn bundle_without(&self, files: &[&str]) -> String {
+        let bundle = self.scratch.path().join("partial");
+        attempt(Command::new("cp").arg("-rs").arg(release()).arg(&bundle)).unwrap();
+        files.iter().for_each(|name| fs::remove_file(bundle.join(name)).unwrap());
+        bundle.display().to_string()
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
+        self.masters.iter().chain(&self.workers).map(String::as_str)
+    }
+
+    pub fn control(&self, arguments: &[&str]) {
+        attempt(Command::new(project("tests/lab/lab")).args(arguments)).unwrap();
+    }
+
+    pub fn try_on(&self, host: &str, script: &str) -> Result<String, String> {
+        attempt(Command::new(project("tests/lab/lab")).args(["exec", host, "sh", "-ec", script]))
+    }
+
+    /// Runs a script as root in a node.
+    pub fn on(&self, host: &str, script: &str) -> String {
+        self.try_on(host, script).unwrap()
+    }
+
+    pub fn wait_on(&self, host: &str, script: &str) -> String {
+        eventually(|| self.try_on(host, script))
+    }
+
+    pub fn kubectl(&self, arguments: &str) -> String {
+        eventually(|| attempt(kubectl().arg("--request-timeout=20s").args(arguments.split(' '))))
+    }
+
+    pub fn get(&self, what: &str) -> Value {
+        serde_json::from_str(&self.kubectl(&format!("get -o json {what}"))).unwrap()
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            *self.reusable = false;
+            self.scratch.disable_cleanup(true);
+            eprintln!("the run folders are kept in {}", self.scratch.path().display());
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Runs the upkeel binary, follows its events, and interrupts it.
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    sync::{
+        atomic::{AtomicUsize, Ordering},
+        mpsc::{Receiver, RecvTimeoutError, channel},
+    },
+    time::Duration,
+};
+
+pub use rustix::process::Signal;
+use serde_json::Value;
+
+use super::lab::{Lab, NEW};
+
+const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+static RUNS: AtomicUsize = AtomicUsize::new(0);
+
+pub struct Run {
+    child: Child,
+    lines: Receiver<String>,
+    seen: Vec<String>,
+    laptop: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Ended {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    pub laptop: PathBuf,
+}
+
+impl Lab {
+    /// Every run gets a state folder of its own, as if from another laptop.
+    pub fn command(&self, arguments: &[&str]) -> (Command, PathBuf) {
+        let laptop = self.scratch.path().join(format!("laptop{}", RUNS.fetch_add(1, Ordering::Relaxed)));
+        fs::create_dir(&laptop).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_upkeel"));
+        command
+            .args(&arguments[..1])
+            .args(if arguments.contains(&"-i") { &[][..] } else { &["-i", "lab.toml"] })
+            .args(&arguments[1..]);
+        command
+            .current_dir(&self.scratch)
+            .env("XDG_STATE_HOME", &laptop)
+            .env("USER", "alice")
+            .env_remove("SUDO_USER")
+            .env_remove("SSH_AUTH_SOCK");
+        (command, laptop)
+    }
+
+    pub fn start(&self, arguments: &[&str]) -> Run {
+        Run::spawn(self.command(arguments))
+    }
+
+    pub fn upkeel(&self, arguments: &[&str]) -> Ended {
+        self.start(arguments).end()
+    }
+
+    pub fn start_upgrade(&self, bundle: &str, more: &[&str]) -> Run {
+        self.start(&[&["upgrade", "--to", NEW, "--bundle", bundle, "--yes", "--output", "json"], more].concat())
+    }
+
+    pub fn start_playbook(&self, path: &str, more: &[&str]) -> Run {
+        self.start(&[&["run", path, "--yes", "--output", "json"], more].concat())
+    }
+
+    /// Writes a playbook of one stage.
+    pub fn playbook(&self, name: &str, hosts: &str, steps: &[&str]) -> String {
+        let steps: String = steps.iter().map(|step| format!("[[stage.step]]\n{step}\n")).collect();
+        self.write(&format!("{name}.toml"), &format!("[[stage]]\nname = '{name}'\nhosts = '{hosts}'\n{steps}"))
+    }
+}
+
+/// Whether each `key=value` is in the event. The value may be part of the field.
+fn fits(event: &Value, pattern: &[&str]) -> bool {
+    pattern
+        .iter()
+        .map(|pair| pair.split_once('=').unwrap())
+        .all(|(key, part)| event[key].as_str().is_some_and(|text| text.contains(part)))
+}
+
+impl Run {
+    pub fn spawn((mut command, laptop): (Command, PathBuf)) -> Self {
+        let stderr = File::create(laptop.join("stderr")).unwrap();
+        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr).spawn().unwrap();
+        let (stdout, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), channel());
+        std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        Self { child, lines, seen: vec![], laptop }
+    }
+
+    fn next(&mut self) -> Option<&String> {
+        match self.lines.recv_timeout(LONGEST_SILENCE) {
+            Ok(line) => self.seen.push(line),
+            Err(RecvTimeoutError::Disconnected) => return None,
+            Err(RecvTimeoutError::Timeout) => panic!("upkeel went silent:\n{}", self.seen.join("\n")),
+        }
+        self.seen.last()
+    }
+
+    /// Reads on until an event fits.
+    pub fn until(mut self, pattern: &[&str]) -> Self {
+        while let Some(line) = self.next() {
+            if fits(&serde_json::from_str(line).unwrap(), pattern) {
+                return self;
+            }
+        }
+        panic!("upkeel ended before {pattern:?}:\n{}", self.end().tail());
+    }
+
+    pub fn signal(self, signal: Signal) -> Self {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&self.child), signal).unwrap();
+        self
+    }
+
+    /// Presses Ctrl-C, each time after the last has been acknowledged.
+    pub fn interrupt(self, times: usize) -> Self {
+        let words = ["message=stopping", "message=cancelling", "message=Left at once"];
+        words[..times].iter().fold(self, |run, word| run.signal(Signal::INT).until(&[word]))
+    }
+
+    pub fn end(mut self) -> Ended {
+        while self.next().is_some() {}
+        let status = self.child.wait().unwrap().code();
+        Ended {
+            status,
+            stdout: self.seen.join("\n"),
+            stderr: fs::read_to_string(self.laptop.join("stderr")).unwrap(),
+            laptop: self.laptop.clone(),
+        }
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+impl Ended {
+    fn tail(&self) -> String {
+        let last =
+            |text: &str| text.lines().skip(text.lines().count().saturating_sub(25)).collect::<Vec<_>>().join("\n");
+        format!("{}\n{}", last(&self.stdout), last(&self.stderr))
+    }
+
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "\n{}", self.tail());
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text) || self.stderr.contains(text), "it never said {text:?}:\n{}", self.tail());
+        self
+    }
+
+    pub fn events(&self, pattern: &[&str]) -> Vec<Value> {
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .filter(|event| fits(event, pattern))
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn has(self, pattern: &[&str]) -> Self {
+        assert!(!self.events(pattern).is_empty(), "no event fits {pattern:?}:\n{}", self.tail());
+        self
+    }
+
+    #[track_caller]
+    pub fn lacks(self, pattern: &[&str]) -> Self {
+        assert_eq!(self.events(pattern), [Value::Null; 0]);
+        self
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        self.laptop.join("upkeel/runs/lab").read_dir().unwrap().next().unwrap().unwrap().path()
+    }
+
+    /// A file of the run folder.
+    #[track_caller]
+    pub fn recorded(&self, name: &str) -> String {
+        fs::read_to_string(self.folder().join(name)).unwrap()
+    }
+}

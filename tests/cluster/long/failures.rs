@@ -1,0 +1,84 @@
+//! Upgrades that go wrong, and the state that they leave.
+
+use crate::harness::lab::{Lab, NEW, OLD, release};
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_kubelet_that_does_not_start_stops_the_run_and_is_put_back() {
+    let lab = Lab::fresh(1, 3);
+    // 1.32 accepts this gate and 1.33 has dropped it.
+    lab.on("worker1", "echo KUBELET_EXTRA_ARGS=--feature-gates=AppArmor=true >/etc/default/kubelet");
+    let untouched = "systemctl show kubelet -p ExecMainStartTimestampMonotonic; kubeadm version -o short; cat /var/lib/kubelet/config.yaml";
+    let (before, configuration) = (lab.on("worker2", untouched), lab.on("worker1", "cat /var/lib/kubelet/config.yaml"));
+    let bundle = lab.bundle_with(&[("patches/kubeletconfiguration+merge.yaml", "maxPods: 123")]);
+
+    let run = lab.upkeel(&["upgrade", "--to", NEW, "--bundle", &bundle, "--yes"]).exits(1);
+    let run = run
+        .says("unrecognized feature gate: AppArmor")
+        .says("cause: the kubelet does not know the feature gate AppArmor");
+    let run =
+        run.says("the previous kubelet and its configuration are back, and it is running").says("worker1 (at kubelet)");
+    assert!(run.recorded("evidence/worker1/kubelet.log").contains("unrecognized feature gate: AppArmor"));
+    assert!(
+        run.recorded("evidence/worker1/node.json").contains("worker1")
+            && run.recorded("evidence/worker1/events.txt").contains("Normal")
+    );
+    assert!(!run.recorded("evidence/worker1/containerd.log").is_empty());
+    assert_eq!(lab.on("worker2", untouched), before);
+    assert!(!lab.is_cordoned("worker2") && lab.is_cordoned("worker1"));
+    assert_eq!([lab.kubelet_version("worker0"), lab.kubelet_version("worker2")], [NEW, OLD]);
+    assert!(lab.on("worker1", "systemctl is-active kubelet; kubelet --version").contains(OLD));
+    assert_eq!(lab.on("worker1", "cat /var/lib/kubelet/config.yaml"), configuration);
+
+    lab.on("worker1", "rm /etc/default/kubelet");
+    lab.start_upgrade(&bundle, &[])
+        .end()
+        .exits(0)
+        .lacks(&["host=worker0", "step=drain"])
+        .lacks(&["host=master0", "step=drain"]);
+    lab.assert_upgraded();
+}
+
+/// Before any manifest has moved, during etcd's swap, and over a crashing API server.
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn kubeadm_is_stopped_only_where_that_is_safe() {
+    let lab = Lab::fresh(1, 0);
+    let manifests = || lab.on("master0", "cd /etc/kubernetes/manifests; sha256sum *");
+    let before = manifests();
+    lab.on("gateway", "nft 'add table ip hole; add chain ip hole in { type filter hook input priority 0; }; add rule ip hole in tcp dport 443 drop'");
+    lab.on("master0", "echo 10.77.0.1 registry.k8s.io >>/etc/hosts");
+    let partial = lab.bundle_without(&["images/kube-apiserver.tar"]);
+    let stuck = lab.start_upgrade(&partial, &["--allow", "images", "--timeout", "kubeadm-apply=30s"]).end().exits(1);
+    stuck.says("master0: kubeadm-apply timed out after 30s while pulling images; kubeadm was stopped before it moved any manifest");
+    assert_eq!(manifests(), before);
+
+    let hurried = include_str!("../../../playbooks/upgrade.toml")
+        .replace("{ uses = \"kubeadm-apply\" }", "{ uses = 'kubeadm-apply', grace = '1s' }");
+    let hurried = lab.write("hurried.toml", &hurried);
+    let run = lab
+        .start_upgrade(&release(), &["--playbook", &hurried])
+        .until(&["line=Moving new manifest to \"/etc/kubernetes/manifests/etcd.yaml\""]);
+    run.interrupt(2)
+        .end()
+        .exits(130)
+        .says("an etcd swap is never interrupted")
+        .says("kubeadm was ended after its grace of 1s and an overrun for etcd");
+    assert!(lab.on("master0", "grep image: /etc/kubernetes/manifests/etcd.yaml").contains("3.5.21"));
+
+    let flag = r#"[{"op": "add", "path": "/spec/containers/0/command/-", "value": "--no-such-flag"}]"#;
+    let bundle = lab.bundle_with(&[("patches/kube-apiserver+json.json", flag)]);
+    let run = lab.start_upgrade(&bundle, &["--playbook", &hurried]).until(&["activity=the new kube-apiserver"]);
+    lab.wait_on("master0", "grep -q 'unknown flag' /var/log/pods/*apiserver*/*/*.log");
+    run.interrupt(2).end().exits(130).says("the previous kube-apiserver was put back and is healthy");
+    assert!(lab.kubectl("get --raw /version").contains(OLD));
+    let logs = lab.upkeel(&["logs"]).exits(0);
+    let kept = logs.folder().join("evidence/master0/kept-pods").read_dir().unwrap();
+    assert!(
+        kept.into_iter()
+            .any(|log| std::fs::read_to_string(log.unwrap().path()).unwrap().contains("unknown flag: --no-such-flag"))
+    );
+
+    lab.start_upgrade(&release(), &[]).end().exits(0);
+    lab.assert_upgraded();
+}

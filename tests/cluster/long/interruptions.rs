@@ -1,0 +1,119 @@
+//! Each fault must end, after at most one rerun, in a healthy upgraded cluster with nothing left over.
+
+use std::time::Duration;
+
+use crate::harness::{
+    history::History,
+    lab::{Lab, release},
+    run::{Ended, Signal},
+};
+
+const SWAP: [&str; 1] = ["line=Moving new manifest to \"/etc/kubernetes/manifests/kube-apiserver.yaml\""];
+const DRAIN: [&str; 3] = ["host=worker0", "step=drain", "line=evicting"];
+
+/// How long a fault lasts is part of its definition; nothing is being waited for.
+fn let_it_last(seconds: u64) {
+    std::thread::sleep(Duration::from_secs(seconds));
+}
+
+fn starts(run: &Ended, host: &str, step: &str) -> usize {
+    run.events(&["event=step_started", &format!("host={host}"), &format!("step={step}")]).len()
+}
+
+/// Each rerun must get through the stage in which the last was killed, and is killed in the next.
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn killed_in_each_stage_and_the_tunnel_frozen() {
+    let lab = Lab::fresh(3, 2);
+    let bundle =
+        lab.bundle_with(&[("manifests/map.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: applied}}")]);
+    let (history, mut backups) = (History::record(), vec![]);
+    let moments: [&[&str]; 8] = [
+        &["message=checking"],
+        &["step=push", "activity=sending kubelet"],
+        &["step=backup", "line=taking an etcd snapshot"],
+        &SWAP,
+        &["host=master1", "line=Moving new manifest"],
+        &["host=master1", "step=kubelet", "line=restarting the kubelet"],
+        &["step=manifests", "event=step_started"],
+        &DRAIN,
+    ];
+    for moment in moments {
+        lab.start_upgrade(&bundle, &[]).until(moment).signal(Signal::KILL).end();
+        backups.extend(lab.try_on("master0", "sha256sum /var/lib/upkeel/backups/*[0-9]/etcd.db"));
+    }
+
+    // A new run's tunnel goes through master0.
+    let run = lab.start_upgrade(&bundle, &[]).until(&["host=worker1", "step=drain", "line=evicting"]);
+    lab.control(&["freeze", "master0"]);
+    let_it_last(60);
+    lab.control(&["thaw", "master0"]);
+    let run = run.until(&["step=verify", "event=step_started"]).signal(Signal::KILL).end();
+    assert!(run.recorded("trace.log").contains("API request failed host=\"master0\""));
+
+    lab.start_upgrade(&bundle, &[]).until(&["step=clean-up", "event=step_started"]).signal(Signal::KILL).end();
+    lab.start_upgrade(&bundle, &[]).end().exits(0).lacks(&["step=drain"]);
+    lab.assert_upgraded();
+    history.assert_as_promised(&lab, 1);
+    lab.get("configmap applied");
+    assert!(backups.len() >= 5 && backups.iter().all(|sum| *sum == backups[0]), "{backups:?}");
+}
+
+/// One run meets both, and needs no rerun.
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn ssh_cut_for_a_minute_and_suspended_for_three() {
+    let lab = Lab::fresh(1, 1);
+    let run = lab.start_upgrade(&release(), &["--timeout", "drain=2m"]).until(&["line=Moving new manifest"]);
+    lab.control(&["cut", "master0"]);
+    let_it_last(60);
+    lab.control(&["mend", "master0"]);
+    let run = run.until(&["message=master0: connected again"]).until(&["step=kubeadm-apply", "event=step_finished"]);
+    let on_the_host = lab.on("master0", "cat $(dirname $(grep -l step=kubeadm-apply /var/lib/upkeel/jobs/*/meta))/log");
+
+    // sshd gives up on a sleeping laptop, as it would after a closed lid.
+    let run = run.until(&DRAIN).signal(Signal::STOP);
+    let_it_last(180);
+    lab.hosts().for_each(|host| drop(lab.on(host, "pkill -f '^sshd: ops'")));
+    let run = run.signal(Signal::CONT).end().exits(0);
+    assert_eq!(run.recorded("steps/master0/kubeadm-apply.log").trim(), on_the_host);
+    assert_eq!([starts(&run, "master0", "kubeadm-apply"), starts(&run, "worker0", "drain")], [1, 1]);
+    run.has(&["host=worker0", "step=kubeadm-node", "activity=sign of life"]);
+    lab.assert_upgraded();
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn one_ctrl_c_in_a_swap_and_in_a_drain() {
+    let lab = Lab::fresh(1, 2);
+    let run = lab.start_upgrade(&release(), &[]).until(&SWAP).interrupt(1).end().exits(130);
+    run.has(&["step=kubeadm-apply", "outcome=ok"]).has(&["step=health", "outcome=ok"]).lacks(&["step=drain"]);
+    lab.assert_healthy();
+
+    let run = lab.start_upgrade(&release(), &[]).until(&DRAIN).interrupt(1).end().exits(130);
+    run.has(&["host=worker0", "step=ready", "outcome=ok"])
+        .lacks(&["host=worker1", "step=drain"])
+        .lacks(&["step=kubeadm-apply"]);
+    lab.assert_healthy();
+
+    lab.start_upgrade(&release(), &[]).end().exits(0).lacks(&["host=worker0", "step=drain"]);
+    lab.assert_upgraded();
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn two_ctrl_c_in_a_swap_and_in_a_drain_and_then_a_worker_reboots() {
+    let lab = Lab::fresh(1, 1);
+    let run = lab.start_upgrade(&release(), &[]).until(&SWAP).interrupt(2).end().exits(130);
+    run.has(&["step=kubeadm-apply", "outcome=ok", "message=left to finish"]).lacks(&["step=health"]);
+
+    let run = lab.start_upgrade(&release(), &[]).until(&DRAIN).interrupt(2).end().exits(130);
+    run.has(&["step=drain", "outcome=cancelled", "message=not left cordoned"]).lacks(&["step=kubeadm"]);
+    assert!(!lab.is_cordoned("worker0"));
+
+    let run = lab.start_upgrade(&release(), &[]).until(&["host=worker0", "line=restarting the kubelet"]);
+    lab.control(&["reset", "worker0"]);
+    run.end().exits(1).says("worker0: kubelet failed: the host rebooted while it ran");
+    lab.start_upgrade(&release(), &[]).end().exits(0).lacks(&["host=master0", "step=drain"]);
+    lab.assert_upgraded();
+}

@@ -1,0 +1,60 @@
+//! Whole upgrades of clusters of other shapes.
+
+use crate::harness::{
+    history::History,
+    lab::{Lab, NEW, OLD, USUAL_SYNC, home, project, release},
+};
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn three_control_planes_and_three_workers() {
+    let lab = Lab::with_sync(3, 3, USUAL_SYNC);
+    let shipped = std::fs::read_to_string(project("inventories/lab.toml")).unwrap();
+    lab.write("lab.toml", &shipped.replace("/var/tmp/kubelab", &home().display().to_string()));
+    let history = History::record();
+    lab.start_upgrade(&release(), &[]).end().exits(0);
+    lab.assert_upgraded();
+    history.assert_as_promised(&lab, 2);
+
+    let before = lab.fingerprint();
+    lab.start_upgrade(&release(), &[]).end().exits(0).lacks(&["event=step_started"]);
+    assert_eq!(lab.fingerprint(), before);
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_single_node() {
+    let lab = Lab::fresh(1, 0);
+    lab.start_upgrade(&release(), &[]).end().exits(0).lacks(&["step=drain"]);
+    lab.assert_upgraded();
+}
+
+/// The inventory's names for the hosts are not their Nodes' names either.
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn one_begun_by_hand_and_finished_in_two_sittings() {
+    let lab = Lab::fresh(1, 1);
+    let copy = format!("cp -r {} {}/nodes/master0/rootfs/root/new", release(), home().display());
+    crate::harness::lab::attempt(std::process::Command::new("sh").args(["-c", &copy])).unwrap();
+    lab.on("master0", "for image in /root/new/images/*; do ctr -n k8s.io images import $image; done; install /root/new/bin/kubeadm /usr/bin");
+    lab.on("master0", &format!("kubeadm upgrade apply {NEW} --yes --ignore-preflight-errors=SystemVerification"));
+    lab.kubectl("-n kube-system wait --for=condition=Ready pod -l tier=control-plane");
+
+    let hosts = "control_planes = [{ host = 'boss', address = '10.77.0.10' }]\nworkers = [{ host = 'master0', address = '10.77.0.20' }]";
+    let ssh = format!(
+        "ssh = {{ config = '/dev/null', user = 'root', key = '{0}/id_ed25519', known_hosts = '{0}/known_hosts' }}",
+        home().display()
+    );
+    lab.write("lab.toml", &format!("{hosts}\n{ssh}\nkubeadm.ignore_preflight_errors = ['SystemVerification']"));
+    let first = lab.start_upgrade(&release(), &["--limit", "control-planes"]).end().exits(0).lacks(&["step=kubeadm"]);
+    assert_eq!(first.events(&["event=run_finished"])[0]["unfinished"], serde_json::json!(["master0"]));
+    assert_eq!([lab.kubelet_version("master0"), lab.kubelet_version("worker0")], [NEW, OLD]);
+    lab.upkeel(&["status"]).exits(0).says("Unfinished: master0: its kubelet is behind v1.33.4");
+
+    lab.start_upgrade(&release(), &[])
+        .end()
+        .exits(0)
+        .lacks(&["host=boss", "step=drain"])
+        .has(&["step=backup", "outcome=skipped"]);
+    lab.assert_upgraded();
+}

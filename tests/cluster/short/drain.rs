@@ -1,0 +1,39 @@
+//! Drains that cannot finish, and cordons that are not ours.
+
+use crate::harness::lab::Lab;
+
+const DRAIN: [&str; 3] = ["uses = 'drain'", "uses = 'uncordon'", "uses = 'ready'"];
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_drain_forces_nothing_and_undoes_only_its_own_cordon() {
+    let lab = Lab::shared();
+    let playbook = lab.playbook("drain", "worker0", &DRAIN);
+    let spec =
+        r#"{"spec":{"nodeName":"worker0","terminationGracePeriodSeconds":1,"volumes":[{"name":"v","emptyDir":{}}]}}"#;
+    lab.kubectl(&format!("run bare --image=registry.k8s.io/pause:3.10 --overrides={spec}"));
+    lab.start_playbook(&playbook, &[])
+        .end()
+        .exits(3)
+        .says("default/bare would lose its emptyDir")
+        .says("default/bare has no controller");
+    lab.start_playbook(&playbook, &["--allow", "drain"]).end().exits(1).says("needs evict_unmanaged");
+    assert!(!lab.is_cordoned("worker0") && lab.get("pod bare")["metadata"]["deletionTimestamp"].is_null());
+
+    lab.inventory("drain = { delete_emptydir_data = true, evict_unmanaged = true }");
+    lab.kubectl("label pod bare kept=yes");
+    lab.kubectl("wait --for=condition=Ready pod bare");
+    lab.kubectl("create pdb strict --selector=kept=yes --min-available=1");
+    let stuck = lab.start_playbook(&playbook, &["--timeout", "drain=15s"]).end().exits(1);
+    let stuck =
+        stuck.has(&["outcome=timed_out", "message=default/bare", "message=budget strict", "message=not left cordoned"]);
+    stuck.has(&["event=diagnosis", "cause=the disruption budget strict does not let default/bare go"]);
+    assert!(!lab.is_cordoned("worker0"));
+
+    lab.kubectl("delete pdb strict");
+    lab.kubectl("cordon worker0");
+    lab.start_playbook(&playbook, &[]).end().exits(0).has(&["step=uncordon", "outcome=skipped"]);
+    assert!(lab.is_cordoned("worker0") && !lab.kubectl("get pods").contains("bare"));
+    lab.kubectl("uncordon worker0");
+    lab.assert_tidy();
+}
