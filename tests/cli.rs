@@ -77,6 +77,17 @@ fn bad_input_exits_2_and_says_where() {
 }
 
 #[test]
+fn diagnose_explains_a_saved_log_or_admits_that_it_cannot() {
+    let said = |log: &str| String::from_utf8(upkeel(log, "diagnose i.toml").stdout).unwrap();
+    let hash =
+        "static Pod hash for component etcd on Node m did not change after 5m0s: timed out waiting for the condition";
+    assert!(said(hash).contains("cause: the kubelet never reported a new etcd"));
+    let unknown = said("fine\nerror: odd, token=hush\nfine");
+    assert!(unknown.contains("no known cause fits") && unknown.contains("error: odd, token=[redacted]"), "{unknown}");
+    assert_eq!(upkeel("", "diagnose absent").status.code(), Some(2));
+}
+
+#[test]
 fn an_unreachable_host_blocks_with_exit_3() {
     let output = upkeel(ONE_HOST, "plan -i i.toml --to 1.33.4 --output json");
     let findings = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["findings"];

@@ -1,6 +1,11 @@
 //! Reads kubeadm patches.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+use serde_json::Value;
 
 use super::{entries, extension, is_note, manifests};
 use crate::model::{
@@ -23,6 +28,20 @@ const TARGETS: [&str; 6] = [
 pub struct Patches(pub BTreeMap<String, String>);
 
 impl Patches {
+    /// The top-level kubelet settings that the patches set or remove.
+    pub fn kubelet_settings(&self) -> BTreeSet<String> {
+        let texts = self.0.iter().filter(|(name, _)| name.starts_with("kubeletconfiguration"));
+        let documents =
+            texts.flat_map(|(name, text)| manifests::documents(&Source::new(name, text)).unwrap_or_default());
+        let setting = |operation: &Value| Some(operation.get("path")?.as_str()?.split('/').nth(1)?.to_owned());
+        let settings = |document| match document {
+            Value::Object(fields) => fields.into_iter().map(|(name, _)| name).collect(),
+            Value::Array(operations) => operations.iter().filter_map(setting).collect(),
+            _ => vec![],
+        };
+        documents.flat_map(settings).collect()
+    }
+
     /// kubeadm passes over a misnamed patch in silence, so that is an error here.
     pub fn add_folder(&mut self, folder: &Path) -> Result<(), InputError> {
         for path in entries(folder)?.iter().filter(|path| !is_note(path)) {

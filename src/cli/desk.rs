@@ -14,9 +14,9 @@ use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::Subscriber
 
 use super::args::Common;
 use crate::{
-    evidence::{Redactor, redact},
+    evidence::{Redactor, redact, redact_json},
     inventory::Inventory,
-    model::{Event, Events, HostFacts, InputError, Plan, Version},
+    model::{Event, Events, HostFacts, InputError, Plan, Survey, Version},
     node::hop_name,
     report::{self, Format, Reporter},
     ssh::Operator,
@@ -150,7 +150,8 @@ impl Desk {
     }
 
     /// Shows and records a plan that is about to be run.
-    pub fn present(&self, plan: &Plan) {
+    pub fn present(&self, plan: &Plan, survey: &Survey) {
+        self.write(|folder| folder.save("survey.json", &redact_json(serde_json::to_value(survey)?)));
         let plan = &redacted(plan);
         self.write(|folder| folder.save("plan.json", plan));
         plan.findings.iter().for_each(|finding| self.emit(Event::Finding(finding.clone())));

@@ -14,7 +14,6 @@ use super::{
 };
 use crate::{
     bundle::Bundle,
-    cluster::Cluster,
     engine::{self, Controls, Summary},
     model::{Event, InputError, Plan, Verdict, clock, text},
     node::{Claim, Lease},
@@ -92,7 +91,7 @@ impl Driver<'_> {
         let mut survey = self.unless_stopped(session.survey_hosts(request)).await?;
         for _ in 0..SETTLING_ROUNDS {
             let Some(plan) = plan::settle(request, &survey) else { break };
-            let planned = Planned { plan, survey, cluster: Arc::new(Cluster::new(vec![])), bundle: Bundle::default() };
+            let planned = Planned { plan, survey, cluster: Arc::default(), bundle: Bundle::default() };
             self.carry_out(&planned, "Take over these jobs?").await?;
             survey = self.unless_stopped(session.survey_hosts(request)).await?;
         }
@@ -123,7 +122,7 @@ impl Driver<'_> {
     async fn carry_out(&self, planned: &Planned, question: &str) -> Result<(), Ending> {
         let (Planned { plan, survey, cluster, bundle }, desk, request) =
             (planned, &self.session.desk, &self.work.request);
-        desk.present(plan);
+        desk.present(plan, survey);
         if plan.is_blocked() {
             return Err(ending(Verdict::Blocked, "Blocked before any change."));
         }
@@ -147,7 +146,6 @@ impl Driver<'_> {
             survey,
             inventory: &request.inventory,
             bundle,
-            ignored_by_kubeadm: request.ignored_by_kubeadm(),
             fleet: &self.session.fleet,
             cluster,
             claim: &claim,

@@ -2,6 +2,7 @@
 
 mod args;
 mod desk;
+mod diagnose;
 mod drive;
 mod exec;
 mod inventory;
@@ -46,6 +47,8 @@ enum Command {
     Status(status::Args),
     /// Collect evidence now
     Logs(logs::Args),
+    /// Explain collected evidence or a saved log
+    Diagnose(diagnose::Args),
     /// Run a playbook, or finish one that was interrupted
     Run(run::Args),
     /// Run one command as root on many hosts
@@ -75,6 +78,7 @@ pub fn main() -> ExitCode {
             Command::Push(args) => push::run(args).await,
             Command::Status(args) => status::run(args).await,
             Command::Logs(args) => logs::run(args).await,
+            Command::Diagnose(args) => diagnose::run(args),
             Command::Run(args) => run::run(args).await,
             Command::Exec(args) => exec::run(args).await,
             Command::Inventory(command) => inventory::run(command).await,

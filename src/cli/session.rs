@@ -58,6 +58,7 @@ impl Work {
             playbook,
             target,
             contents: Default::default(),
+            patched_kubelet_settings: Default::default(),
             selected: common.select(&inventory)?,
             allow: tuning.allow,
             timeouts: tuning.timeout.into_iter().collect(),
@@ -117,7 +118,7 @@ impl Session {
     /// Completes a survey of the hosts, and plans from it.
     pub async fn plan(&self, work: &Work, mut survey: Survey) -> Result<Planned, InputError> {
         let mut request = work.request.clone();
-        let mut cluster = Arc::new(Cluster::new(vec![]));
+        let mut cluster = Arc::<Cluster>::default();
         let mut bundle = args::with_patches(Bundle::default(), &request.inventory)?;
         if request.mode != Mode::Exec && !survey.is_locked_against(&request.admin, &request.run) {
             let interrupted = survey.reachable().any(|(_, facts)| !facts.journals.is_empty());
@@ -143,6 +144,13 @@ impl Session {
             }
         }
         request.contents = bundle.contents.clone();
+        request.patched_kubelet_settings = bundle.patches.kubelet_settings();
+        let (hosts, control_planes) = plan::to_inspect(&request, &survey);
+        if let Some(release) = survey.release().filter(|_| request.mode == Mode::Upgrade && !hosts.is_empty()) {
+            let inspector =
+                survey::Inspector { fleet: &self.fleet, cluster: &cluster, survey: &survey, release, bundle: &bundle };
+            survey.inspection = Some(inspector.inspect(&hosts, &control_planes).await);
+        }
         Ok(Planned { plan: plan::build(&request, &survey), survey, cluster, bundle })
     }
 }

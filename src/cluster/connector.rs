@@ -1,4 +1,4 @@
-//! A client for one control plane's own API server, through that host's SSH connection.
+//! A client for one control plane's own API server or etcd member, through that host's SSH connection.
 //!
 //! No local port is opened, and the credentials stay in memory.
 
@@ -33,12 +33,39 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub async fn new(link: Arc<Link>, (address, port): (String, u16), admin_conf: &str) -> Result<Self, Error> {
-        let host = link.host().name.clone();
-        let mut config = configuration(admin_conf).await.map_err(|why| Error::lasting(format!("admin.conf {why}")))?;
+    pub async fn api_server_at(link: Arc<Link>, address: (String, u16), admin_conf: &str) -> Result<Self, Error> {
+        let config = configuration(admin_conf).await.map_err(|why| Error::lasting(format!("admin.conf {why}")))?;
         // Every certificate that kubeadm issues to an API server has this name.
-        config.cluster_url = http::Uri::from_static("https://kubernetes");
-        config.tls_server_name = None;
+        Self::new(link, address, config, "https://kubernetes")
+    }
+
+    /// The credentials are in base64, as a kubeconfig holds them.
+    pub async fn etcd_at(
+        link: Arc<Link>,
+        address: (String, u16),
+        [ca, certificate, key]: [String; 3],
+    ) -> Result<Self, Error> {
+        let kubeconfig = serde_json::json!({
+            "current-context": "etcd",
+            "contexts": [{"name": "etcd", "context": {"cluster": "etcd", "user": "etcd"}}],
+            "clusters": [{"name": "etcd", "cluster": {"server": "https://localhost", "certificate-authority-data": ca}}],
+            "users": [{"name": "etcd", "user": {"client-certificate-data": certificate, "client-key-data": key}}],
+        });
+        let config = configuration(&kubeconfig.to_string())
+            .await
+            .map_err(|_| Error::lasting("etcd's certificates cannot be used"))?;
+        Self::new(link, address, config, "https://localhost")
+    }
+
+    /// `url` has the name that the server's certificate must have.
+    fn new(
+        link: Arc<Link>,
+        (address, port): (String, u16),
+        mut config: Config,
+        url: &'static str,
+    ) -> Result<Self, Error> {
+        let host = link.host().name.clone();
+        (config.cluster_url, config.tls_server_name) = (http::Uri::from_static(url), None);
         let tunnels = tower::service_fn(move |_: http::Uri| {
             let (link, address) = (link.clone(), address.clone());
             Box::pin(async move { Ok::<_, ssh::Error>(Stream(TokioIo::new(link.tunnel(&address, port).await?))) })

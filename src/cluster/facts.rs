@@ -19,7 +19,8 @@ impl Cluster {
     pub async fn facts(&self) -> Result<ClusterFacts, Error> {
         let configuration = self.configuration().await?;
         let setting = |key: &str| configuration.get(key).and_then(Value::as_str);
-        let (mut components, mut nodes) = (self.components().await?, BTreeMap::new());
+        let (mut components, mut nodes, mut virtual_nodes) =
+            (self.components().await?, BTreeMap::new(), BTreeMap::new());
         self.each(ListParams::default(), |node: Node| {
             let facts = NodeFacts {
                 kubelet: node
@@ -29,13 +30,21 @@ impl Cluster {
                 ready: pods::node_is_ready(&node),
                 control_plane: node.labels().contains_key("node-role.kubernetes.io/control-plane"),
                 cordoned: pods::node_is_cordoned(&node),
+                taints: (node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()))
+                    .filter(|taint| {
+                        taint.effect != "PreferNoSchedule" && taint.key != "node.kubernetes.io/unschedulable"
+                    })
+                    .map(|taint| taint.key.clone())
+                    .collect(),
                 drained_by_us: [drain::CORDONED, drain::EVICTED]
                     .iter()
                     .any(|key| node.annotations().contains_key(*key)),
                 components: components.remove(&node.name_any()).unwrap_or_default(),
                 ..NodeFacts::default()
             };
-            nodes.insert(node.name_any(), facts);
+            let real =
+                facts.kubelet.is_some() && node.labels().get("type").is_none_or(|kind| !kind.starts_with("virtual-"));
+            if real { &mut nodes } else { &mut virtual_nodes }.insert(node.name_any(), facts);
         })
         .await?;
         let daemon_sets = self.daemon_sets().await?;
@@ -51,6 +60,7 @@ impl Cluster {
         .await?;
         Ok(ClusterFacts {
             nodes,
+            virtual_nodes,
             api_servers: self.api_servers().await,
             configured: setting("kubernetesVersion").and_then(Version::find),
             external_etcd: configuration.pointer("/etcd/external").is_some(),

@@ -3,8 +3,10 @@
 mod apply;
 mod connector;
 pub mod drain;
+mod etcd;
 mod facts;
 mod health;
+mod inspect;
 mod pods;
 mod readiness;
 
@@ -27,7 +29,7 @@ use kube::{
 pub use readiness::Fresh;
 use serde::de::DeserializeOwned;
 
-use crate::model::{Fence, clock};
+use crate::model::{Fence, Probe, clock};
 
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// Longer than an admission webhook may take.
@@ -81,15 +83,18 @@ impl From<kube::Error> for Error {
 }
 
 /// The API, reached through whichever control plane answers.
+#[derive(Default)]
 pub struct Cluster {
     endpoints: Vec<Endpoint>,
+    /// The stacked etcd members, by host.
+    etcd: Vec<(String, Probe<Endpoint>)>,
     preferred: AtomicUsize,
     fence: OnceLock<Arc<dyn Fence>>,
 }
 
 impl Cluster {
-    pub fn new(endpoints: Vec<Endpoint>) -> Self {
-        Self { endpoints, preferred: AtomicUsize::new(0), fence: OnceLock::new() }
+    pub fn new(endpoints: Vec<Endpoint>, etcd: Vec<(String, Probe<Endpoint>)>) -> Self {
+        Self { endpoints, etcd, preferred: AtomicUsize::new(0), fence: OnceLock::new() }
     }
 
     pub fn has_endpoints(&self) -> bool {
@@ -102,18 +107,19 @@ impl Cluster {
     }
 
     async fn read<T, F: Future<Output = kube::Result<T>>>(&self, request: impl Fn(Client) -> F) -> Result<T, Error> {
-        self.fail_over(None, request).await
+        self.fail_over(None, REQUEST_TIME, request).await
     }
 
     /// The request must be safe to repeat, since a server that fails to answer may have carried it out.
     async fn write<T, F: Future<Output = kube::Result<T>>>(&self, request: impl Fn(Client) -> F) -> Result<T, Error> {
         let fence = self.fence.get().ok_or_else(|| Error::lasting("the cluster cannot be changed without the lock"))?;
-        self.fail_over(Some(fence), request).await
+        self.fail_over(Some(fence), WRITE_TIME, request).await
     }
 
     async fn fail_over<T, F: Future<Output = kube::Result<T>>>(
         &self,
         fence: Option<&Arc<dyn Fence>>,
+        time: Duration,
         request: impl Fn(Client) -> F,
     ) -> Result<T, Error> {
         let first = self.preferred.load(Ordering::Relaxed);
@@ -122,7 +128,7 @@ impl Cluster {
             if let Some(fence) = fence {
                 fence.check().await.map_err(Error::lasting)?;
             }
-            match endpoint.ask(if fence.is_some() { WRITE_TIME } else { REQUEST_TIME }, &request).await {
+            match endpoint.ask(time, &request).await {
                 Err(error) if error.passing => {
                     tracing::debug!(host = endpoint.host, %error, "API request failed");
                     failures.push(format!("{}: {error}", endpoint.host));

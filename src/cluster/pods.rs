@@ -64,6 +64,10 @@ pub fn is_finished(pod: &Pod) -> bool {
     matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 
+pub fn is_running(pod: &Pod) -> bool {
+    !is_leaving(pod) && pod.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Running")
+}
+
 pub fn is_leaving(pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_some()
 }

@@ -5,7 +5,7 @@ mod rules;
 
 use std::time::Duration;
 
-pub use redact::{Redactor, redact};
+pub use redact::{Redactor, redact, redact_json};
 pub use rules::diagnose;
 
 use crate::{cluster::Cluster, model::clock, node::Node};

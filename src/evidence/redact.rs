@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Value;
 
 const GONE: &str = "[redacted]";
 const REMEMBERED: usize = 20;
@@ -56,10 +57,8 @@ impl Redactor {
         let hidden = self.in_key || (marks("-----BEGIN") && !marks("-----END"));
         self.in_key = hidden && !marks("-----END");
         let word = line.trim_start_matches([' ', '-']).to_lowercase();
-        let follows = std::mem::replace(
-            &mut self.secret_value_follows,
-            word.starts_with("name:") && ["pass", "secret", "token", "key"].iter().any(|sign| word.contains(sign)),
-        );
+        let follows =
+            std::mem::replace(&mut self.secret_value_follows, word.starts_with("name:") && sounds_secret(&word));
         match line.split_once("value:") {
             _ if hidden => GONE.into(),
             Some((indent, _)) if follows => format!("{indent}value: {GONE}"),
@@ -73,6 +72,28 @@ impl Redactor {
 pub fn redact(text: &str) -> String {
     let mut redactor = Redactor::default();
     text.split('\n').map(|line| redactor.redact(line)).collect::<Vec<_>>().join("\n")
+}
+
+/// Redacts every string, and the value of every `{"name", "value"}` pair whose name sounds secret.
+pub fn redact_json(value: Value) -> Value {
+    match value {
+        Value::String(text) => redact(&text).into(),
+        Value::Array(items) => items.into_iter().map(redact_json).collect(),
+        Value::Object(fields) => {
+            let secret = fields.get("name").and_then(Value::as_str).is_some_and(sounds_secret);
+            let field = |(key, value): (String, Value)| {
+                let hidden = value.is_string()
+                    && ((secret && key == "value") || (sounds_secret(&key) && !key.contains(['/', '.', '='])));
+                (key, if hidden { GONE.into() } else { redact_json(value) })
+            };
+            Value::Object(fields.into_iter().map(field).collect())
+        }
+        other => other,
+    }
+}
+
+fn sounds_secret(name: &str) -> bool {
+    ["pass", "secret", "token", "key"].iter().any(|sign| name.to_lowercase().contains(sign))
 }
 
 #[cfg(test)]
@@ -97,6 +118,12 @@ mod tests {
         ] {
             assert!(!redact(text).to_uppercase().contains("HUSH"), "{}", redact(text));
         }
+    }
+
+    #[test]
+    fn secrets_go_from_json_too() {
+        let pod = serde_json::json!({"env": [{"name": "API_KEY", "value": "HUSH"}], "command": ["--token=HUSH"], "extraArgs": {"password": "HUSH"}});
+        assert!(!redact_json(pod).to_string().contains("HUSH"));
     }
 
     #[test]

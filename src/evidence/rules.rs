@@ -8,6 +8,11 @@ use crate::model::Diagnosis;
 /// The specific come before the general.
 const RULES: &[(&str, &str, &str)] = &[
     (
+        r"the host lacks (.+), and was asking the registry (\S+)",
+        "the registry $2 did not deliver $1",
+        "add the image to the bundle's images/, or let the host reach the registry",
+    ),
+    (
         r"unknown flag: (--[\w.-]+)|flag provided but not defined: (-[\w.-]+)",
         "$who does not know the flag $1$2",
         "remove the flag: from kubeadm-flags.env, /etc/default/kubelet or a drop-in for a kubelet, otherwise from the kubeadm-config ConfigMap",
@@ -40,21 +45,62 @@ const RULES: &[(&str, &str, &str)] = &[
         "the disruption budget $2 does not let $1 go",
         "make room for its replacement or add replicas; upkeel never overrides a budget",
     ),
+    (
+        r"the new (\S+) keeps crashing \((.{1,400})\); ",
+        "the new $1 does not start: $2",
+        "correct that in kubeadm-config or your patches",
+    ),
+    (
+        r"identity transformer tried to read encrypted data",
+        "the API server has lost its encryption configuration",
+        "give it --encryption-provider-config again",
+    ),
+    (
+        r"ALARM NOSPACE|database space exceeded",
+        "etcd has reached its quota",
+        "compact and defragment it, then run `etcdctl alarm disarm`",
+    ),
+    (
+        r"expected cgroupsPath to be of format",
+        "the kubelet and the runtime use different cgroup drivers",
+        "make cgroupDriver and SystemdCgroup agree",
+    ),
+    (
+        r"couldn't parse kubelet version",
+        "a Node has no kubelet version, as a virtual one does",
+        "upgrade with upkeel, which gets kubeadm past it",
+    ),
+    (
+        r"too many learner member",
+        "etcd's old membership store disagrees with the new one",
+        "go back to etcd 3.5, and bring every member to 3.5.32 or later",
+    ),
+    (r"failed to back up etcd data", "a file vanished while kubeadm copied etcd's data", "run the same command again"),
     (r#""command failed" err="(.{1,300})""#, "$who does not start: $1", "correct what it names"),
     (r"^(?:\S+ stderr F )?(?:Error|panic): (.{1,300})", "$who does not start: $1", "correct what it names"),
+    (
+        r"static Pod hash for component (\S+) .*did not change|failed to obtain static Pod hash for component (\S+)",
+        "the kubelet never reported a new $1$2",
+        "look for a crash in its container log, a second copy of its manifest, or a manifest that differs only by defaults",
+    ),
 ];
 
 /// Only the end of a container's log says why it exited.
 const LAST_WORDS: usize = 200;
 
-/// `pieces` are named as the evidence folder names them, with the step's own output as `step.log`.
+/// `pieces` are named as the evidence folder names them, with the step's own output as `step.log`. A lone piece may be any log.
 pub fn diagnose(pieces: &[(String, String)]) -> Diagnosis {
     let mut lines = Vec::new();
-    for prefix in ["step.log", "kept-pods/", "pods/", "kubelet.log"] {
-        for (name, text) in pieces.iter().filter(|(name, _)| name.starts_with(prefix)) {
-            let reach = if prefix.ends_with('/') { LAST_WORDS } else { usize::MAX };
-            lines.extend(text.lines().rev().take(reach).map(|line| (name.as_str(), line)));
-        }
+    let rank = |name: &str| {
+        ["step.log", "jobs/", "kept-pods/", "pods/", "kubelet.log"].iter().position(|start| name.starts_with(start))
+    };
+    let mut sources: Vec<_> = pieces.iter().filter(|(name, _)| rank(name).is_some() || pieces.len() == 1).collect();
+    // A step's own evidence is not mixed with that of the jobs before it.
+    sources.retain(|(name, _)| !name.starts_with("jobs/") || pieces.iter().all(|(name, _)| name != "step.log"));
+    sources.sort_by_key(|(name, _)| rank(name));
+    for (name, text) in sources {
+        let reach = if name.contains("pods/") { LAST_WORDS } else { usize::MAX };
+        lines.extend(text.lines().rev().take(reach).map(|line| (name.as_str(), line)));
     }
     for (pattern, cause, fix) in RULES {
         let Ok(pattern) = Regex::new(pattern) else { continue };
@@ -87,8 +133,9 @@ pub fn diagnose(pieces: &[(String, String)]) -> Diagnosis {
 }
 
 fn speaker(name: &str, line: &str) -> &'static str {
-    let component =
-        ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"].into_iter().find(|c| name.contains(c));
+    let component = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"].into_iter().find(|c| {
+        name.contains(c) || line.contains(&format!("the new {c}")) || line.contains(&format!("{c} has crashed"))
+    });
     component.unwrap_or(if name == "kubelet.log" || line.contains("\"command failed\"") {
         "the kubelet"
     } else {

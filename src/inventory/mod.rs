@@ -51,7 +51,7 @@ pub struct KubeadmSettings {
 
 impl KubeadmSettings {
     pub fn skips_addon(&self, name: &str) -> bool {
-        self.skip_phases.iter().any(|phase| phase == "addon" || phase.strip_prefix("addon/") == Some(name))
+        crate::model::skips_addon(&self.skip_phases, name)
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
 
 use serde::{Serialize, Serializer};
 
-use super::{Action, Contents, Finding, Version};
+use super::{Action, Contents, Finding, ManifestFile, Version};
 
 /// What `plan` prints and `upgrade` runs.
 #[derive(Clone, Debug, Default)]
@@ -17,10 +17,36 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// What each host lacks.
     pub pushes: BTreeMap<String, Contents>,
+    pub remedies: Remedies,
     /// Hosts that will still have work left when this plan has run.
     pub unfinished: Vec<String>,
     /// Hosts that it takes to the end of the work, whose journals and staged files can then go.
     pub finishing: BTreeSet<String>,
+}
+
+/// How kubeadm is called, and what is done to get it past what the checks foresaw.
+#[derive(Clone, Debug, Default)]
+pub struct Remedies {
+    pub skip_phases: Vec<String>,
+    pub ignore_preflight_errors: Vec<String>,
+    pub force: bool,
+    /// Each host's own patches, by file name.
+    pub patches: BTreeMap<String, BTreeMap<String, String>>,
+    /// Each host's manifests that must be replaced by these equivalent ones first.
+    pub rewrites: BTreeMap<String, Vec<ManifestFile>>,
+    /// The checks that the admin has overridden, which the steps do not repeat either.
+    pub allowed: BTreeSet<String>,
+}
+
+impl Remedies {
+    pub fn runs_health_job(&self) -> bool {
+        let ignored = |name: &String| name.eq_ignore_ascii_case("CreateJob") || name.eq_ignore_ascii_case("all");
+        !self.ignore_preflight_errors.iter().any(ignored) && !self.skip_phases.iter().any(|phase| phase == "preflight")
+    }
+
+    pub fn skips_addon(&self, name: &str) -> bool {
+        skips_addon(&self.skip_phases, name)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -117,6 +143,10 @@ impl Serialize for Plan {
         Document { format: 1, target: self.target, findings: &self.findings, steps, unfinished: &self.unfinished }
             .serialize(serializer)
     }
+}
+
+pub fn skips_addon(phases: &[String], name: &str) -> bool {
+    phases.iter().any(|phase| phase == "addon" || phase.strip_prefix("addon/") == Some(name))
 }
 
 fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {

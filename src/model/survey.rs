@@ -1,10 +1,10 @@
-//! One snapshot of the hosts and the cluster. It holds no secret.
+//! One snapshot of the hosts and the cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Image, Journal, Program, Version, split_image};
+use super::{Image, Inspection, Journal, Program, Settings, Version, split_image};
 
 /// The components whose version is the cluster's.
 pub const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -18,6 +18,7 @@ pub struct Survey {
     pub cluster: Probe<ClusterFacts>,
     /// What the target's own kubeadm says. `None` without a target.
     pub release: Option<Probe<Release>>,
+    pub inspection: Option<Inspection>,
 }
 
 impl Survey {
@@ -36,6 +37,10 @@ impl Survey {
 
     pub fn release(&self) -> Option<&Release> {
         self.release.as_ref()?.as_ref().ok()
+    }
+
+    pub fn settings(&self) -> Option<&Settings> {
+        self.inspection.as_ref()?.settings.as_ref().ok()
     }
 
     /// The newest lock that any host holds. It is as fresh as its freshest copy.
@@ -184,6 +189,8 @@ impl Lock {
 #[serde(default)]
 pub struct ClusterFacts {
     pub nodes: BTreeMap<String, NodeFacts>,
+    /// Nodes with no real kubelet behind them. They are not among `nodes`.
+    pub virtual_nodes: BTreeMap<String, NodeFacts>,
     /// What each control plane's own API server says, by host.
     pub api_servers: BTreeMap<String, Probe<ApiServer>>,
     /// The version in kubeadm's ClusterConfiguration.
@@ -219,6 +226,8 @@ pub struct NodeFacts {
     pub ready: bool,
     pub control_plane: bool,
     pub cordoned: bool,
+    /// The keys of the taints that keep pods away, other than a cordon's.
+    pub taints: Vec<String>,
     /// upkeel began to drain it and has not seen its pods back.
     pub drained_by_us: bool,
     /// The mirror pods of the control plane, by component.
@@ -239,6 +248,12 @@ pub struct Release {
     pub version: Version,
     /// The images that kubeadm lists for this cluster's configuration.
     pub images: Vec<String>,
+}
+
+impl Release {
+    pub fn pause(&self) -> &str {
+        self.images.iter().find(|image| split_image(image).0 == "pause").map_or("registry.k8s.io/pause", String::as_str)
+    }
 }
 
 /// `address:port`, with an IPv6 address in brackets.

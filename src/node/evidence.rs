@@ -5,6 +5,16 @@ use std::time::Duration;
 use super::{Error, Node, decode, script};
 
 impl Node {
+    /// Each control-plane component that has exited within `reach`, with its last words.
+    pub async fn crashes(&self, reach: Duration) -> Result<Vec<(String, String)>, Error> {
+        let listing = self.once(&script!("crashes", after "crash").arg(reach.as_secs())).await?;
+        Ok(listing
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(name, why)| (name.into(), why.into()))
+            .collect())
+    }
+
     /// Each piece's name and text.
     pub async fn evidence(&self, reach: Duration) -> Result<Vec<(String, String)>, Error> {
         let listing = self.once(&script!("evidence").arg(reach.as_secs())).await?;

@@ -8,7 +8,7 @@ use crate::model::{HostFacts, JobPhase, JobRecord, Journal, Lock, Program, Versi
 
 impl Node {
     pub async fn facts(&self) -> Result<HostFacts, Error> {
-        parse(&self.once(&script!("facts")).await?).map_err(Error::Host)
+        parse(&self.once(&script!("facts", after "describe")).await?).map_err(Error::Host)
     }
 }
 
@@ -73,7 +73,7 @@ fn go_architecture(uname: &str) -> &str {
     }
 }
 
-fn certificates(encoded: &str) -> Vec<Pem> {
+pub(super) fn certificates(encoded: &str) -> Vec<Pem> {
     Pem::iter_from_buffer(decode(encoded).as_bytes()).map_while(Result::ok).collect()
 }
 

@@ -5,15 +5,14 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Claim, Error, Node, Payload, TOP, hop_name, script, stage::checksum};
-use crate::model::{Artifact, COMPONENTS, HostFacts, Program, Version, authority};
+use crate::model::{Artifact, COMPONENTS, HostFacts, Program, Remedies, Version, authority};
 
 pub struct Upgrade<'a> {
     pub target: Version,
     /// `upgrade apply`, or else `upgrade node`.
     pub apply: bool,
     pub work: &'a str,
-    pub skip_phases: &'a [String],
-    pub ignore_preflight_errors: &'a [String],
+    pub remedies: &'a Remedies,
     pub timeout: Duration,
 }
 
@@ -36,7 +35,8 @@ impl Upgrade<'_> {
                 .into_iter()
                 .filter_map(|name| Some((name, authority(facts.manifests.get(name)?.endpoint.as_ref()?)))),
         );
-        let guard = concat!(include_str!("sh/manifests.sh"), include_str!("sh/kubeadm-guard.sh"));
+        let guard =
+            concat!(include_str!("sh/manifests.sh"), include_str!("sh/crash.sh"), include_str!("sh/kubeadm-guard.sh"));
         Ok(Payload { guard, meta, ..Payload::of(&script)? })
     }
 
@@ -46,14 +46,14 @@ impl Upgrade<'_> {
 
     /// Only a configuration file can set kubeadm's timeouts, and only from 1.31.
     fn configuration(&self) -> String {
-        let patches = json!({"patches": {"directory": self.staged("patches")}});
+        let patches = json!({"directory": self.staged("patches")});
         // A quarter for each of four components, but enough for a healthy etcd on a slow host.
         let each = (self.timeout / 4).max(Duration::from_secs(150));
         json!({
             "apiVersion": "kubeadm.k8s.io/v1beta4",
             "kind": "UpgradeConfiguration",
-            "apply": patches,
-            "node": patches,
+            "apply": {"patches": patches, "forceUpgrade": self.remedies.force},
+            "node": {"patches": patches},
             "timeouts": {"upgradeManifests": format!("{}s", each.as_secs())},
         })
         .to_string()
@@ -70,14 +70,16 @@ impl Upgrade<'_> {
             true => format!("--config={}", self.staged("kubeadm.yaml")),
             false => format!("--patches={}", self.staged("patches")),
         });
+        arguments
+            .extend((self.remedies.force && self.apply && !self.target.at_least(1, 31)).then(|| "--force".to_owned()));
         // The flag, because some releases ignore the same list in the configuration.
         let phases: Vec<&str> =
-            self.skip_phases.iter().map(String::as_str).filter(|phase| self.has_phase(phase)).collect();
+            self.remedies.skip_phases.iter().map(String::as_str).filter(|phase| self.has_phase(phase)).collect();
         if !phases.is_empty() {
             arguments.push(format!("--skip-phases={}", phases.join(",")));
         }
-        if !self.ignore_preflight_errors.is_empty() {
-            arguments.push(format!("--ignore-preflight-errors={}", self.ignore_preflight_errors.join(",")));
+        if !self.remedies.ignore_preflight_errors.is_empty() {
+            arguments.push(format!("--ignore-preflight-errors={}", self.remedies.ignore_preflight_errors.join(",")));
         }
         arguments
     }
@@ -125,17 +127,11 @@ mod tests {
 
     #[test]
     fn each_release_is_called_in_the_way_it_understands() {
-        let phases = ["addon/kube-proxy".to_owned(), "bootstrap-token".to_owned()];
+        let skip_phases = vec!["addon/kube-proxy".to_owned(), "bootstrap-token".to_owned()];
+        let remedies = &Remedies { skip_phases, force: true, ..Remedies::default() };
         let call = |minor, apply| {
             let target = Version::new(1, minor, 4);
-            let upgrade = Upgrade {
-                target,
-                apply,
-                work: "w",
-                skip_phases: &phases,
-                ignore_preflight_errors: &[],
-                timeout: Duration::ZERO,
-            };
+            let upgrade = Upgrade { target, apply, work: "w", remedies, timeout: Duration::ZERO };
             upgrade.arguments().join(" ").replace("/var/lib/upkeel/stage/w/", "")
         };
         assert_eq!(
@@ -144,6 +140,6 @@ mod tests {
         );
         assert_eq!(call(33, false), "upgrade node --config=kubeadm.yaml --skip-phases=addon/kube-proxy");
         assert_eq!(call(31, false), "upgrade node --config=kubeadm.yaml");
-        assert_eq!(call(30, true), "upgrade apply v1.30.4 --yes --patches=patches");
+        assert_eq!(call(30, true), "upgrade apply v1.30.4 --yes --patches=patches --force");
     }
 }

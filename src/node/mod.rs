@@ -3,12 +3,14 @@
 mod backup;
 mod evidence;
 mod facts;
+mod inspect;
 mod job;
 mod journal;
 pub mod kubeadm;
 pub mod kubelet;
 mod lock;
 mod manifest;
+mod rehearse;
 mod stage;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -16,6 +18,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub use backup::hop_name;
 pub use job::{Ending, Job, Payload};
 pub use lock::{Claim, Lease};
+pub use rehearse::{Copy, Recipe};
 
 use crate::{
     model::{Host, clock::Backoff, text},
@@ -88,6 +91,12 @@ impl Node {
     pub async fn credentials(&self) -> Result<String, Error> {
         self.once(&script!("read").arg("credentials")).await
     }
+
+    /// etcd's CA, and the certificate and key of its health-check client, each in base64.
+    pub async fn etcd_credentials(&self, folder: &str) -> Result<[String; 3], Error> {
+        let text = self.once(&script!("read").args(["etcd", folder])).await?;
+        Ok(["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"].map(|name| value(&text, name).to_owned()))
+    }
 }
 
 async fn patiently<T, F: Future<Output = Result<T, Error>>>(attempt: impl Fn() -> F) -> Result<T, Error> {
@@ -113,6 +122,11 @@ fn stdout(script: &Script, finished: Finished) -> Result<String, Error> {
 /// The value of a `KEY=VALUE` line, or nothing.
 fn value<'a>(text: &'a str, key: &str) -> &'a str {
     text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default()
+}
+
+/// Null if it is not YAML.
+fn yaml(text: &str) -> serde_json::Value {
+    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { legacy_octal_numbers: true }).unwrap_or_default()
 }
 
 fn decode(encoded: &str) -> String {

@@ -28,6 +28,19 @@ impl Node {
         .await
     }
 
+    /// Uploads a file unless the host holds it, and says whether it had to.
+    pub async fn stage(&self, file: &Artifact) -> Result<bool, Error> {
+        let lacking = !self.lacks(vec![file]).await?.is_empty();
+        if lacking {
+            self.upload(file, &|_| {}).await?;
+        }
+        Ok(lacking)
+    }
+
+    pub async fn unstage(&self, file: &Artifact) -> Result<(), Error> {
+        self.call(&script!("stage").args(["remove", &file.sha256])).await.map(drop)
+    }
+
     /// Asks a staged program for its version, or with no file the installed one.
     pub async fn version_of(&self, program: Program, file: Option<&Artifact>) -> Result<Version, Error> {
         let said = self.call(&script!("stage").args(["version", program.name(), checksum(file)])).await?;

@@ -1,8 +1,11 @@
 //! A survey goes in; findings and steps come out. There is no I/O here.
 
 mod checks;
+mod edits;
 mod needs;
 mod push;
+mod releases;
+mod remedies;
 mod settle;
 mod stages;
 #[cfg(test)]
@@ -41,6 +44,8 @@ pub struct Request {
     pub playbook: Playbook,
     pub target: Option<Version>,
     pub contents: Contents,
+    /// The kubelet settings that the admin's patches set.
+    pub patched_kubelet_settings: BTreeSet<String>,
     /// The hosts that `--limit` and `--exclude` leave.
     pub selected: BTreeSet<String>,
     pub allow: Vec<String>,
@@ -63,15 +68,25 @@ impl Request {
     }
 
     /// The inventory's ignored preflight errors, and those of `--allow` that are kubeadm's.
-    pub fn ignored_by_kubeadm(&self) -> Vec<String> {
+    fn ignored_by_kubeadm(&self) -> Vec<String> {
         let allowed = self.allow.iter().filter(|name| validate::is_kubeadms(name));
         self.inventory.kubeadm.ignore_preflight_errors.iter().chain(allowed).cloned().collect()
     }
 }
 
+/// The hosts that a deeper look must cover, and the control planes among them on which kubeadm will run.
+pub fn to_inspect<'a>(request: &'a Request, survey: &'a Survey) -> (BTreeSet<&'a str>, BTreeSet<&'a str>) {
+    let needs = needs::Needs::new(request, survey);
+    let hosts: BTreeSet<&str> =
+        needs.nodes().filter(|(host, _)| needs.upgrades(host)).map(|(host, _)| host.name.as_str()).collect();
+    let control_planes = &hosts & &needs.old_control_planes;
+    (hosts, control_planes)
+}
+
 pub fn build(request: &Request, survey: &Survey) -> Plan {
     let needs = needs::Needs::new(request, survey);
     let mut plan = stages::build(&needs);
+    plan.remedies = needs.remedies();
     plan.findings = checks::run(&needs, &plan);
     plan
 }

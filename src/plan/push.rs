@@ -1,6 +1,8 @@
 //! Which binaries and images a host needs, and which of those it lacks.
 
-use super::needs::Needs;
+use std::collections::BTreeSet;
+
+use super::{needs::Needs, remedies::ADDONS};
 use crate::model::{Contents, Host, HostFacts, Program, split_image};
 
 fn is_for(host: &Host, whole: bool, image: &str) -> bool {
@@ -24,14 +26,17 @@ impl Needs<'_> {
         Program::ALL.into_iter().filter(|program| self.upgrades(host) && stale(program)).collect()
     }
 
-    /// The images that kubeadm will ask of this host.
-    pub fn required_images(&self, host: &Host) -> impl Iterator<Item = &String> {
+    /// The images that kubeadm and the runtime will ask of this host.
+    pub fn required_images(&self, host: &Host) -> BTreeSet<&String> {
         let listed = self.survey.release().into_iter().flat_map(|release| &release.images);
         let ours = |image: &str| {
             let name = split_image(image).0;
-            !self.request.inventory.kubeadm.skips_addon(name) || !matches!(name, "kube-proxy" | "coredns")
+            let present = self.cluster().is_some_and(|cluster| cluster.addons.contains_key(name));
+            !ADDONS.contains(&name) || (present && !self.request.inventory.kubeadm.skips_addon(name))
         };
-        listed.filter(move |image| is_for(host, self.upgrades(host), image) && ours(image))
+        let sandbox = self.inspected(&host.name).and_then(|host| host.sandbox_image.as_ref());
+        let listed = listed.filter(move |image| is_for(host, self.upgrades(host), image) && ours(image));
+        listed.chain(sandbox).collect()
     }
 
     pub fn lacks(&self, host: &Host, facts: &HostFacts) -> Contents {

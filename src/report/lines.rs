@@ -5,7 +5,7 @@ use std::time::Duration;
 use console::{Color, style};
 
 use super::clean;
-use crate::model::{Action, Event, Outcome, Verdict, clock, text};
+use crate::model::{Action, Diagnosis, Event, Outcome, Verdict, clock, text};
 
 /// Whether an event only says that things are going as planned.
 pub fn is_routine(event: &Event) -> bool {
@@ -41,13 +41,11 @@ pub fn describe(event: &Event, live: bool) -> Option<String> {
         Event::StepStarted { host, step, .. } => (None, format!("{host}: {step} started")),
         Event::StepProgress { host, step, activity } => (None, format!("{host}: {step}: {activity}")),
         Event::StepOutput { host, step, line } => {
-            // A built-in step's output is in the run folder, but for what the supervisor has to say about stopping it.
+            // A built-in step's output is in the run folder, but for what the supervisor says of crashes and of stopping it.
             let built_in = Action::PLAIN.iter().any(|action| action.name() == step);
-            if built_in
-                && !(line.starts_with("upkeel: ")
-                    && ["kubeadm", "grace", "SIGTERM"].iter().any(|word| line.contains(word))
-                    && !line.contains('/'))
-            {
+            let notable = line.starts_with("upkeel: ")
+                && ["crashed", "grace", "SIGTERM", "to finish"].iter().any(|word| line.contains(word));
+            if built_in && !notable {
                 return None;
             }
             (None, format!("{host}: {step} | {line}"))
@@ -71,22 +69,22 @@ pub fn describe(event: &Event, live: bool) -> Option<String> {
                 }
             }
         }
-        Event::Diagnosis { host, diagnosis, folder } => {
-            let rest = [format!("fix: {}", diagnosis.fix), format!("evidence: {folder}")];
-            (
-                Some(Color::Red),
-                format!(
-                    "{host}: cause: {}{}{}",
-                    diagnosis.cause,
-                    indented(diagnosis.evidence.lines(), "| "),
-                    indented(rest, "")
-                ),
-            )
+        Event::Diagnosis { host, diagnosis: found, folder } => {
+            (Some(Color::Red), diagnosis(host, found) + &indented([format!("evidence: {folder}")], ""))
         }
         Event::RunFinished { .. } => (None, summary(event)),
     };
     let text = style(clean(&text)).for_stderr();
     Some(colour.into_iter().fold(text, |text, colour| text.fg(colour)).to_string())
+}
+
+pub fn diagnosis(host: &str, found: &Diagnosis) -> String {
+    format!(
+        "{host}: cause: {}{}{}",
+        found.cause,
+        indented(found.evidence.lines(), "| "),
+        indented([format!("fix: {}", found.fix)], "")
+    )
 }
 
 pub fn summary(event: &Event) -> String {

@@ -12,6 +12,7 @@ use std::{
     time::Instant,
 };
 
+pub use lines::diagnosis;
 use serde::Serialize;
 pub use table::table;
 

@@ -89,6 +89,7 @@ impl Fleet {
                 binaries: Program::ALL.map(|program| Binary { program, arch: None, file: file(program.name()) }).into(),
                 archives: COMPONENTS.iter().chain(&["kube-proxy"]).map(archive).collect(),
             },
+            patched_kubelet_settings: Default::default(),
             selected: self.machines.keys().cloned().collect(),
             allow: vec![],
             timeouts: BTreeMap::new(),
@@ -102,6 +103,7 @@ impl Fleet {
     pub fn survey(&self, request: &Request) -> Survey {
         let mut cluster = ClusterFacts { configured: Some(self.configured), ..ClusterFacts::default() };
         cluster.addons.insert("kube-proxy".into(), image("kube-proxy", self.kube_proxy));
+        cluster.addons.insert("coredns".into(), image("coredns", Version::new(1, 11, 3)));
         let mut hosts = BTreeMap::new();
         let images = || request.contents.images("amd64").map(|(_, image)| image);
         for (name, machine) in &self.machines {
@@ -159,6 +161,6 @@ impl Fleet {
                 .extend(machine.control_plane.map(|version| (name.clone(), Ok(ApiServer { version, unready: None }))));
         }
         let release = Release { version: NEW, images: images().map(|image| image.name.clone()).collect() };
-        Survey { hosts, cluster: Ok(cluster), release: request.target.map(|_| Ok(release)) }
+        Survey { hosts, cluster: Ok(cluster), release: request.target.map(|_| Ok(release)), inspection: None }
     }
 }

@@ -25,6 +25,7 @@ struct State {
     /// The connection, and whether its user is root.
     open: Option<(Connection, bool)>,
     lost: bool,
+    address: String,
 }
 
 impl Link {
@@ -34,6 +35,11 @@ impl Link {
 
     pub fn host(&self) -> &Host {
         &self.host
+    }
+
+    /// The address that was last connected to.
+    pub async fn address(&self) -> String {
+        self.state.lock().await.address.clone()
     }
 
     async fn connection(&self) -> Result<(Connection, bool), Error> {
@@ -50,6 +56,7 @@ impl Link {
             tracing::debug!(host = self.host.name, %error, "no connection");
         })?;
         tracing::debug!(host = self.host.name, address = target.address, user = target.user, "connected");
+        state.address = target.address;
         if std::mem::take(&mut state.lost) {
             self.dialer.operator.notice(format!("{}: connected again", self.host.name));
         }

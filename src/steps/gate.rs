@@ -39,6 +39,14 @@ pub async fn cluster_is_healthy(site: Site<'_>, cluster: &Cluster, survey: &Surv
     wait::retry(site.context, healthy).await
 }
 
+pub async fn etcd_can_spare(site: Site<'_>, cluster: &Cluster) -> Result<(), Failure> {
+    let safe = || async {
+        let hazard = cluster.etcd().await.hazards(Some(site.node.name())).into_iter().next();
+        met(hazard.map(|(hazard, _)| format!("waiting because {hazard}")))
+    };
+    wait::retry(site.context, safe).await
+}
+
 pub async fn command_passes(
     context: &Context,
     command: &str,

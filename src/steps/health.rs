@@ -1,6 +1,6 @@
 //! Waits for a control plane to run what its manifests say, and to work.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     Site,
@@ -11,6 +11,8 @@ use crate::{
     engine::Done,
     model::{ApiServer, Failure, Probe, Version},
 };
+
+const LOOK_EVERY: Duration = Duration::from_secs(20);
 
 /// kubeadm can exit 0 over a component that is crashing, so its word is not taken.
 pub async fn run(site: Site<'_>, cluster: &Cluster) -> Result<Done, Failure> {
@@ -27,7 +29,23 @@ pub async fn run(site: Site<'_>, cluster: &Cluster) -> Result<Done, Failure> {
         manifests.iter().try_for_each(|(name, pod)| component(node, name, Some(&pod.image), &components))?;
         met(cluster.leaders_alive(&heartbeats).await?)
     };
-    wait::retry(site.context, healthy).await.map(|()| Done::OK)
+    tokio::select! {
+        result = wait::retry(site.context, healthy) => result.map(|()| Done::OK),
+        never = report_crashes(site) => never,
+    }
+}
+
+/// Says why a component is exiting, for as long as the step waits.
+async fn report_crashes<T>(site: Site<'_>) -> T {
+    let mut reported = std::collections::BTreeSet::new();
+    loop {
+        tokio::time::sleep(LOOK_EVERY).await;
+        for (component, why) in site.node.crashes(2 * LOOK_EVERY).await.unwrap_or_default() {
+            if reported.insert(component.clone()) {
+                site.context.output(format!("upkeel: {component} has crashed: {why}"));
+            }
+        }
+    }
 }
 
 /// The version of a host's API server, once that is ready.

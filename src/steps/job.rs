@@ -66,6 +66,7 @@ pub async fn adopt(site: Site<'_>, id: &str) -> Result<Done, Failure> {
 fn verdict(ending: Ending) -> Result<Done, Failure> {
     match ending {
         Ending::Exited { status: 0, note } => Ok(Done::Ok(note)),
+        Ending::Exited { note, .. } if !note.is_empty() => Err(Failure::Failed(note)),
         Ending::Exited { status: status @ 129..=159, .. } => Err(Failure::Failed(format!(
             "it exited with status {status}, as after signal {}, which upkeel did not send",
             status - 128

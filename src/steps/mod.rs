@@ -55,7 +55,6 @@ pub struct Steps<'a> {
     pub survey: &'a Survey,
     pub inventory: &'a Inventory,
     pub bundle: &'a Bundle,
-    pub ignored_by_kubeadm: Vec<String>,
     pub fleet: &'a Fleet,
     pub cluster: &'a Cluster,
     pub claim: &'a Claim,
@@ -133,6 +132,9 @@ impl Steps<'_> {
     async fn gate(&self, site: Site<'_>) -> Result<Done, Failure> {
         let absences = self.lease.as_ref().map_or(0, |lease| lease.absences());
         gate::cluster_is_healthy(site, self.cluster, self.survey).await?;
+        if site.node.link.host().is_control_plane() && !self.plan.remedies.allowed.contains("etcd") {
+            gate::etcd_can_spare(site, self.cluster).await?;
+        }
         if let Some(command) = &self.inventory.gate {
             gate::command_passes(site.context, command, &self.inventory.folder, &self.environment(site)).await?;
         }
@@ -153,9 +155,16 @@ impl Steps<'_> {
             Action::Backup => backup::run(site, cluster, self.survey, target()?, self.laptop).await,
             Action::Gate => self.gate(site).await,
             Action::KubeadmApply | Action::KubeadmNode => {
-                let settings = (self.inventory.kubeadm.skip_phases.as_slice(), self.ignored_by_kubeadm.as_slice());
-                kubeadm::run(site, cluster, target()?, settings, staged(Program::Kubeadm), staged(Program::Kubectl))
-                    .await
+                let release = self.survey.release().ok_or(Failure::Failed("the release is not known".into()))?;
+                kubeadm::run(
+                    site,
+                    cluster,
+                    release,
+                    &self.plan.remedies,
+                    staged(Program::Kubeadm),
+                    staged(Program::Kubectl),
+                )
+                .await
             }
             Action::Health => health::run(site, cluster).await,
             Action::Drain => {
@@ -167,7 +176,10 @@ impl Steps<'_> {
             Action::Uncordon => drain::uncordon(site, cluster).await,
             Action::Ready => ready::run(site, cluster).await,
             Action::Manifests => apply::run(context, cluster, &self.bundle.manifests).await,
-            Action::Verify => verify::run(site, cluster, self.survey, self.inventory, target()?).await,
+            Action::Verify => {
+                let first = self.inventory.is_master0(site.node.link.host());
+                verify::run(site, cluster, self.survey, first.then_some(&self.plan.remedies), target()?).await
+            }
             Action::CleanUp => {
                 let finished = self.plan.finishing.contains(host);
                 let staged = finished.then(|| self.bundle.contents.files().map(|file| file.sha256.as_str()).collect());

@@ -20,7 +20,9 @@ pub async fn run(site: Site<'_>, plan: &Plan, survey: &Survey, patches: &Patches
                 return Err(Failure::Failed(format!("{} is {version}, not {target}", binary.file.path.display())));
             }
         }
-        site.node.put_patches(site.claim, patches).await?;
+        let mut patches = patches.clone();
+        patches.0.extend(plan.remedies.patches.get(site.node.name()).cloned().unwrap_or_default());
+        site.node.put_patches(site.claim, &patches).await?;
         Ok(sent)
     };
     let sent = site.context.cancellable(stage).await?;

@@ -9,15 +9,15 @@ use super::{
 use crate::{
     cluster::Cluster,
     engine::Done,
-    inventory::Inventory,
-    model::{COMPONENTS, Failure, Program, Survey, Version, image_version},
+    model::{COMPONENTS, Failure, Program, Remedies, Survey, Version, image_version},
 };
 
+/// The addons are judged from one host only.
 pub async fn run(
     site: Site<'_>,
     cluster: &Cluster,
     survey: &Survey,
-    inventory: &Inventory,
+    addons_too: Option<&Remedies>,
     target: Version,
 ) -> Result<Done, Failure> {
     let host = site.node.link.host();
@@ -29,8 +29,8 @@ pub async fn run(
         versions.extend(COMPONENTS.map(|name| (name, facts.manifests.get(name).and_then(|pod| pod.version()))));
         health::run(site, cluster).await?;
     }
-    if inventory.is_master0(host) {
-        versions.extend(addons(site, cluster, survey, inventory).await?);
+    if let Some(remedies) = addons_too {
+        versions.extend(addons(site, cluster, survey, remedies).await?);
     }
     match versions.into_iter().find(|(_, version)| *version != Some(target)) {
         Some((name, version)) => Err(Failure::Failed(format!(
@@ -46,15 +46,18 @@ async fn addons(
     site: Site<'_>,
     cluster: &Cluster,
     survey: &Survey,
-    inventory: &Inventory,
+    remedies: &Remedies,
 ) -> Result<Option<(&'static str, Option<Version>)>, Failure> {
     let before = survey.cluster.as_ref().map_err(|why| Failure::Failed(why.clone()))?;
     let mut addons = wait::retry(site.context, || cluster.addons()).await?;
-    addons.retain(|name, _| !inventory.kubeadm.skips_addon(name) && !before.disabled_addons.contains(name));
+    if let Some(name) = addons.keys().find(|name| !before.addons.contains_key(*name)) {
+        return Err(Failure::Failed(format!("{name} was not in the cluster, and kubeadm has installed it")));
+    }
+    addons.retain(|name, _| !remedies.skips_addon(name) && !before.disabled_addons.contains(name));
     for name in addons.keys() {
         let kind = if name == "coredns" { "Deployment" } else { "DaemonSet" };
         // A DaemonSet cannot finish rolling out past a Node that is down.
-        if kind == "Deployment" || before.nodes.values().all(|node| node.ready) {
+        if kind == "Deployment" || before.nodes.values().chain(before.virtual_nodes.values()).all(|node| node.ready) {
             let object =
                 json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"namespace": "kube-system", "name": name}});
             wait::retry(site.context, || async { met(cluster.rolled_out(&object).await?) }).await?;

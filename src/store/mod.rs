@@ -1,6 +1,7 @@
 //! What upkeel keeps on the laptop: a folder for each run, and encrypted copies of backups.
 
 mod backup;
+mod evidence;
 mod run;
 
 use std::{
@@ -11,6 +12,7 @@ use std::{
 };
 
 pub use backup::BackupCopy;
+pub use evidence::read_evidence;
 pub use run::RunFolder;
 
 /// `$XDG_STATE_HOME/upkeel`, or `~/.local/state/upkeel`.

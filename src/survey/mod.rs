@@ -1,17 +1,19 @@
 //! Takes one snapshot of the hosts and the cluster.
 
+mod inspect;
 mod release;
 
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, future::join_all, stream};
+pub use inspect::Inspector;
 pub use release::release;
 use serde_json::Value;
 
 use crate::{
     cluster::{Cluster, Endpoint},
     model::{
-        ClusterFacts, Host, HostFacts, Probe, Survey, Unreachable,
+        ClusterFacts, Host, HostFacts, Probe, StaticPod, Survey, Unreachable,
         clock::{self, Backoff},
     },
     node::{self, Fleet, Node},
@@ -26,7 +28,7 @@ const ATTEMPTS: usize = 3;
 pub async fn hosts<'a>(nodes: impl Iterator<Item = &'a Node>) -> Survey {
     let ask = async |node: &Node| (node.name().to_owned(), facts(node).await.map_err(unreachable));
     let hosts = stream::iter(nodes).map(&ask).buffer_unordered(HOSTS_AT_ONCE).collect().await;
-    Survey { hosts, cluster: Err("it was not asked".into()), release: None }
+    Survey { hosts, cluster: Err("it was not asked".into()), release: None, inspection: None }
 }
 
 async fn facts(node: &Node) -> Result<HostFacts, node::Error> {
@@ -77,7 +79,7 @@ pub async fn connect(hosts: &[Host], fleet: &Fleet, survey: &Survey) -> (Arc<Clu
             .and_then(|pod| pod.endpoint.clone())
             .ok_or("it has no API server manifest")?;
         let credentials = node.credentials().await.map_err(|error| error.to_string())?;
-        Endpoint::new(node.link.clone(), address, &credentials).await.map_err(|error| error.to_string())
+        Endpoint::api_server_at(node.link.clone(), address, &credentials).await.map_err(|error| error.to_string())
     };
     let (mut endpoints, mut failures) = (Vec::new(), Vec::new());
     for ((node, _), opened) in known.iter().zip(join_all(known.iter().map(|(node, facts)| open(node, facts))).await) {
@@ -86,7 +88,17 @@ pub async fn connect(hosts: &[Host], fleet: &Fleet, survey: &Survey) -> (Arc<Clu
             Err(why) => failures.push((node.name().to_owned(), why)),
         }
     }
-    (Arc::new(Cluster::new(endpoints)), failures)
+    let stacked = known.iter().filter(|(node, _)| endpoints.iter().any(|endpoint| endpoint.host == node.name()));
+    let stacked = stacked.filter_map(|(node, facts)| Some((node, facts.manifests.get("etcd")?)));
+    let members = join_all(stacked.map(async |(node, pod)| (node.name().to_owned(), etcd(node, pod).await))).await;
+    (Arc::new(Cluster::new(endpoints, members)), failures)
+}
+
+async fn etcd(node: &Node, pod: &StaticPod) -> Probe<Endpoint> {
+    let folder = pod.reads.iter().find_map(|path| path.strip_suffix("/ca.crt")).ok_or("its manifest names no CA")?;
+    let credentials = node.etcd_credentials(folder).await.map_err(|error| error.to_string())?;
+    let address = pod.endpoint.clone().ok_or("its manifest has no client URL")?;
+    Endpoint::etcd_at(node.link.clone(), address, credentials).await.map_err(|error| error.message)
 }
 
 /// The cluster's part of a survey, asked for until `patience` runs out. `failures` is from `connect`.

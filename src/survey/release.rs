@@ -31,8 +31,11 @@ pub async fn release<'a>(
         let current = |facts: &HostFacts| facts.programs.values().all(|installed| installed.version >= target);
         let installed = target.filter(|_| facts.installed(Program::Kubeadm) == target);
         let (version, kubeadm) = match installed {
-            // No binary is needed, so none is sent.
-            Some(target) if bundles.is_empty() || survey.reachable().all(|(_, facts)| current(facts)) => {
+            // The bundle's own need not be sent if its images say which version it is, or if no host needs it.
+            Some(target)
+                if bundles.first().is_none_or(|bundle| bundle.likely_version() == Some(target))
+                    || survey.reachable().all(|(_, facts)| current(facts)) =>
+            {
                 chosen = bundles
                     .first()
                     .copied()
@@ -74,10 +77,13 @@ async fn find<'a>(
             continue;
         };
         let version = async {
-            for file in node.lacks(vec![kubeadm]).await? {
-                node.upload(file, &|_| {}).await?;
+            let sent = node.stage(kubeadm).await?;
+            let version = node.version_of(Program::Kubeadm, Some(kubeadm)).await;
+            // No clean-up would know of a kubeadm that is not the target's.
+            if sent && !version.as_ref().is_ok_and(|version| target.is_none_or(|target| target == *version)) {
+                node.unstage(kubeadm).await?;
             }
-            node.version_of(Program::Kubeadm, Some(kubeadm)).await
+            version
         };
         match (version.await, target) {
             (Ok(version), Some(target)) if version != target => {

@@ -11,6 +11,7 @@ mod harness {
 }
 
 mod short {
+    mod checks;
     mod drain;
     mod jobs;
     mod lock;
@@ -21,6 +22,7 @@ mod short {
 
 mod long {
     mod failures;
+    mod foresight;
     mod interruptions;
     mod playbooks;
     mod upgrades;

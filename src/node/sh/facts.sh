@@ -1,23 +1,6 @@
 # shellcheck shell=sh
 # Prints what upkeel needs to know about this host, as `KEY VALUE` lines. It changes nothing.
 
-encoded() {
-  printf '%s ' "$1"
-  base64 | tr -d '\n'
-  echo
-}
-
-certificates() { sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p'; }
-
-# kubeconfig_pem KEY: the certificates that kubelet.conf holds or points to. Never a private key.
-kubeconfig_pem() {
-  conf=/etc/kubernetes/kubelet.conf
-  [ -r $conf ] || return 0
-  sed -n "s/^[ -]*$1-data: *//p" $conf | tr -d '"' | base64 -d 2>/dev/null | certificates
-  file=$(sed -n "s/^[ -]*$1: *//p" $conf | tr -d '"' | sed -n 1p)
-  [ ! -r "$file" ] || certificates <"$file"
-}
-
 version_of() {
   case $1 in
     kubeadm) timeout 20 "$2" version -o short ;;
@@ -37,8 +20,8 @@ for tool in systemctl systemd-run journalctl flock tar gzip ctr; do
   command -v $tool >/dev/null || echo "missing $tool"
 done
 
-kubeconfig_pem client-certificate | encoded identity
-kubeconfig_pem certificate-authority | encoded authority
+kubeconfig_pem client-certificate /etc/kubernetes/kubelet.conf | encoded identity
+kubeconfig_pem certificate-authority /etc/kubernetes/kubelet.conf | encoded authority
 
 for program in kubeadm kubelet kubectl; do
   path=$(locate $program)

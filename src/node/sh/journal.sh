@@ -15,7 +15,7 @@ case $2 in
     for job in "$TOP"/jobs/*; do
       [ ! -d "$job" ] || [ "$(phase "$job")" = running ] || rm -rf "$job"
     done
-    rm -f "$TOP"/stage/*.part
+    rm -rf "$TOP"/stage/*.part "$TOP"/render.*.part
     for file; do rm -f "$TOP/stage/$file"; done
     [ -z "$work" ] || rm -rf "$TOP/stage/$work" "$TOP/work/$work"
     rmdir "$TOP/jobs" "$TOP/stage" "$TOP/work" 2>/dev/null || true

@@ -7,12 +7,12 @@ prepare() {
     [ ! -e "$MANIFESTS/$component.yaml" ] || cp -p "$MANIFESTS/$component.yaml" "$dir/manifests/"
   done
   sync "$dir"/manifests/* 2>/dev/null || true
-  watched=0
+  watched=0 swapping='' known='' starts=0 first='' reason=''
 }
 
 # A rollback deletes the log of the container that crashed, so keep copies while kubeadm waits.
 watch() {
-  [ "$now" -ge $((watched + 300)) ] || return 0
+  [ "$now" -ge $((watched + 200)) ] || return 0
   watched=$now
   for kept in "$dir"/manifests/*.yaml; do
     component=$(basename "$kept" .yaml)
@@ -24,6 +24,40 @@ watch() {
       fi
     done
   done
+  count_starts
+}
+
+# Each start of a container has a log of its own, so new logs since the swap began count the new pod's starts.
+count_starts() {
+  current=$(reached)
+  [ -n "$current" ] || return 0
+  [ "$current" = "$swapping" ] || known='' starts=0 first='' reason=''
+  for log in /var/log/pods/kube-system_"$current"-*/"$current"/*.log; do
+    case $known in *"<$log>"*) continue ;; esac
+    known="$known<$log>"
+    if [ "$current" = "$swapping" ] && [ -e "$log" ]; then
+      starts=$((starts + 1))
+      first=${first:-$log}
+    fi
+  done
+  swapping=$current
+  if [ "$starts" -ge 2 ] && [ -z "$reason" ]; then
+    reason=$(last_words "$first")
+    reason=${reason:-it left no log}
+    say "watching the new $current, which has crashed: $reason"
+  fi
+}
+
+# A third start confirms a crash loop, and there is no point in sitting out kubeadm's wait. etcd is left to kubeadm.
+intervene() {
+  if [ "$starts" -lt 3 ] || [ "$swapping" = etcd ]; then return 0; fi
+  signal STOP || true
+  if [ "$(reached)" = "$swapping" ] && ! grep -q "Component \"$swapping\" upgraded successfully" "$dir/log"; then
+    end_and_restore "$swapping" "because the new $swapping keeps crashing ($reason)"
+  else
+    starts=0
+    signal CONT || true
+  fi
 }
 
 tidy() { put_back_missing "$dir"; }
@@ -105,6 +139,8 @@ stop() {
       overrun=yes limit=$((now + 100))
     fi
     watch
+    intervene
+    [ -z "$note" ] || return 0
     nap
   done
   if wait "$payload"; then

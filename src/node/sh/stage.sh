@@ -2,6 +2,7 @@
 # Files that wait in upkeel's own folder, each named by its checksum.
 #   lacks CHECKSUM...                       prints those that are absent or damaged
 #   receive CHECKSUM                        takes one from standard input
+#   remove CHECKSUM
 #   version PROGRAM CHECKSUM                asks a staged program, or with no checksum the installed one
 #   images CHECKSUM CONFIGURATION           asks kubeadm which images it needs
 #   patches GENERATION WORK [NAME TEXT]...  replaces the kubeadm patches
@@ -28,6 +29,7 @@ case $mode in
     chmod 700 "$part"
     mv -f "$part" "$stage/$1"
     ;;
+  remove) rm -f "$stage/$1" ;;
   version)
     case $1 in
       kubeadm) "$(program "$@")" version -o short ;;

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # The main process of a job's unit. It holds the deadline, so that holds with the laptop gone.
-# A guard.sh in the job's folder may replace `prepare`, `watch`, `stop` and `tidy`.
+# A guard.sh in the job's folder may replace `prepare`, `watch`, `intervene`, `stop` and `tidy`.
 
 dir=$1
 exec >>"$dir/log" 2>&1
@@ -57,6 +57,7 @@ end_all() {
 
 prepare() { :; }
 watch() { :; }
+intervene() { :; }
 tidy() { :; }
 stop() {
   say "sending SIGTERM, with ${grace}s to clean up"
@@ -83,6 +84,7 @@ while alive; do
     break
   fi
   watch
+  intervene
   nap
 done
 status=137

@@ -33,8 +33,11 @@ pub fn images(review: &mut Review) {
     }
     for (host, facts) in needs.nodes().filter(|(_, facts)| facts.images.is_some()) {
         let bundled = |name: &str| needs.request.contents.images(&facts.arch).any(|(_, image)| image.name == name);
-        let missing: Vec<&String> =
-            needs.required_images(host).filter(|name| !facts.has_image_named(name) && !bundled(name)).collect();
+        let missing: Vec<&String> = needs
+            .required_images(host)
+            .into_iter()
+            .filter(|name| !facts.has_image_named(name) && !bundled(name))
+            .collect();
         if !missing.is_empty() {
             let message = format!("neither the host nor the bundle has {} for {}", text::list(missing, 10), facts.arch);
             review.block(

@@ -1,25 +1,38 @@
 //! Everything that is checked before anything changes. One file per check, or per pair that share their facts.
 
+mod addons;
 mod api;
 mod backup;
+mod budgets;
 mod bundle;
+mod certificates;
+mod clock;
+mod disk;
 mod drain;
+mod etcd;
+mod flags;
+mod hand_edits;
 mod health;
+mod health_job;
+mod host_fit;
 mod identity;
 mod installation;
 mod lock;
+mod manifest_folder;
 mod manifests;
+mod names;
 mod node_match;
 mod order;
 mod reach;
+mod release;
 mod resume;
 mod skew;
-mod skip_phases;
+mod virtual_nodes;
 
 use std::collections::BTreeSet;
 
 use super::{Mode, needs::Needs, stages};
-use crate::model::{Action, Finding, Host, HostFacts, Plan, Severity};
+use crate::model::{Action, Finding, Host, HostFacts, HostInspection, Plan, Settings, Severity};
 
 /// When a check has something to judge.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -71,7 +84,25 @@ pub const ALL: &[Check] = &[
     firm("order", Scope::Upgrade, order::check),
     allowable("packages", Scope::Upgrade, installation::packages),
     allowable("backup", Scope::Upgrade, backup::check),
-    allowable("skip-phases", Scope::Upgrade, skip_phases::check),
+    allowable("hand-edits", Scope::Upgrade, hand_edits::manifests),
+    allowable("kubelet-settings", Scope::Upgrade, hand_edits::kubelet),
+    firm("manifest-defaults", Scope::Upgrade, manifest_folder::defaults),
+    allowable("manifest-folder", Scope::Upgrade, manifest_folder::files),
+    allowable("addons", Scope::Upgrade, addons::removed),
+    allowable("coredns", Scope::Upgrade, addons::coredns),
+    firm("virtual-nodes", Scope::Upgrade, virtual_nodes::check),
+    allowable("etcd", Scope::Upgrade, etcd::check),
+    allowable("certificates", Scope::Upgrade, certificates::check),
+    allowable("clock", Scope::Upgrade, clock::check),
+    allowable("disk", Scope::Upgrade, disk::check),
+    allowable("flags", Scope::Upgrade, flags::check),
+    allowable("host-fit", Scope::Upgrade, host_fit::check),
+    allowable("release", Scope::Upgrade, release::known),
+    allowable("removed-apis", Scope::Upgrade, release::removed_apis),
+    allowable("budgets", Scope::Upgrade, budgets::check),
+    allowable("health-job", Scope::Upgrade, health_job::check),
+    allowable("node-name", Scope::Upgrade, names::node_name),
+    allowable("floating-address", Scope::Upgrade, names::floating_address),
     firm("manifests", Scope::Upgrade, manifests::check),
 ];
 
@@ -136,6 +167,44 @@ impl<'a> Review<'a> {
 
     fn block(&mut self, host: &Host, message: impl Into<String>, fix: impl Into<String>) {
         self.report(Severity::Blocker, Some(&host.name), message, fix);
+    }
+
+    /// A safety check that could not run.
+    fn unknown(&mut self, host: Option<&str>, message: String) {
+        self.report(
+            Severity::Unknown,
+            host,
+            message,
+            format!("try again, or pass --allow {} to go on without knowing", self.check.name),
+        );
+    }
+
+    /// A check that could not run, and whose fault would stop the upgrade safely.
+    fn unsure(&mut self, host: Option<&str>, message: String) {
+        self.report(Severity::Unknown, host, message, "try again; this does not block");
+        self.findings.last_mut().into_iter().for_each(|finding| finding.blocks = false);
+    }
+
+    /// The hosts that were inspected. One that could not be makes this check unknown.
+    fn inspected(&mut self) -> Vec<(&'a Host, &'a HostInspection)> {
+        let (needs, mut inspected) = (self.needs, Vec::new());
+        for host in &needs.request.inventory.hosts {
+            match needs.survey.inspection.as_ref().and_then(|inspection| inspection.hosts.get(&host.name)) {
+                Some(Ok(inspection)) => inspected.push((host, inspection)),
+                Some(Err(why)) => self.unknown(Some(&host.name), format!("it could not be inspected: {why}")),
+                None => {}
+            }
+        }
+        inspected
+    }
+
+    /// kubeadm's ConfigMaps. If they could not be read, this check is unknown.
+    fn settings(&mut self) -> Option<&'a Settings> {
+        let settings = &self.needs.survey.inspection.as_ref()?.settings;
+        settings
+            .as_ref()
+            .inspect_err(|why| self.unknown(None, format!("kubeadm's ConfigMaps could not be read: {why}")))
+            .ok()
     }
 
     /// The hosts on which the plan has such a step.

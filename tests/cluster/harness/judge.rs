@@ -23,7 +23,17 @@ impl Lab {
         self.get(&format!("node {host}"))["spec"]["unschedulable"] == true
     }
 
+    pub fn wait_for_control_plane(&self) {
+        self.kubectl("get --raw /readyz");
+        self.kubectl("-n kube-system wait --for=condition=Ready pod -l tier=control-plane");
+    }
+
     pub fn assert_upgraded(&self) {
+        assert!(self.kubectl("-n kube-system get ds kube-proxy -o wide").contains(NEW));
+        self.assert_nodes_upgraded();
+    }
+
+    pub fn assert_nodes_upgraded(&self) {
         for host in self.hosts() {
             assert_eq!(self.kubelet_version(host), NEW, "{host}");
             assert_eq!(self.on(host, "kubeadm version -o short"), NEW, "{host}");
@@ -40,7 +50,6 @@ impl Lab {
                 );
             }
         }
-        assert!(self.kubectl("-n kube-system get ds kube-proxy -o wide").contains(NEW));
         self.assert_healthy();
         self.assert_tidy();
     }

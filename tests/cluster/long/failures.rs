@@ -1,6 +1,6 @@
 //! Upgrades that go wrong, and the state that they leave.
 
-use crate::harness::lab::{Lab, NEW, OLD, release};
+use crate::harness::lab::{Lab, NEW, OLD, attempt, release};
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
@@ -12,7 +12,8 @@ fn a_kubelet_that_does_not_start_stops_the_run_and_is_put_back() {
     let (before, configuration) = (lab.on("worker2", untouched), lab.on("worker1", "cat /var/lib/kubelet/config.yaml"));
     let bundle = lab.bundle_with(&[("patches/kubeletconfiguration+merge.yaml", "maxPods: 123")]);
 
-    let run = lab.upkeel(&["upgrade", "--to", NEW, "--bundle", &bundle, "--yes"]).exits(1);
+    lab.start_upgrade(&bundle, &[]).end().exits(3).has(&["check=flags", "host=worker1"]);
+    let run = lab.upkeel(&["upgrade", "--to", NEW, "--bundle", &bundle, "--yes", "--allow", "flags"]).exits(1);
     let run = run
         .says("unrecognized feature gate: AppArmor")
         .says("cause: the kubelet does not know the feature gate AppArmor");
@@ -50,6 +51,8 @@ fn kubeadm_is_stopped_only_where_that_is_safe() {
     lab.on("master0", "echo 10.77.0.1 registry.k8s.io >>/etc/hosts");
     let partial = lab.bundle_without(&["images/kube-apiserver.tar"]);
     let stuck = lab.start_upgrade(&partial, &["--allow", "images", "--timeout", "kubeadm-apply=30s"]).end().exits(1);
+    let stuck =
+        stuck.has(&["cause=the registry registry.k8s.io did not deliver registry.k8s.io/kube-apiserver:v1.33.4"]);
     stuck.says("master0: kubeadm-apply timed out after 30s while pulling images; kubeadm was stopped before it moved any manifest");
     assert_eq!(manifests(), before);
 
@@ -68,15 +71,28 @@ fn kubeadm_is_stopped_only_where_that_is_safe() {
 
     let flag = r#"[{"op": "add", "path": "/spec/containers/0/command/-", "value": "--no-such-flag"}]"#;
     let bundle = lab.bundle_with(&[("patches/kube-apiserver+json.json", flag)]);
-    let run = lab.start_upgrade(&bundle, &["--playbook", &hurried]).until(&["activity=the new kube-apiserver"]);
-    lab.wait_on("master0", "grep -q 'unknown flag' /var/log/pods/*apiserver*/*/*.log");
-    run.interrupt(2).end().exits(130).says("the previous kube-apiserver was put back and is healthy");
+    let run =
+        lab.start_upgrade(&bundle, &[]).end().exits(1).says("the previous kube-apiserver was put back and is healthy");
+    let run = run.has(&["event=diagnosis", "cause=kube-apiserver does not know the flag --no-such-flag"]);
     assert!(lab.kubectl("get --raw /version").contains(OLD));
-    let logs = lab.upkeel(&["logs"]).exits(0);
-    let kept = logs.folder().join("evidence/master0/kept-pods").read_dir().unwrap();
+    let kept = run.folder().join("evidence/master0/kept-pods").read_dir().unwrap();
+    let kept: String = kept.map(|log| std::fs::read_to_string(log.unwrap().path()).unwrap()).collect();
+    let time = |text: &str| text.parse::<jiff::Timestamp>().unwrap();
+    let crashes = kept.lines().filter(|line| line.contains("unknown flag: --no-such-flag"));
+    let crashed = crashes.map(|line| time(line.split(' ').next().unwrap())).min().unwrap();
+    for (what, pattern) in
+        [("shown", "line=has crashed: Error: unknown flag: --no-such-flag"), ("repaired", "outcome=failed")]
+    {
+        println!(
+            "{what} {:.0}s after the crash",
+            time(run.events(&[pattern])[0]["time"].as_str().unwrap()).duration_since(crashed).as_secs_f64()
+        );
+    }
+    let mut diagnose = std::process::Command::new(env!("CARGO_BIN_EXE_upkeel"));
     assert!(
-        kept.into_iter()
-            .any(|log| std::fs::read_to_string(log.unwrap().path()).unwrap().contains("unknown flag: --no-such-flag"))
+        attempt(diagnose.arg("diagnose").arg(run.folder()))
+            .unwrap()
+            .contains("master0: cause: kube-apiserver does not know the flag")
     );
 
     lab.start_upgrade(&release(), &[]).end().exits(0);

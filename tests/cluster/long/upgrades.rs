@@ -11,13 +11,22 @@ fn three_control_planes_and_three_workers() {
     let lab = Lab::with_sync(3, 3, USUAL_SYNC);
     let shipped = std::fs::read_to_string(project("inventories/lab.toml")).unwrap();
     lab.write("lab.toml", &shipped.replace("/var/tmp/kubelab", &home().display().to_string()));
+    for _ in 0..2 {
+        let started = std::time::Instant::now();
+        let plan = lab.upkeel(&["plan", "--to", NEW, "--bundle", &release()]).exits(0);
+        println!("plan took {:.1?}", started.elapsed());
+        assert!(plan.stdout.matches('[').count() == 2 && plan.stdout.contains("[backup]"), "{}", plan.stdout);
+    }
     let history = History::record();
+    let started = std::time::Instant::now();
     lab.start_upgrade(&release(), &[]).end().exits(0);
+    println!("the upgrade took {:.0?}", started.elapsed());
     lab.assert_upgraded();
     history.assert_as_promised(&lab, 2);
 
-    let before = lab.fingerprint();
+    let (before, started) = (lab.fingerprint(), std::time::Instant::now());
     lab.start_upgrade(&release(), &[]).end().exits(0).lacks(&["event=step_started"]);
+    println!("the same command again took {:.1?}", started.elapsed());
     assert_eq!(lab.fingerprint(), before);
 }
 
@@ -38,7 +47,7 @@ fn one_begun_by_hand_and_finished_in_two_sittings() {
     crate::harness::lab::attempt(std::process::Command::new("sh").args(["-c", &copy])).unwrap();
     lab.on("master0", "for image in /root/new/images/*; do ctr -n k8s.io images import $image; done; install /root/new/bin/kubeadm /usr/bin");
     lab.on("master0", &format!("kubeadm upgrade apply {NEW} --yes --ignore-preflight-errors=SystemVerification"));
-    lab.kubectl("-n kube-system wait --for=condition=Ready pod -l tier=control-plane");
+    lab.wait_for_control_plane();
 
     let hosts = "control_planes = [{ host = 'boss', address = '10.77.0.10' }]\nworkers = [{ host = 'master0', address = '10.77.0.20' }]";
     let ssh = format!(

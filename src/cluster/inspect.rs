@@ -1,0 +1,141 @@
+//! Reads what the checks need to know about the cluster. Its dry runs change nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use k8s_openapi::api::{
+    batch::v1::Job,
+    core::v1::{ConfigMap, Pod},
+    policy::v1::PodDisruptionBudget,
+};
+use kube::{
+    ResourceExt,
+    api::{ApiResource, DynamicObject, ListParams, PostParams},
+    core::{Selector, SelectorExt},
+};
+use serde_json::{Value, json};
+
+use super::{
+    Cluster, Error, SYSTEM, WRITE_TIME, dynamic,
+    pods::{self, Fate},
+};
+use crate::model::{Budget, DeprecatedApi, Probe, Settings, Version};
+
+impl Cluster {
+    pub async fn settings(&self) -> Result<Settings, Error> {
+        let mut settings = Settings { cluster: self.configuration().await?, ..Settings::default() };
+        let parse =
+            |map: &ConfigMap, key: &str| -> Option<Value> { serde_saphyr::from_str(map.data.as_ref()?.get(key)?).ok() };
+        let kubelet =
+            self.get::<ConfigMap>(Some(SYSTEM), "kubelet-config").await?.and_then(|map| parse(&map, "kubelet"));
+        settings.kubelet =
+            kubelet.ok_or_else(|| Error::lasting("the kubelet-config ConfigMap is missing or is not YAML"))?;
+        for addon in ["kube-proxy", "coredns"] {
+            let Some(map) = self.get::<ConfigMap>(Some(SYSTEM), addon).await? else { continue };
+            settings.addon_configmaps.insert(addon.into());
+            settings.proxy = parse(&map, "config.conf").unwrap_or(settings.proxy);
+        }
+        Ok(settings)
+    }
+
+    /// Each API server counts only the requests that it has seen since it started.
+    pub async fn deprecated_apis(&self) -> BTreeMap<String, Probe<Vec<DeprecatedApi>>> {
+        let ask = self.endpoints.iter().map(|endpoint| async {
+            let metrics = endpoint.ask(WRITE_TIME, |client| async move {
+                client.request_text(http::Request::get("/metrics").body(vec![]).map_err(kube::Error::HttpError)?).await
+            });
+            (
+                endpoint.host.clone(),
+                metrics.await.map(|text| text.lines().filter_map(deprecated).collect()).map_err(|error| error.message),
+            )
+        });
+        join_all(ask).await.into_iter().collect()
+    }
+
+    pub async fn budgets(&self) -> Result<Vec<Budget>, Error> {
+        let (all, daemon_sets) =
+            (self.list::<PodDisruptionBudget>(ListParams::default()).await?, self.daemon_sets().await?);
+        let mut budgets = Vec::new();
+        for namespace in all.iter().filter_map(ResourceExt::namespace).collect::<BTreeSet<_>>() {
+            let mut running = self.pods_in(&namespace).await?;
+            running.retain(|pod| pods::is_running(pod) && pods::fate(pod, &daemon_sets) != Fate::Stays);
+            for budget in all.iter().filter(|budget| budget.namespace().as_ref() == Some(&namespace)) {
+                let selector = budget.spec.as_ref().and_then(|spec| Selector::try_from(spec.selector.clone()?).ok());
+                let covered = running
+                    .iter()
+                    .filter(|pod| selector.as_ref().is_some_and(|selector| selector.matches(pod.labels())));
+                // Through JSON, because which of these counts are optional varies with the API's version.
+                let status = json!(budget.status);
+                let count = |key: &str| status.get(key).and_then(Value::as_i64).unwrap_or(0);
+                budgets.push(Budget {
+                    name: pods::full_name(budget),
+                    never_allows: count("disruptionsAllowed") == 0
+                        && count("desiredHealthy") >= count("expectedPods").max(1),
+                    allowed: count("disruptionsAllowed").try_into().unwrap_or(i32::MAX),
+                    pods: covered.map(|pod| (pods::full_name(pod), pods::node_name(pod).to_owned())).collect(),
+                });
+            }
+        }
+        Ok(budgets)
+    }
+
+    /// Dry-runs a Job like kubeadm's health check, and its pod. `Some` is why one is refused.
+    pub async fn admission(&self, pause: &str) -> Result<Option<String>, Error> {
+        let metadata = json!({"generateName": "upgrade-health-check-", "namespace": SYSTEM});
+        let spec = json!({
+            "restartPolicy": "Never",
+            "securityContext": {"runAsUser": 999, "runAsGroup": 999, "runAsNonRoot": true},
+            "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}],
+            "containers": [{"name": "upgrade-health-check", "image": pause, "args": ["-v"]}],
+        });
+        let objects = [
+            (ApiResource::erase::<Job>(&()), json!({"backoffLimit": 0, "template": {"spec": spec}})),
+            (ApiResource::erase::<Pod>(&()), spec),
+        ];
+        for (resource, spec) in &objects {
+            let object =
+                json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, "spec": spec});
+            let object: &DynamicObject = &serde_json::from_value(object).map_err(Error::lasting)?;
+            let tried = self.fail_over(None, WRITE_TIME, |client| async move {
+                let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+                match dynamic(client, Some(SYSTEM), resource).create(&dry_run, object).await {
+                    // Another server would call the same webhook.
+                    Err(kube::Error::Api(status)) if status.message.contains("webhook") => Ok(Some(status.message)),
+                    result => result.map(|_| None),
+                }
+            });
+            match tried.await {
+                Ok(None) => {}
+                Err(error) if error.passing => return Err(error),
+                Ok(Some(message)) | Err(Error { message, .. }) => return Ok(Some(message)),
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn deprecated(line: &str) -> Option<DeprecatedApi> {
+    let labels = line.strip_prefix("apiserver_requested_deprecated_apis{")?.split('}').next()?;
+    let label =
+        |name: &str| labels.split(',').find_map(|pair| pair.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'));
+    let removed_in: Version = format!("{}.0", label("removed_release")?).parse().ok()?;
+    let api = format!("{}/{} {}", label("group")?, label("version")?, label("resource")?);
+    Some(DeprecatedApi { api: api.trim_start_matches('/').into(), removed_in })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_the_metric_of_deprecated_apis() {
+        let line = |release| {
+            format!(
+                r#"apiserver_requested_deprecated_apis{{group="a.io",removed_release="{release}",resource="things",subresource="",version="v1beta3"}} 1"#
+            )
+        };
+        let found = deprecated(&line("1.32")).unwrap();
+        assert_eq!((found.api.as_str(), found.removed_in), ("a.io/v1beta3 things", Version::new(1, 32, 0)));
+        assert!(deprecated(&line("")).is_none());
+    }
+}

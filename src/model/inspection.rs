@@ -1,0 +1,230 @@
+//! The deeper part of a survey, taken only when there is something to upgrade.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Probe, Version, text};
+
+/// Pods as JSON, by component.
+pub type Manifests = BTreeMap<String, Value>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inspection {
+    pub hosts: BTreeMap<String, Probe<HostInspection>>,
+    /// For each control plane that kubeadm will run on.
+    pub renderings: BTreeMap<String, Probe<Rendering>>,
+    pub etcd: Etcd,
+    pub settings: Probe<Settings>,
+    /// Flags and feature gates in use that the target's kubelet refuses, with its words.
+    pub refusals: Probe<BTreeMap<String, String>>,
+    /// By control plane.
+    pub deprecated_apis: BTreeMap<String, Probe<Vec<DeprecatedApi>>>,
+    pub budgets: Probe<Vec<Budget>>,
+    /// Why a dry run of kubeadm's health-check Job is refused, if it is.
+    pub admission: Probe<Option<String>>,
+}
+
+/// What kubeadm's ConfigMaps say.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Settings {
+    pub cluster: Value,
+    pub kubelet: Value,
+    pub proxy: Value,
+    /// The addons whose ConfigMap exists.
+    pub addon_configmaps: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostInspection {
+    /// The address that SSH dialled.
+    pub dialled: String,
+    /// The host's time, in seconds since 1970.
+    pub now: i64,
+    /// Its clock less the laptop's, and how far off that can be.
+    pub clock_offset_ms: i64,
+    pub clock_error_ms: i64,
+    pub certificates: Vec<Certificate>,
+    /// By purpose: `upkeel`, `programs`, `images`, `kubeadm`.
+    pub disks: BTreeMap<String, Disk>,
+    pub etcd_bytes: u64,
+    /// Every file that the kubelet loads from the manifests folder.
+    pub manifest_files: Vec<ManifestFile>,
+    pub kubelet_config: Value,
+    /// Each flag in the kubelet's unit and environment files, with the file.
+    pub kubelet_flags: Vec<(String, String)>,
+    pub swap: bool,
+    pub cgroup_v1: bool,
+    pub containerd: Option<Version>,
+    pub systemd_cgroups: Option<bool>,
+    pub sandbox_image: Option<String>,
+}
+
+impl HostInspection {
+    pub fn manifest(&self, component: &str) -> Option<&ManifestFile> {
+        self.manifest_files.iter().find(|file| file.name.strip_suffix(".yaml") == Some(component))
+    }
+
+    /// The last value that the kubelet is given for a flag.
+    pub fn kubelet_flag(&self, name: &str) -> Option<&str> {
+        self.kubelet_flags.iter().rev().find_map(|(flag, _)| flag.strip_prefix(name)?.strip_prefix('='))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ManifestFile {
+    pub name: String,
+    pub sha256: String,
+    /// False for a link, an immutable file or a read-only folder.
+    pub replaceable: bool,
+    pub pod: Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Certificate {
+    pub path: String,
+    pub not_before: i64,
+    pub not_after: i64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Disk {
+    pub mount: String,
+    pub size: u64,
+    pub free: u64,
+}
+
+/// The manifests as kubeadm writes them from the cluster's configuration.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Rendering {
+    /// For the version that is running.
+    pub current: Manifests,
+    pub target: Manifests,
+    /// For the target, with the admin's patches.
+    pub patched: Manifests,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeprecatedApi {
+    pub api: String,
+    pub removed_in: Version,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Budget {
+    pub name: String,
+    /// It allows no eviction even with all its pods healthy.
+    pub never_allows: bool,
+    pub allowed: i32,
+    /// The running pods that it covers and that a drain would evict, with their Nodes.
+    pub pods: Vec<(String, String)>,
+}
+
+/// What each stacked etcd member says, by host.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Etcd(pub BTreeMap<String, Probe<EtcdMember>>);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct EtcdMember {
+    pub id: String,
+    pub version: Option<Version>,
+    pub size: u64,
+    pub has_leader: bool,
+    pub alarms: BTreeSet<String>,
+    /// Every member's name, by ID.
+    pub members: BTreeMap<String, String>,
+    pub learners: BTreeSet<String>,
+}
+
+impl Etcd {
+    /// Reasons not to restart a member, each with its fix. The member on `own` need not answer.
+    pub fn hazards(&self, own: Option<&str>) -> Vec<(String, &'static str)> {
+        let mut hazards = Vec::new();
+        let silent = self.0.iter().filter(|(_, member)| member.is_err()).count();
+        for (host, member) in self.0.iter().filter(|(host, _)| Some(host.as_str()) != own) {
+            match member {
+                Err(why) => hazards.push((format!("etcd on {host} does not answer: {why}"), "bring it back first")),
+                Ok(member) if !member.has_leader => {
+                    hazards.push((format!("etcd on {host} has no leader"), "restore its quorum first"))
+                }
+                Ok(_) => {}
+            }
+        }
+        let answering: Vec<&EtcdMember> = self.0.values().flatten().collect();
+        let Some(view) = answering.first() else { return hazards };
+        let absent: Vec<&String> = view
+            .members
+            .iter()
+            .filter(|(id, _)| answering.iter().all(|member| member.id != **id))
+            .map(|(_, name)| name)
+            .collect();
+        if absent.len() > silent {
+            let fix = "bring it back, or remove it with `etcdctl member remove`; it counts against the quorum";
+            hazards
+                .push((format!("the etcd member {} is on no control plane that answers", text::list(absent, 5)), fix));
+        }
+        if !view.learners.is_empty() {
+            hazards.push((
+                format!("the etcd member {} is still a learner", text::list(&view.learners, 5)),
+                "promote or remove it",
+            ));
+        }
+        if !view.alarms.is_empty() {
+            let fix =
+                "for NOSPACE, run `etcdctl compact`, then `etcdctl defrag` on each member, then `etcdctl alarm disarm`";
+            hazards.push((format!("etcd has raised the alarm {}", text::list(&view.alarms, 5)), fix));
+        }
+        hazards
+    }
+}
+
+/// A pod's command line.
+pub fn command(pod: &Value) -> impl Iterator<Item = &str> {
+    pod.pointer("/spec/containers/0/command").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+}
+
+/// `--name` of `--name=value`.
+pub fn flag_name(word: &str) -> &str {
+    word.split('=').next().unwrap_or(word)
+}
+
+impl Inspection {
+    /// Every feature gate that a component will be given, as `--feature-gates=Name=value`: the host, and where it is set.
+    pub fn feature_gates(&self) -> BTreeSet<(String, Option<&str>, String)> {
+        let in_flag = |word: &str| -> Vec<String> {
+            let gates = word.strip_prefix("--feature-gates=").into_iter().flat_map(|list| list.split(','));
+            gates
+                .map(|gate| gate.trim().trim_start_matches("kube:").to_owned())
+                .filter(|gate| gate.contains('='))
+                .collect()
+        };
+        let in_config = |config: &Value| -> Vec<String> {
+            let gates = config.get("featureGates").and_then(Value::as_object).into_iter().flatten();
+            gates.map(|(name, on)| format!("{name}={on}")).collect()
+        };
+        let mut found = BTreeSet::new();
+        let mut add = |gates: Vec<String>, host, place: &str| {
+            found.extend(gates.into_iter().map(|gate| (format!("--feature-gates={gate}"), host, place.to_owned())));
+        };
+        if let Ok(settings) = &self.settings {
+            add(in_config(&settings.kubelet), None, "the kubelet-config ConfigMap");
+            add(in_config(&settings.proxy), None, "the kube-proxy ConfigMap");
+        }
+        for (host, inspection) in
+            self.hosts.iter().filter_map(|(host, probe)| Some((Some(host.as_str()), probe.as_ref().ok()?)))
+        {
+            add(in_config(&inspection.kubelet_config), host, "/var/lib/kubelet/config.yaml");
+            inspection.kubelet_flags.iter().for_each(|(flag, file)| add(in_flag(flag), host, file));
+        }
+        for (host, rendering) in self.renderings.iter().filter_map(|(host, probe)| Some((host, probe.as_ref().ok()?))) {
+            for (component, pod) in &rendering.patched {
+                let live = self.hosts.get(host).and_then(|probe| probe.as_ref().ok()?.manifest(component));
+                let words = command(pod).chain(live.into_iter().flat_map(|file| command(&file.pod)));
+                add(words.flat_map(in_flag).collect(), Some(host), &format!("{component}'s flags"));
+            }
+        }
+        found
+    }
+}

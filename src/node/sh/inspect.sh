@@ -1,0 +1,49 @@
+# shellcheck shell=sh
+# usage: CERTIFICATES_FOLDER. Prints what the checks need to know, as `KEY VALUE` lines. It changes nothing.
+
+# certificate PATH: standard input, with all but its certificates left out.
+certificate() { certificates | encoded "certificate $(printf %s "$1" | base64 | tr -d '\n')"; }
+
+for name in ca apiserver apiserver-kubelet-client apiserver-etcd-client front-proxy-ca front-proxy-client \
+  etcd/ca etcd/server etcd/peer etcd/healthcheck-client; do
+  file=$1/$name.crt
+  [ ! -r "$file" ] || certificates <"$file" | certificate "$1/$name.crt"
+done
+for name in admin controller-manager scheduler kubelet; do
+  kubeconfig_pem client-certificate "/etc/kubernetes/$name.conf" | certificate "/etc/kubernetes/$name.conf"
+done
+
+config=$(command containerd config dump 2>/dev/null) || config=
+setting() { printf '%s\n' "$config" | sed -n "s/^ *\($1\) = [\"']\?\([^\"']*\).*/\2/p" | sed -n 1p; }
+echo "sandbox $(setting 'sandbox_image\|sandbox')"
+echo "systemd-cgroups $(setting SystemdCgroup)"
+echo "containerd $(containerd version 2>/dev/null | sed -n 's/^ *Version: *//p' | tail -n 1)"
+
+# disk PURPOSE PATH: the file system that the path is on, or would be.
+disk() {
+  path=$2
+  while [ ! -e "$path" ]; do path=$(dirname "$path"); done
+  echo "disk $1 $(df -B1 --output=size,avail,target "$path" | tail -n 1)"
+}
+disk upkeel "$TOP"
+disk programs "$(locate kubelet)"
+images=$(setting root)
+disk images "${images:-/var/lib/containerd}"
+disk kubeadm /etc/kubernetes/tmp
+data=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml 2>/dev/null) || data=
+[ ! -d "$data" ] || echo "etcd-bytes $(du -sb "$data" 2>/dev/null | cut -f1)"
+
+for file in /etc/kubernetes/manifests/*; do
+  [ -f "$file" ] || continue
+  replaceable=yes
+  if [ -L "$file" ] || [ ! -w "$file" ] || [ ! -w "${file%/*}" ]; then replaceable=no; fi
+  head -c 1000000 "$file" | encoded "manifest $(printf %s "${file##*/}" | base64 | tr -d '\n') $replaceable $(checksum "$file")"
+done
+
+[ ! -r /var/lib/kubelet/config.yaml ] || encoded kubelet-config </var/lib/kubelet/config.yaml
+for file in $(systemctl show kubelet -p FragmentPath -p DropInPaths -p EnvironmentFiles --value); do
+  [ ! -f "$file" ] || [ "${file#/}" = "$file" ] || { cat "$file" || true; } | encoded "kubelet-file $file"
+done
+
+[ "$(wc -l </proc/swaps 2>/dev/null || echo 0)" -le 1 ] || echo "swap yes"
+[ -e /sys/fs/cgroup/cgroup.controllers ] || echo "cgroup-v1 yes"

@@ -1,0 +1,73 @@
+use serde_json::json;
+
+use super::*;
+
+fn pod(flags: &[&str]) -> Value {
+    let command: Vec<&str> = ["kube-apiserver"].iter().chain(flags).copied().collect();
+    json!({"metadata": {"name": "kube-apiserver"}, "spec": {"containers": [{"command": command, "image": "r/kube-apiserver:v1"}]}})
+}
+
+fn edits(live: &Value, [current, target, patched]: [&[&str]; 3], configuration: Value) -> Edits {
+    let pods = |flags| [("kube-apiserver".to_owned(), pod(flags))].into();
+    find(
+        "kube-apiserver",
+        live,
+        &Rendering { current: pods(current), target: pods(target), patched: pods(patched) },
+        &configuration,
+    )
+}
+
+#[test]
+fn the_patch_turns_kubeadms_manifest_into_the_edited_one() {
+    let stock: &[&str] = &["--a=1", "--b=1", "--c=1", "--d=1"];
+    let mut live = pod(&["--x=1", "--a=2", "--b=1", "--x=2", "--d=1"]);
+    live["spec"]["volumes"] = json!([{"name": "enc", "hostPath": {"path": "/enc"}}]);
+    live["spec"]["containers"][0]["env"] = json!([{"name": "KEY", "value": "hush"}]);
+    live["spec"]["containers"][0]["resources"] = json!({"limits": {"cpu": "4"}});
+    live["metadata"]["annotations"] = json!({"a.io/b": "c"});
+    let found = edits(&live, [stock; 3], json!({}));
+    let mut patched = pod(stock);
+    json_patch::patch(&mut patched, &serde_json::from_str::<json_patch::Patch>(&found.patch.unwrap()).unwrap())
+        .unwrap();
+    assert_eq!(items::of(&patched), items::of(&live));
+    let shown = crate::model::text::list(found.carried.iter().map(Edit::to_string), 99);
+    let expected = "--a=2, the removal of --c, --x=1 --x=2, the variable KEY, the volume enc, the container's resources, the annotation a.io/b";
+    assert_eq!((shown.as_str(), found.stuck.len()), (expected, 0));
+}
+
+#[test]
+fn what_kubeadm_or_the_admins_own_settings_explain_is_no_edit() {
+    let none = |found: Edits| found.carried.is_empty() && found.stuck.is_empty();
+    let renderings: [&[&str]; 3] = [&["--old=1"], &["--new=1"], &["--new=1", "--patched=1"]];
+    for live in [&["--old=1"][..], &["--old=1", "--patched=1"], &["--new=1"]] {
+        assert!(none(edits(&pod(live), renderings, json!({}))), "{live:?}");
+    }
+    for pending in [json!([{"name": "v", "value": "2"}]), json!({"v": "2"})] {
+        assert!(none(edits(&pod(&[]), [&["--v=2"]; 3], json!({"apiServer": {"extraArgs": pending}}))));
+    }
+}
+
+#[test]
+fn a_conflict_or_what_has_no_patch_is_stuck() {
+    let (live, one, two): (_, &[&str], &[&str]) = (pod(&["--v=9"]), &["--v=1"], &["--v=2"]);
+    let stuck = |found: Edits| found.stuck.concat();
+    assert!(stuck(edits(&live, [one, one, two], json!({}))).contains("a patch says otherwise"));
+    assert!(stuck(edits(&live, [one, two, two], json!({}))).contains("the new kubeadm changes it too"));
+    assert!(
+        stuck(edits(&live, [one; 3], json!({"apiServer": {"extraArgs": {"v": "1"}}})))
+            .contains("kubeadm-config says otherwise")
+    );
+    assert!(stuck(edits(&pod(&["--v", "9"]), [&[]; 3], json!({}))).contains("the command"));
+    let mut sidecar = pod(&[]);
+    sidecar["spec"]["containers"].as_array_mut().unwrap().push(json!({"name": "kms"}));
+    assert!(stuck(edits(&sidecar, [&[]; 3], json!({}))).contains("the list of containers"));
+}
+
+#[test]
+fn a_nodes_own_kubelet_settings_are_told_from_kubeadms() {
+    let shared = json!({"maxPods": 110, "evictionHard": {"a": "1%"}, "crashLoopBackOff": {}, "newThere": true});
+    let live = json!({"maxPods": 200, "evictionHard": {"a": "1%", "b": "2%"}, "serializeImagePulls": false, "x": "0s", "patched": 1,
+                      "resolvConf": "/run/systemd/resolve/resolv.conf", "memorySwap": {}});
+    let own = kubelet::own_settings(&live, &shared, &["patched".to_owned()].into());
+    assert_eq!(Value::from(own), json!({"maxPods": 200, "evictionHard": {"b": "2%"}, "serializeImagePulls": false}));
+}

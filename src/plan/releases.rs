@@ -1,0 +1,48 @@
+//! The facts in `releases.toml`.
+
+use serde::Deserialize;
+
+use crate::model::Version;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Releases {
+    pub newest: Version,
+    pub cgroup_v1_refused: Version,
+    pub containerd_1_deprecated: Version,
+    pub containerd_1_refused: Version,
+    pub bad_release: Vec<BadRelease>,
+    pub removed_flag: Vec<Flag>,
+    pub stripped_flag: Vec<Flag>,
+    pub etcd_floor: Vec<EtcdFloor>,
+}
+
+#[derive(Deserialize)]
+pub struct BadRelease {
+    pub version: Version,
+    pub why: String,
+}
+
+#[derive(Deserialize)]
+pub struct Flag {
+    component: String,
+    flag: String,
+    since: Version,
+}
+
+#[derive(Deserialize)]
+pub struct EtcdFloor {
+    pub to: Version,
+    pub floor: Version,
+    pub advised: Version,
+}
+
+impl Flag {
+    pub fn covers(&self, component: &str, flag: &str, version: Version) -> bool {
+        self.component == component && version >= self.since && wildmatch::WildMatch::new(&self.flag).matches(flag)
+    }
+}
+
+#[expect(clippy::expect_used, reason = "the file is part of the program, and every test of a check reads it")]
+pub static RELEASES: std::sync::LazyLock<Releases> =
+    std::sync::LazyLock::new(|| toml::from_str(include_str!("releases.toml")).expect("releases.toml is valid"));

@@ -1,0 +1,57 @@
+//! Reads evidence back.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+};
+
+/// Only the end of a longer log is read.
+const MOST_BYTES: u64 = 16 << 20;
+
+pub type Pieces = Vec<(String, String)>;
+
+/// The pieces of each host in a run folder or an `evidence` folder, of one host's folder, or of one log.
+pub fn read_evidence(path: &Path) -> io::Result<Vec<(String, Pieces)>> {
+    if !path.metadata()?.is_dir() {
+        return Ok(vec![(name(path), vec![(name(path), tail(path)?)])]);
+    }
+    let hosts = if path.join("run.json").exists() {
+        Some(path.join("evidence")).filter(|folder| folder.exists()).map_or(Ok(vec![]), |folder| entries(&folder))?
+    } else if path.ends_with("evidence") {
+        entries(path)?
+    } else {
+        vec![path.to_owned()]
+    };
+    let mut found = Vec::new();
+    for host in hosts.iter().filter(|host| host.is_dir()) {
+        let mut pieces = Vec::new();
+        for entry in entries(host)? {
+            let files = if entry.is_dir() { entries(&entry)? } else { vec![entry] };
+            for file in files.iter().filter(|file| file.is_file()) {
+                pieces.push((file.strip_prefix(host).unwrap_or(file).display().to_string(), tail(file)?));
+            }
+        }
+        found.extend((!pieces.is_empty()).then(|| (name(host), pieces)));
+    }
+    Ok(found)
+}
+
+fn name(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
+fn tail(path: &Path) -> io::Result<String> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    if file.metadata()?.len() > MOST_BYTES {
+        file.seek(SeekFrom::End(-MOST_BYTES.cast_signed()))?;
+    }
+    file.take(MOST_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
