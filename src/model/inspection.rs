@@ -58,6 +58,8 @@ pub struct HostInspection {
     pub swap: bool,
     pub cgroup_v1: bool,
     pub containerd: Option<Version>,
+    /// containerd runs, but does not serve the kubelet.
+    pub no_cri: bool,
     pub systemd_cgroups: Option<bool>,
     pub sandbox_image: Option<String>,
 }

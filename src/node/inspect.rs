@@ -52,6 +52,7 @@ fn parse(text: &str) -> HostInspection {
             ["kubelet-file", file, text] => {
                 host.kubelet_flags.extend(flags(file, &decode(text)).into_iter().map(|flag| (flag, file.into())))
             }
+            ["no-cri", _] => host.no_cri = true,
             ["swap", _] => host.swap = true,
             ["cgroup-v1", _] => host.cgroup_v1 = true,
             _ => {}

@@ -26,7 +26,9 @@ pub async fn node_is_back(site: Site<'_>, cluster: &Cluster, version: Option<Ver
     let node = site.node_name()?;
     let back = || async {
         let state = site.node.kubelet_state().await?;
-        met((!state.active).then(|| "waiting for the kubelet to start".into()))?;
+        let why =
+            if state.last_words.is_empty() { String::new() } else { format!(", which said: {}", state.last_words) };
+        met((!state.active).then(|| format!("waiting for the kubelet{why}")))?;
         met(cluster.node_ready(node, &Fresh { since: state.started, boot: &state.boot, version }).await?)
     };
     wait::retry(site.context, back).await

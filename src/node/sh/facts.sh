@@ -14,6 +14,12 @@ package_of() {
 }
 
 echo "format $(cat "$TOP/format" 2>/dev/null || echo 1)"
+# Jobs come first: if none is running now, all that follows is of a host at rest.
+for job in "$TOP"/jobs/*; do
+  [ -f "$job/meta" ] || continue
+  phase=$(phase "$job")
+  { cat "$job/meta" "$job/result" 2>/dev/null || true; } | encoded "job ${job##*/} $phase"
+done
 echo "hostname $(uname -n)"
 echo "arch $(uname -m)"
 for tool in systemctl systemd-run journalctl flock tar gzip ctr; do
@@ -53,11 +59,6 @@ for backup in "$TOP"/backups/*; do
 done
 for journal in "$TOP"/work/*; do
   [ ! -f "$journal" ] || encoded "journal ${journal##*/}" <"$journal"
-done
-for job in "$TOP"/jobs/*; do
-  [ -f "$job/meta" ] || continue
-  phase=$(phase "$job")
-  { cat "$job/meta" "$job/result" 2>/dev/null || true; } | encoded "job ${job##*/} $phase"
 done
 echo "generation $(generation)"
 if lock=$(cat "$TOP/lock" 2>/dev/null); then

@@ -18,6 +18,7 @@ setting() { printf '%s\n' "$config" | sed -n "s/^ *\($1\) = [\"']\?\([^\"']*\).*
 echo "sandbox $(setting 'sandbox_image\|sandbox')"
 echo "systemd-cgroups $(setting SystemdCgroup)"
 echo "containerd $(containerd version 2>/dev/null | sed -n 's/^ *Version: *//p' | tail -n 1)"
+containerd plugins ls 2>/dev/null | grep -qE '^io\.containerd\.grpc\.v1 +cri +.* ok' || echo "no-cri yes"
 
 # disk PURPOSE PATH: the file system that the path is on, or would be.
 disk() {

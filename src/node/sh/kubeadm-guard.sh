@@ -7,6 +7,7 @@ prepare() {
     [ ! -e "$MANIFESTS/$component.yaml" ] || cp -p "$MANIFESTS/$component.yaml" "$dir/manifests/"
   done
   sync "$dir"/manifests/* 2>/dev/null || true
+  began=$(date +%s) kubelet_down=''
   watched=0 swapping='' known='' starts=0 first='' reason=''
 }
 
@@ -25,6 +26,11 @@ watch() {
     done
   done
   count_starts
+  # With no kubelet, no manifest takes effect, and kubeadm would only say that it timed out.
+  if [ -n "$swapping" ] && [ -z "$kubelet_down" ] && ! systemctl is-active --quiet kubelet; then
+    kubelet_down=$(kubelet_words "$began" | tail -n 1)
+    [ -z "$kubelet_down" ] || say "watching the kubelet, which has crashed: $kubelet_down"
+  fi
 }
 
 # Each start of a container has a log of its own, so new logs since the swap began count the new pod's starts.

@@ -5,3 +5,4 @@ started=$(TZ=UTC systemctl show kubelet -p ExecMainStartTimestamp --value)
 echo "started=$(date -d "${started:-@0}" +%s)"
 echo "boot=$(boot_id)"
 systemctl show kubelet -p NRestarts -p ActiveState
+systemctl is-active --quiet kubelet || echo "said=$(kubelet_words $(($(date +%s) - 60)) | tail -n 1 | cut -c 1-400)"

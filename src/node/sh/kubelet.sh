@@ -74,7 +74,7 @@ case $1 in
     echo "upkeel: restarting the kubelet"
     if ! restart; then
       echo "upkeel: the new kubelet does not stay up; it said:"
-      journalctl --unit kubelet --since "@$since" --output cat --no-pager | grep -E '^[EF][0-9]{4} |^Error|^panic' | tail -n 5
+      kubelet_words "$since"
       exit 1
     fi
     trap - EXIT TERM

@@ -32,6 +32,10 @@ pub fn check(review: &mut Review) {
             let fix = "boot it with cgroup v2, or set failCgroupV1: false and pass --allow SystemVerification";
             review.block(host, format!("it uses cgroup v1, which the kubelet of {target} refuses"), fix);
         }
+        if inspection.no_cri {
+            let fix = "take cri out of disabled_plugins in its configuration; `ctr plugins ls` shows its state";
+            review.block(host, "containerd's CRI plugin is not running, so the kubelet cannot start", fix);
+        }
         let driver = setting("--cgroup-driver", "cgroupDriver").unwrap_or_else(|| "cgroupfs".into());
         // From 2.0 containerd tells the kubelet which driver to use.
         if let Some(containerd) = inspection.containerd.filter(|version| version.major < 2) {

@@ -27,6 +27,8 @@ mod reach;
 mod release;
 mod resume;
 mod skew;
+#[cfg(test)]
+mod tests;
 mod virtual_nodes;
 
 use std::collections::BTreeSet;

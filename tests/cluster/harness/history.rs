@@ -1,7 +1,7 @@
 //! Watches the API during a run, to judge its order and its budgets from outside.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     io::{BufRead, BufReader},
     process::Stdio,
     sync::{
@@ -23,7 +23,10 @@ type Objects = BTreeMap<String, Value>;
 struct Seen {
     /// The etcd revision at which each thing was first seen at the new version.
     upgraded: BTreeMap<String, u64>,
+    ready_web_pods: BTreeSet<String>,
+    /// The fewest that were ever ready, and the fewest that the eviction of a ready one left.
     fewest_web_pods: Option<usize>,
+    fewest_after_an_eviction: Option<usize>,
     most_cordoned: BTreeMap<&'static str, usize>,
 }
 
@@ -97,8 +100,17 @@ impl Seen {
     }
 
     fn web(&mut self, pods: &Objects) {
-        let ready = pods.values().filter(|pod| is_ready(pod)).count();
-        self.fewest_web_pods = Some(self.fewest_web_pods.map_or(ready, |fewest| fewest.min(ready)));
+        let ready: BTreeSet<String> =
+            pods.iter().filter(|(_, pod)| is_ready(pod)).map(|(name, _)| name.clone()).collect();
+        let lower = |fewest: Option<usize>| Some(fewest.map_or(ready.len(), |fewest| fewest.min(ready.len())));
+        let evicted = |name: &String| pods.get(name).is_none_or(|pod| !pod["metadata"]["deletionTimestamp"].is_null());
+        if self.ready_web_pods.iter().any(evicted) {
+            self.fewest_after_an_eviction = lower(self.fewest_after_an_eviction);
+        }
+        if ready.len() < 2 && self.ready_web_pods.len() >= 2 {
+            println!("{}: only {} web pods are ready", jiff::Timestamp::now(), ready.len());
+        }
+        (self.fewest_web_pods, self.ready_web_pods) = (lower(self.fewest_web_pods), ready);
     }
 }
 
@@ -116,7 +128,12 @@ impl History {
         history
     }
 
-    pub fn assert_as_promised(self, lab: &Lab, window: usize) {
+    /// The service has three replicas, of which its budget lets one be away. Exactly two shows that evictions were seen.
+    pub fn assert_service_stayed_up(&self) {
+        assert_eq!(self.seen.lock().unwrap().fewest_web_pods, Some(2));
+    }
+
+    pub fn assert_as_promised(&self, lab: &Lab, window: usize) {
         let seen = self.seen.lock().unwrap();
         let at = |what: &str, host: &String| {
             *seen.upgraded.get(&format!("{what}-{host}")).unwrap_or_else(|| panic!("{what} on {host}: {seen:?}"))
@@ -128,8 +145,7 @@ impl History {
         assert!(order.is_sorted(), "{seen:?}");
         assert_eq!(seen.most_cordoned["master"], 1, "{seen:?}");
         assert!((1..=window).contains(&seen.most_cordoned["worker"]), "{seen:?}");
-        // Three replicas, of which the budget lets one be away. Exactly two shows that the watch saw the evictions.
-        assert_eq!(seen.fewest_web_pods, Some(2), "{seen:?}");
+        assert_eq!(seen.fewest_after_an_eviction, Some(2), "{seen:?}");
     }
 }
 
