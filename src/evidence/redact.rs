@@ -24,6 +24,7 @@ static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"(://[^/ :@]*:)[^/ ]+@",
         &format!(r#"(?i)({NAME}\\?"? *[=:] *\\?){VALUE}"#),
         &format!(r"(?i)(--{NAME} +){VALUE}"),
+        &format!(r#"(?i)({NAME}", *"value": *){VALUE}"#),
     ]
     .into_iter()
     .filter_map(|pattern| Regex::new(pattern).ok())
@@ -115,6 +116,7 @@ mod tests {
             "{\"password\": \"two HUSH\"} msg=\"{\\\"token\\\":\\\"HUSH\\\"}\"",
             "    - name: AWS_SECRET_ACCESS_KEY\n      value: HUSH",
             "        secret: HUSH",
+            r#"extraArgs: [{"name":"oidc-client-secret","value":"HUSH"}]"#,
         ] {
             assert!(!redact(text).to_uppercase().contains("HUSH"), "{}", redact(text));
         }

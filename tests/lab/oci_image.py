@@ -23,7 +23,10 @@ LOADER = "/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2"
 def libraries(rootfs: str, program: str) -> list[str]:
     search = f"{rootfs}/lib/x86_64-linux-gnu"
     listing = subprocess.run(
-        [rootfs + LOADER, "--library-path", search, "--list", program], capture_output=True, text=True
+        [rootfs + LOADER, "--library-path", search, "--list", program],
+        check=False,  # a static program has no libraries to list
+        capture_output=True,
+        text=True,
     ).stdout
     return re.findall(rf"=> {re.escape(rootfs)}(/\S+)", listing)
 

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::harness::lab::{Lab, NEW, eventually, release};
 
 const POLICY: &str = r#"kubectl apply -f - <<END
+# YAML, though it starts like JSON
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: no-jobs}, spec: {validations: [{expression: "false"}],
   matchConstraints: {resourceRules: [{apiGroups: [batch], apiVersions: [v1], operations: [CREATE], resources: [jobs]}]}}}
 ---
