@@ -45,8 +45,6 @@ fn killed_in_each_stage_and_the_tunnel_frozen() {
 
     // A new run's tunnel goes through master0.
     let run = lab.start_upgrade(&bundle, &[]).until(&["host=worker1", "step=drain", "line=evicting"]);
-    // Only up to here: a frozen control plane can make pods look unready whatever upkeel does.
-    history.assert_service_stayed_up();
     lab.control(&["freeze", "master0"]);
     let_it_last(60);
     lab.control(&["thaw", "master0"]);

@@ -23,7 +23,6 @@ fn three_control_planes_and_three_workers() {
     println!("the upgrade took {:.0?}", started.elapsed());
     lab.assert_upgraded();
     history.assert_as_promised(&lab, 2);
-    history.assert_service_stayed_up();
 
     let (before, started) = (lab.fingerprint(), std::time::Instant::now());
     lab.start_upgrade(&release(), &[]).end().exits(0).lacks(&["event=step_started"]);
