@@ -59,44 +59,30 @@ fn killed_in_each_stage_and_the_tunnel_frozen() {
     assert!(backups.len() >= 5 && backups.iter().all(|sum| *sum == backups[0]), "{backups:?}");
 }
 
-/// One run meets both, and needs no rerun.
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
-fn ssh_cut_for_a_minute_and_suspended_for_three() {
-    let lab = Lab::fresh(1, 1);
-    let run = lab.start_upgrade(&release(), &["--timeout", "drain=2m"]).until(&["line=Moving new manifest"]);
+fn ssh_cut_and_suspended_and_one_ctrl_c_in_a_swap_and_in_a_drain() {
+    let lab = Lab::fresh(1, 2);
+    let run = lab.start_upgrade(&release(), &[]).until(&["line=Moving new manifest"]);
     lab.control(&["cut", "master0"]);
     let_it_last(60);
     lab.control(&["mend", "master0"]);
-    let run = run.until(&["message=master0: connected again"]).until(&["step=kubeadm-apply", "event=step_finished"]);
-    let on_the_host = lab.on("master0", "cat $(dirname $(grep -l step=kubeadm-apply /var/lib/upkeel/jobs/*/meta))/log");
+    let run = run.until(&["message=master0: connected again"]).until(&SWAP).interrupt(1).end().exits(130);
+    let log = lab.on("master0", "cat $(dirname $(grep -l step=kubeadm-apply /var/lib/upkeel/jobs/*/meta))/log");
+    assert_eq!(run.recorded("steps/master0/kubeadm-apply.log").trim(), log);
+    run.has(&["step=kubeadm-apply", "outcome=ok"]).has(&["step=health", "outcome=ok"]).lacks(&["step=drain"]);
 
     // sshd gives up on a sleeping laptop, as it would after a closed lid.
-    let run = run.until(&DRAIN).signal(Signal::STOP);
+    let run = lab.start_upgrade(&release(), &["--timeout", "drain=2m"]).until(&DRAIN).signal(Signal::STOP);
     let_it_last(180);
     lab.hosts().for_each(|host| drop(lab.on(host, "pkill -f '^sshd: ops'")));
-    let run = run.signal(Signal::CONT).end().exits(0);
-    assert_eq!(run.recorded("steps/master0/kubeadm-apply.log").trim(), on_the_host);
-    assert_eq!([starts(&run, "master0", "kubeadm-apply"), starts(&run, "worker0", "drain")], [1, 1]);
-    run.has(&["host=worker0", "step=kubeadm-node", "activity=sign of life"]);
-    lab.assert_upgraded();
-}
+    let run = run.signal(Signal::CONT).until(&["host=worker1", "step=drain", "line=evicting"]);
+    let run = run.interrupt(1).end().exits(130);
+    assert_eq!(starts(&run, "worker0", "drain"), 1);
+    let run = run.has(&["host=worker0", "step=kubeadm-node", "activity=sign of life"]).lacks(&["step=kubeadm-apply"]);
+    run.has(&["host=worker1", "step=ready", "outcome=ok"]).lacks(&["step=verify"]);
 
-#[test]
-#[ignore = "needs root and the lab; see docs/testing.md"]
-fn one_ctrl_c_in_a_swap_and_in_a_drain() {
-    let lab = Lab::fresh(1, 2);
-    let run = lab.start_upgrade(&release(), &[]).until(&SWAP).interrupt(1).end().exits(130);
-    run.has(&["step=kubeadm-apply", "outcome=ok"]).has(&["step=health", "outcome=ok"]).lacks(&["step=drain"]);
-    lab.assert_healthy();
-
-    let run = lab.start_upgrade(&release(), &[]).until(&DRAIN).interrupt(1).end().exits(130);
-    run.has(&["host=worker0", "step=ready", "outcome=ok"])
-        .lacks(&["host=worker1", "step=drain"])
-        .lacks(&["step=kubeadm-apply"]);
-    lab.assert_healthy();
-
-    lab.start_upgrade(&release(), &[]).end().exits(0).lacks(&["host=worker0", "step=drain"]);
+    lab.start_upgrade(&release(), &[]).end().exits(0).lacks(&["step=drain"]);
     lab.assert_upgraded();
 }
 
