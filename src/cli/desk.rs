@@ -182,6 +182,10 @@ impl Operator for Desk {
         self.reporter.confirm(question).await
     }
 
+    async fn secret(&self, question: &str) -> Option<String> {
+        self.reporter.secret(question).await
+    }
+
     fn notice(&self, message: String) {
         self.emit(Event::notice(message));
     }

@@ -27,6 +27,7 @@ use crate::{
 
 /// upkeel's own folder on a host.
 pub const TOP: &str = "/var/lib/upkeel";
+const MOST_OUTPUT: usize = 64 << 20;
 
 /// A script from `sh/`, after the common prelude and any others that it builds on.
 macro_rules! script {
@@ -77,9 +78,13 @@ impl Node {
 
     /// Runs a script once and returns what it printed.
     async fn once(&self, script: &Script) -> Result<String, Error> {
-        let session = self.link.start(script).await?;
-        session.end_input().await;
-        stdout(script, session.finish().await?)
+        let mut printed = Vec::new();
+        let mut keep = |bytes: &[u8]| printed.extend(bytes.iter().take(MOST_OUTPUT - printed.len()));
+        let (status, stderr) = self.link.call(script, &mut keep).await?;
+        if printed.len() == MOST_OUTPUT {
+            return Err(Error::Host(format!("the host printed more than {} MiB", MOST_OUTPUT >> 20)));
+        }
+        stdout(script, Finished { status, stdout: printed, stderr })
     }
 
     /// Runs a script that is safe to repeat, reconnecting for as long as the caller waits.

@@ -125,6 +125,15 @@ impl Reporter {
 
     /// Asks a yes-or-no question, if there is a terminal to ask it on.
     pub async fn confirm(&self, question: &str) -> Option<bool> {
+        let answer = self.ask(&format!("{question} [y/N]"), || std::io::stdin().lines().next()?.ok()).await?;
+        Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    }
+
+    pub async fn secret(&self, question: &str) -> Option<String> {
+        self.ask(question, || rpassword::read_password().ok()).await
+    }
+
+    async fn ask(&self, question: &str, read: fn() -> Option<String>) -> Option<String> {
         struct Asking<'a>(&'a Reporter);
         impl Drop for Asking<'_> {
             fn drop(&mut self) {
@@ -136,11 +145,11 @@ impl Reporter {
         }
         let (_turn, _asking) = (self.questions.lock().await, Asking(self));
         self.with_live(|live| live.show(false));
-        let _ = write!(std::io::stderr(), "{} [y/N] ", clean(question));
+        let _ = write!(std::io::stderr(), "{} ", clean(question));
         let (sender, answer) = tokio::sync::oneshot::channel();
         // A plain thread, which cannot hold up the exit if the question is never answered.
-        std::thread::spawn(move || sender.send(std::io::stdin().lines().next().and_then(Result::ok)));
-        Some(answer.await.ok().flatten().is_some_and(|line| matches!(line.trim().to_lowercase().as_str(), "y" | "yes")))
+        std::thread::spawn(move || sender.send(read()));
+        Some(answer.await.ok().flatten().unwrap_or_default())
     }
 }
 

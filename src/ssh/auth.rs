@@ -1,93 +1,228 @@
-//! Logs in with the agent's keys and the configured key files.
+//! Logs in, with whichever methods both the host and the configuration allow.
 
-use std::path::Path;
+use std::{collections::HashMap, path::PathBuf, time::Duration};
 
 use russh::{
-    client::{Handle, Handler},
-    keys::{
-        self, HashAlg, PrivateKeyWithHashAlg, PublicKey,
-        agent::{AgentIdentity, client::AgentClient},
-    },
+    MethodKind,
+    client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Reply},
+    keys::{self, HashAlg, PrivateKey, PrivateKeyWithHashAlg, agent::client::AgentClient},
 };
 
-use super::{Error, config::Target};
+use super::{
+    Dialer, Error,
+    config::Target,
+    host_key::KeyCheck,
+    identities::{Identity, Signer, identities},
+    secrets::{Kind, Turn},
+};
+use crate::model::{clock, text};
 
-enum Candidate {
-    Agent(PublicKey),
-    File(Box<keys::PrivateKey>),
+/// Long enough to touch a hardware key or answer an agent's question.
+const ANSWER_TIME: Duration = Duration::from_secs(60);
+const MOST_QUESTIONS: usize = 10;
+
+/// Keys whose passphrase has been given. Decrypting one is slow on purpose.
+pub type Unlocked = tokio::sync::Mutex<HashMap<PathBuf, Result<PrivateKey, String>>>;
+
+struct Login<'a> {
+    handle: &'a mut Handle<KeyCheck>,
+    target: &'a Target,
+    dialer: &'a Dialer,
+    /// What the host would accept next.
+    offered: Vec<MethodKind>,
+    done: bool,
+    setbacks: Vec<String>,
 }
 
-pub async fn log_in<H: Handler>(handle: &mut Handle<H>, target: &Target) -> Result<(), Error> {
-    let mut agent = match &target.agent {
-        Some(socket) => AgentClient::connect_uds(socket).await.ok(),
-        None => None,
-    };
-    let identities = match &mut agent {
-        Some(agent) => agent.request_identities().await.unwrap_or_default(),
-        None => vec![],
-    };
-    let (candidates, unusable) = candidates(target, identities);
-    let tried = candidates.len();
-    for candidate in candidates {
-        let rsa = match &candidate {
-            Candidate::Agent(key) => key.algorithm().is_rsa(),
-            Candidate::File(key) => key.algorithm().is_rsa(),
-        };
-        let hash = if rsa {
-            handle.best_supported_rsa_hash().await.ok().flatten().unwrap_or(Some(HashAlg::Sha256))
-        } else {
-            None
-        };
-        let result = match (candidate, &mut agent) {
-            (Candidate::Agent(key), Some(agent)) => {
-                handle.authenticate_publickey_with(&target.user, key, hash, agent).await.ok()
+pub async fn log_in(handle: &mut Handle<KeyCheck>, target: &Target, dialer: &Dialer) -> Result<(), Error> {
+    let mut login = Login { handle, target, dialer, offered: vec![], done: false, setbacks: vec![] };
+    let first = answer(login.handle.authenticate_none(&target.user)).await?;
+    login.note(first);
+    let mut untried = target.methods.clone();
+    while !login.done
+        && let Some(next) = untried.iter().position(|method| login.offered.contains(method))
+    {
+        match untried.remove(next) {
+            MethodKind::PublicKey => login.keys().await,
+            MethodKind::Password => login.password().await,
+            _ => login.questions().await,
+        }
+        .map_err(|error| match error {
+            Error::Lost => {
+                Error::Connect(format!("{}: it hung up during the login; see its MaxAuthTries", target.address))
             }
-            (Candidate::File(key), _) => {
-                handle.authenticate_publickey(&target.user, PrivateKeyWithHashAlg::new(key.into(), hash)).await.ok()
+            other => other,
+        })?;
+    }
+    if login.done {
+        return Ok(());
+    }
+    let mut why = login.setbacks;
+    for (method, name) in [(MethodKind::GssapiWithMic, "GSSAPI"), (MethodKind::HostBased, "host-based")] {
+        why.extend(login.offered.contains(&method).then(|| format!("upkeel does not support {name} logins")));
+    }
+    why.extend(target.pkcs11.then(|| "PKCS11Provider works only through your agent, with ssh-add -s".into()));
+    why.push(format!("it offers {}", text::list(login.offered.iter().map(<&str>::from), 9)));
+    why.dedup();
+    Err(Error::Auth(format!("{}@{} refused the login: {}", target.user, target.address, why.join("; "))))
+}
+
+async fn answer<T, E>(request: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
+    let silent = || Error::Connect(format!("the login: no answer in {}", clock::show(ANSWER_TIME)));
+    clock::within(ANSWER_TIME, request).await.ok_or_else(silent)?.map_err(|_| Error::Lost)
+}
+
+impl<'a> Login<'a> {
+    /// Whether the host accepted that, as the whole login or as one part of it.
+    fn note(&mut self, result: AuthResult) -> bool {
+        match result {
+            AuthResult::Success => self.done = true,
+            AuthResult::Failure { remaining_methods, partial_success } => {
+                self.offered = remaining_methods.to_vec();
+                return partial_success;
             }
-            (Candidate::Agent(_), None) => None,
+        }
+        true
+    }
+
+    async fn keys(&mut self) -> Result<(), Error> {
+        let mut agent = match &self.target.agent {
+            Some(socket) => AgentClient::connect_uds(socket).await.ok(),
+            None => None,
         };
-        if result.is_some_and(|result| result.success()) {
-            return Ok(());
+        let held = match &mut agent {
+            Some(agent) => agent.request_identities().await.unwrap_or_default(),
+            None => vec![],
+        };
+        let ((all, unusable), user, mut tried) = (identities(self.target, held), &self.target.user, 0);
+        for Identity { signer, public, certificate } in all {
+            let secret = match signer {
+                Signer::Agent => None,
+                Signer::File(secret) => Some(*secret),
+                Signer::Locked(path) => match self.unlock(path).await {
+                    Ok(secret) => Some(secret),
+                    Err(why) => {
+                        self.setbacks.push(why);
+                        continue;
+                    }
+                },
+            };
+            let Some(public) = secret.as_ref().map(|secret| secret.public_key().clone()).or(public) else { continue };
+            let hash = match public.algorithm().is_rsa() {
+                true => self.handle.best_supported_rsa_hash().await.ok().flatten().unwrap_or(Some(HashAlg::Sha256)),
+                false => None,
+            };
+            let key = secret.map(|secret| PrivateKeyWithHashAlg::new(secret.into(), hash));
+            let result = match (key, certificate, &mut agent) {
+                (Some(key), None, _) => answer(self.handle.authenticate_publickey(user, key)).await,
+                (Some(key), Some(cert), _) => answer(self.handle.authenticate_openssh_cert(user, key, cert)).await,
+                (None, None, Some(agent)) => {
+                    answer(self.handle.authenticate_publickey_with(user, public, hash, agent)).await
+                }
+                (None, Some(cert), Some(agent)) => {
+                    answer(self.handle.authenticate_certificate_with(user, cert, hash, agent)).await
+                }
+                (None, _, None) => continue,
+            };
+            tried += 1;
+            match result {
+                // An agent may decline to sign.
+                Err(Error::Lost) if !self.handle.is_closed() => {}
+                result => drop(self.note(result?)),
+            }
+            if self.done || !self.offered.contains(&MethodKind::PublicKey) {
+                return Ok(());
+            }
+        }
+        self.setbacks.insert(0, format!("it accepted no key ({tried} tried)"));
+        self.setbacks.extend(unusable);
+        Ok(())
+    }
+
+    async fn unlock(&self, path: PathBuf) -> Result<PrivateKey, String> {
+        let mut unlocked = self.dialer.unlocked.lock().await;
+        if let Some(known) = unlocked.get(&path) {
+            return known.clone();
+        }
+        let name = path.display().to_string();
+        let mut turn = self.dialer.secrets.turn(Kind::Passphrase, &name, self.target.batch).await;
+        let key = loop {
+            let Some(passphrase) = turn.next().await else {
+                break Err(format!("{name} has a passphrase and is not in your agent: {}", turn.why()));
+            };
+            if let Ok(key) = keys::load_secret_key(&path, Some(&passphrase)) {
+                break Ok(key);
+            }
+        };
+        unlocked.entry(path).or_insert(key).clone()
+    }
+
+    /// A jump host has a password of its own. The fleet's is never offered to it.
+    async fn password_turn(&self) -> Turn<'a> {
+        let Target { user, address, batch, is_jump, .. } = self.target;
+        match is_jump {
+            true => self.dialer.secrets.turn(Kind::Jump, &format!("{user}@{address}"), *batch).await,
+            false => self.dialer.secrets.turn(Kind::Login, user, *batch).await,
         }
     }
-    let unusable: String = unusable.iter().map(|why| format!("; {why}")).collect();
-    Err(Error::Auth(format!("{}@{} accepted no key ({tried} tried){unusable}", target.user, target.address)))
-}
 
-/// The configured keys come first, since sshd allows only a few tries; then the agent's others.
-fn candidates(target: &Target, identities: Vec<AgentIdentity>) -> (Vec<Candidate>, Vec<String>) {
-    let plain = |identity| if let AgentIdentity::PublicKey { key, .. } = identity { Some(key) } else { None };
-    let mut in_agent: Vec<PublicKey> = identities.into_iter().filter_map(plain).collect();
-    let (mut candidates, mut unusable) = (Vec::new(), Vec::new());
-    for path in &target.keys {
-        let secret = keys::load_secret_key(path, None);
-        let public = match &secret {
-            Ok(secret) => Some(secret.public_key().clone()),
-            Err(_) => public_half(path),
-        };
-        let held =
-            in_agent.iter().position(|key| public.as_ref().is_some_and(|public| public.key_data() == key.key_data()));
-        match (secret, held.map(|index| in_agent.remove(index))) {
-            (Ok(secret), _) => candidates.push(Candidate::File(Box::new(secret))),
-            (Err(_), Some(key)) => candidates.push(Candidate::Agent(key)),
-            (Err(keys::Error::KeyIsEncrypted), None) => {
-                unusable.push(format!("{} has a passphrase, so add it to your agent with ssh-add", path.display()));
+    async fn password(&mut self) -> Result<(), Error> {
+        let mut turn = self.password_turn().await;
+        while let Some(password) = turn.next().await {
+            let result = answer(self.handle.authenticate_password(&self.target.user, password)).await?;
+            if self.note(result) {
+                turn.accepted();
+                return Ok(());
             }
-            (Err(error), None) if path.exists() => unusable.push(format!("{} cannot be used: {error}", path.display())),
-            (Err(_), None) => {}
+        }
+        self.setbacks.push(turn.why());
+        Ok(())
+    }
+
+    /// Keyboard-interactive. A password is remembered; anything else, such as a one-time code, is asked each time.
+    async fn questions(&mut self) -> Result<(), Error> {
+        let (target, mut turn) = (self.target, None);
+        loop {
+            let mut reply = answer(self.handle.authenticate_keyboard_interactive_start(&target.user, None)).await?;
+            let mut gave_password = false;
+            for _ in 0..MOST_QUESTIONS {
+                let Reply::InfoRequest { instructions, prompts, .. } = &reply else { break };
+                let mut answers = Vec::new();
+                for prompt in prompts {
+                    let (words, question) = (prompt.prompt.to_lowercase(), format!("{instructions} {}", prompt.prompt));
+                    let lasting = !["one-time", "otp", "new"].iter().any(|word| words.contains(word));
+                    answers.push(if words.contains("password") && lasting && !gave_password {
+                        gave_password = true;
+                        let turn = match &mut turn {
+                            Some(turn) => turn,
+                            none => none.insert(self.password_turn().await),
+                        };
+                        turn.next().await.ok_or_else(|| turn.why())
+                    } else {
+                        let question = format!("({}@{}) {}", target.user, target.address, question.trim());
+                        let typed = if target.batch { None } else { self.dialer.operator.secret(&question).await };
+                        typed.ok_or_else(|| format!("it asks {:?}, which needs a terminal", prompt.prompt))
+                    });
+                }
+                // An exchange cannot be left half way, and a made-up answer would count against the account.
+                let refused = |why| Error::Auth(format!("{}@{} refused the login: {why}", target.user, target.address));
+                let answers = answers.into_iter().collect::<Result<_, _>>().map_err(refused)?;
+                reply = answer(self.handle.authenticate_keyboard_interactive_respond(answers)).await?;
+            }
+            let accepted = self.note(match reply {
+                Reply::Success => AuthResult::Success,
+                Reply::Failure { remaining_methods, partial_success } => {
+                    AuthResult::Failure { remaining_methods, partial_success }
+                }
+                Reply::InfoRequest { .. } => return Err(Error::Auth(format!("{} asks without end", target.address))),
+            });
+            if accepted {
+                turn.into_iter().for_each(Turn::accepted);
+                return Ok(());
+            }
+            if !gave_password {
+                return Ok(());
+            }
         }
     }
-    if !target.only_those_keys {
-        candidates.extend(in_agent.into_iter().map(Candidate::Agent));
-    }
-    (candidates, unusable)
-}
-
-fn public_half(path: &Path) -> Option<PublicKey> {
-    let embedded = std::fs::read(path).ok().and_then(|pem| keys::PrivateKey::from_openssh(pem).ok());
-    embedded
-        .map(|secret| secret.public_key().clone())
-        .or_else(|| keys::load_public_key(path.with_added_extension("pub")).ok())
-        .or_else(|| keys::load_public_key(path).ok())
 }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::process::Command;
+use russh::MethodKind;
 
 use super::Error;
 use crate::model::{Host, SshSettings};
@@ -24,18 +24,36 @@ pub struct Target {
     pub port: u16,
     pub user: String,
     pub(super) keys: Vec<PathBuf>,
+    pub(super) certificates: Vec<PathBuf>,
     pub(super) only_those_keys: bool,
+    pub(super) pkcs11: bool,
+    /// The ways of logging in that are allowed, in order.
+    pub(super) methods: Vec<MethodKind>,
+    /// Nobody may be asked anything.
+    pub(super) batch: bool,
+    pub(super) is_jump: bool,
     pub(super) agent: Option<PathBuf>,
     /// The name under which known_hosts files list it.
     pub(super) key_name: String,
     /// The user's files; a new key goes in the first.
     pub(super) known_hosts: Vec<PathBuf>,
     pub(super) global_known_hosts: Vec<PathBuf>,
+    pub(super) known_hosts_command: Option<String>,
+    pub(super) hash_known_hosts: bool,
     pub(super) revoked_keys: Option<PathBuf>,
     pub(super) strictness: Strictness,
     pub(super) jumps: Vec<String>,
     pub(super) proxy_command: Option<String>,
+    pub(super) proxy_passes_descriptor: bool,
     pub(super) connect_timeout: Duration,
+}
+
+impl Target {
+    /// The name that its host certificate must have.
+    pub(super) fn principal(&self) -> &str {
+        let bracketed = self.key_name.strip_prefix('[').and_then(|rest| rest.rsplit_once("]:"));
+        bracketed.map_or(&self.key_name, |(name, _)| name)
+    }
 }
 
 /// Runs `ssh -G`, which connects to nothing.
@@ -50,11 +68,12 @@ pub async fn resolve(settings: &SshSettings, host: &Host) -> Result<Target, Erro
 
 /// `hop` is `[user@]host[:port]`, as in ProxyJump.
 pub(super) async fn resolve_jump(settings: &SshSettings, hop: &str) -> Result<Target, Error> {
-    ask(settings, &[], &format!("ssh://{}", hop.trim_start_matches("ssh://"))).await
+    let target = ask(settings, &[], &format!("ssh://{}", hop.trim_start_matches("ssh://"))).await?;
+    Ok(Target { is_jump: true, ..target })
 }
 
 async fn ask(settings: &SshSettings, options: &[String], destination: &str) -> Result<Target, Error> {
-    let mut command = Command::new("ssh");
+    let mut command = super::command("ssh");
     command.args(["-G", "-T"]).args(options).stdin(Stdio::null()).kill_on_drop(true);
     if let Some(config) = &settings.config {
         command.arg("-F").arg(config);
@@ -81,8 +100,18 @@ fn parse(text: &str) -> Option<Target> {
     let (address, user) = (all("hostname").next()?, all("user").next()?);
     let port: u16 = one("port")?.parse().ok()?;
     let home = std::env::home_dir().unwrap_or_default();
+    let plain_name = if port == 22 { address.to_owned() } else { format!("[{address}]:{port}") };
+    let key_name = one("hostkeyalias").map_or(plain_name, str::to_owned).to_lowercase();
     let expand = |value: &str| {
         let tokens = [
+            ('H', key_name.clone()),
+            ('k', one("hostkeyalias").or(one("host")).unwrap_or(address).to_owned()),
+            ('i', rustix::process::getuid().as_raw().to_string()),
+            // KnownHostsCommand is asked once, before the key is known, as ssh does to order the algorithms.
+            ('I', "ORDER".into()),
+            ('f', "NONE".into()),
+            ('K', "NONE".into()),
+            ('t', "NONE".into()),
             ('h', address.to_owned()),
             ('n', one("host").unwrap_or(address).to_owned()),
             ('p', port.to_string()),
@@ -96,19 +125,26 @@ fn parse(text: &str) -> Option<Target> {
         value.split("%%").map(piece).collect::<Vec<_>>().join("%")
     };
     let path = |value: &str| {
-        let value = expand(value);
+        let value = variables(&expand(value));
         value.strip_prefix("~/").map_or_else(|| PathBuf::from(&value), |rest| home.join(rest))
     };
     let agent = match all("identityagent").next() {
         Some("none") => None,
         None | Some("SSH_AUTH_SOCK") => std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from),
-        Some(value) => match value.strip_prefix('$') {
-            Some(name) => std::env::var_os(name.trim_matches(['{', '}'])).map(PathBuf::from),
+        Some(value) => match value.strip_prefix('$').filter(|name| !name.starts_with('{')) {
+            Some(name) => std::env::var_os(name).map(PathBuf::from),
             None => Some(path(value)),
         },
     };
     let files = |key| one(key).map(split_paths).unwrap_or_default().iter().map(|value| path(value)).collect();
-    let plain_name = if port == 22 { address.to_owned() } else { format!("[{address}]:{port}") };
+    let allowed = |name: &str| match name {
+        "publickey" => Some((MethodKind::PublicKey, "pubkeyauthentication")),
+        "keyboard-interactive" => Some((MethodKind::KeyboardInteractive, "kbdinteractiveauthentication")),
+        "password" => Some((MethodKind::Password, "passwordauthentication")),
+        _ => None,
+    };
+    let methods = one("preferredauthentications").unwrap_or("publickey,keyboard-interactive,password").split(',');
+    let methods = methods.filter_map(allowed).filter(|(_, switch)| !matches!(one(switch), Some("no" | "false")));
     Some(Target {
         address: address.to_owned(),
         port,
@@ -116,7 +152,15 @@ fn parse(text: &str) -> Option<Target> {
         keys: all("identityfile").map(path).collect(),
         only_those_keys: one("identitiesonly") == Some("yes"),
         agent,
-        key_name: one("hostkeyalias").map_or(plain_name, str::to_owned).to_lowercase(),
+        certificates: all("certificatefile").map(path).collect(),
+        pkcs11: one("pkcs11provider").is_some(),
+        methods: methods.map(|(method, _)| method).collect(),
+        batch: one("batchmode") == Some("yes"),
+        is_jump: false,
+        key_name: key_name.clone(),
+        known_hosts_command: one("knownhostscommand").map(expand),
+        hash_known_hosts: one("hashknownhosts") == Some("yes"),
+        proxy_passes_descriptor: one("proxyusefdpass") == Some("yes"),
         known_hosts: files("userknownhostsfile"),
         global_known_hosts: files("globalknownhostsfile"),
         revoked_keys: one("revokedhostkeys").map(path),
@@ -131,6 +175,16 @@ fn parse(text: &str) -> Option<Target> {
             one("connecttimeout").and_then(|s| s.parse().ok()).filter(|&s| s > 0).unwrap_or(15),
         ),
     })
+}
+
+/// Replaces each `${NAME}`.
+fn variables(text: &str) -> String {
+    match text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?))) {
+        Some((before, (name, after))) => {
+            format!("{before}{}{}", std::env::var(name).unwrap_or_default(), variables(after))
+        }
+        None => text.to_owned(),
+    }
 }
 
 /// `ssh -G` joins paths with spaces and quotes none, so a word that starts no path continues the one before.

@@ -10,7 +10,7 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
-use russh::keys::{Algorithm, PublicKey, parse_public_key_base64};
+use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, parse_public_key_base64};
 use wildmatch::WildMatch;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub enum Standing {
     /// Each holds the `file:line` that says so.
     Changed(String),
     Revoked(String),
+    /// A trusted authority signed it, but it does not hold, for this reason.
+    BadCertificate(String),
 }
 
 /// The lines that concern one host.
@@ -27,6 +29,7 @@ pub enum Standing {
 pub struct KnownKeys {
     trusted: Vec<(PublicKey, String)>,
     revoked: Vec<(PublicKey, String)>,
+    authorities: Vec<(PublicKey, String)>,
 }
 
 impl KnownKeys {
@@ -40,10 +43,16 @@ impl KnownKeys {
         Ok(())
     }
 
-    fn add(&mut self, text: &str, file: &Path, name: &str) {
+    /// Takes a plain list of public keys.
+    pub fn revoke(&mut self, text: &str, file: &Path) {
+        self.add(&text.lines().map(|line| format!("@revoked * {line}\n")).collect::<String>(), file, "");
+    }
+
+    pub fn add(&mut self, text: &str, file: &Path, name: &str) {
         for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
             let (list, hosts, key) = match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["@revoked", hosts, _, key, ..] => (&mut self.revoked, hosts, key),
+                ["@cert-authority", hosts, _, key, ..] => (&mut self.authorities, hosts, key),
                 [hosts, _, key, ..] if !hosts.starts_with(['#', '@']) => (&mut self.trusted, hosts, key),
                 _ => continue,
             };
@@ -60,6 +69,38 @@ impl KnownKeys {
         self.trusted
             .iter()
             .any(|(key, _)| key.algorithm() == *algorithm || (key.algorithm().is_rsa() && algorithm.clone().is_rsa()))
+    }
+
+    pub fn has_authority(&self) -> bool {
+        !self.authorities.is_empty()
+    }
+
+    /// As with ssh, a certificate that does not hold still passes if its bare key is known.
+    pub fn judge_certificate(&self, certificate: &Certificate, principal: &str) -> Standing {
+        let signer = PublicKey::from(certificate.signature_key().clone());
+        let bare = match (self.judge(&signer), self.judge(&certificate.public_key().clone().into())) {
+            (revoked @ Standing::Revoked(_), _) | (_, revoked @ Standing::Revoked(_)) => return revoked,
+            (_, bare) => bare,
+        };
+        if bare == Standing::Known || self.authorities.iter().all(|(key, _)| key.key_data() != signer.key_data()) {
+            return bare;
+        }
+        let (now, names) = (jiff::Timestamp::now().as_second().unsigned_abs(), certificate.valid_principals());
+        Standing::BadCertificate(if !certificate.cert_type().is_host() {
+            "is a user's certificate".into()
+        } else if !(certificate.valid_after()..certificate.valid_before()).contains(&now) {
+            "has expired or is not valid yet".into()
+        } else if !names.is_empty()
+            && !names.iter().any(|name| WildMatch::new_case_insensitive(name).matches(principal))
+        {
+            format!("is for {}", names.join(", "))
+        } else if !certificate.critical_options().is_empty() {
+            "has critical options".into()
+        } else if certificate.validate_at(now, [&signer.fingerprint(HashAlg::Sha256)]).is_err() {
+            "has a bad signature".into()
+        } else {
+            return Standing::Known;
+        })
     }
 
     pub fn judge(&self, key: &PublicKey) -> Standing {
@@ -85,6 +126,13 @@ fn matches(hosts: &str, name: &str) -> bool {
             || (pattern.contains(['*', '?']) && WildMatch::new_case_insensitive(pattern).matches(name))
     };
     hosts.split(',').any(fits) && !hosts.split(',').filter_map(|pattern| pattern.strip_prefix('!')).any(fits)
+}
+
+/// A name as `HashKnownHosts` writes it.
+pub fn hashed(name: &str) -> String {
+    let salt: [u8; 20] = std::array::from_fn(|_| fastrand::u8(..));
+    let hash = Hmac::<sha1::Sha1>::new_from_slice(&salt).map(|mac| mac.chain_update(name).finalize().into_bytes());
+    hash.map_or(name.into(), |hash| format!("|1|{}|{}", STANDARD.encode(salt), STANDARD.encode(hash)))
 }
 
 pub fn record(file: &Path, name: &str, key: &str) -> io::Result<()> {

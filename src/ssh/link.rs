@@ -1,36 +1,64 @@
-//! The one connection to a host, opened again whenever it has been lost.
+//! The way to one host: a connection that is opened again whenever it has been lost.
 
-use std::sync::Arc;
+use std::{
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use russh::{ChannelOpenFailure, ChannelStream, client::Msg};
-use tokio::sync::{Mutex, Semaphore};
+use russh::ChannelOpenFailure;
 
-use super::{Dialer, Error, Script, Session, dial::Connection};
+use super::{Dialer, Error, Script, Session, Tunnel, config::Target, dial::Connection, session::MARK, sudo};
 use crate::model::Host;
 
 /// sshd allows ten sessions by default, but frees their slots late.
 const SESSIONS: usize = 5;
-
-pub type Tunnel = ChannelStream<Msg>;
+const REFUSALS: u32 = 8;
 
 pub struct Link {
     host: Host,
     dialer: Arc<Dialer>,
-    sessions: Arc<Semaphore>,
-    state: Mutex<State>,
+    this: Weak<Self>,
+    state: tokio::sync::Mutex<State>,
+    /// A root shell that is kept for the next script, which saves a login shell and a sudo each time.
+    spare: Mutex<Option<Session>>,
+    sudo: Mutex<sudo::Wants>,
+    no_forwarding: AtomicBool,
 }
 
-#[derive(Default)]
 struct State {
-    /// The connection, and whether its user is root.
-    open: Option<(Connection, bool)>,
+    /// There is more than one only when sshd allows too few sessions on each.
+    lines: Vec<Line>,
+    sessions_each: usize,
     lost: bool,
     address: String,
 }
 
+#[derive(Clone)]
+struct Line {
+    connection: Connection,
+    target: Arc<Target>,
+    /// Each session holds a copy.
+    seat: Arc<()>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Link {
     pub fn new(host: Host, dialer: Arc<Dialer>) -> Arc<Self> {
-        Arc::new(Self { host, dialer, sessions: Arc::new(Semaphore::new(SESSIONS)), state: Mutex::default() })
+        Arc::new_cyclic(|this| Self {
+            host,
+            dialer,
+            this: this.clone(),
+            state: State { lines: vec![], sessions_each: SESSIONS, lost: false, address: String::new() }.into(),
+            spare: Mutex::default(),
+            sudo: Mutex::default(),
+            no_forwarding: AtomicBool::new(false),
+        })
     }
 
     pub fn host(&self) -> &Host {
@@ -42,53 +70,131 @@ impl Link {
         self.state.lock().await.address.clone()
     }
 
-    async fn connection(&self) -> Result<(Connection, bool), Error> {
+    /// A connection; for a session, one that has room for it.
+    async fn line(&self, for_session: bool) -> Result<Line, Error> {
         let mut state = self.state.lock().await;
-        match state.open.take() {
-            Some(open) if !open.0.is_closed() => return Ok(state.open.insert(open).clone()),
-            Some(_) => {
-                state.lost = true;
-                self.dialer.operator.notice(format!("{}: the SSH connection was lost; reconnecting", self.host.name));
-            }
-            None => {}
+        let (name, had) = (&self.host.name, state.lines.len());
+        state.lines.retain(|line| !line.connection.is_closed());
+        if had > 0 && state.lines.is_empty() {
+            state.lost = true;
+            self.dialer.operator.notice(format!("{name}: the SSH connection was lost; reconnecting"));
         }
-        let (connection, target) = self.dialer.dial(&self.host).await.inspect_err(|error| {
-            tracing::debug!(host = self.host.name, %error, "no connection");
-        })?;
-        tracing::debug!(host = self.host.name, address = target.address, user = target.user, "connected");
-        state.address = target.address;
+        let has_room = |line: &&Line| !for_session || Arc::strong_count(&line.seat) <= state.sessions_each;
+        if let Some(line) = state.lines.iter().find(has_room) {
+            return Ok(line.clone());
+        }
+        let dialled = self.dialer.dial(&self.host).await;
+        let (connection, target) =
+            dialled.inspect_err(|error| tracing::debug!(host = name, %error, "no connection"))?;
+        tracing::debug!(host = name, address = target.address, user = target.user, "connected");
         if std::mem::take(&mut state.lost) {
-            self.dialer.operator.notice(format!("{}: connected again", self.host.name));
+            self.dialer.operator.notice(format!("{name}: connected again"));
+        } else if had == 0 && !self.host.is_control_plane() {
+            self.dialer.opened(self.this.clone());
         }
-        Ok(state.open.insert((connection, target.user == "root")).clone())
+        state.address = target.address.clone();
+        let line = Line { connection, target: target.into(), seat: Arc::default() };
+        state.lines.push(line.clone());
+        Ok(line)
     }
 
-    /// Starts a script as root.
-    pub async fn start(&self, script: &Script) -> Result<Session, Error> {
-        let permit = self.sessions.clone().acquire_owned().await.map_err(|_| Error::Lost)?;
-        let (connection, root) = self.connection().await?;
-        tracing::trace!(host = self.host.name, script = script.name, "starting");
-        let channel = connection.channel_open_session().await.map_err(|error| match error {
-            russh::Error::ChannelOpenFailure(why) => {
-                Error::Connect(format!("{}: sshd refused a session ({why:?})", self.host.name))
+    pub(super) fn close_if_idle(&self) -> bool {
+        let Ok(mut state) = self.state.try_lock() else { return false };
+        let mut spare = locked(&self.spare);
+        let sessions: usize = state.lines.iter().map(|line| Arc::strong_count(&line.seat) - 1).sum();
+        let idle = sessions == usize::from(spare.is_some());
+        if idle {
+            (*spare, state.lines) = (None, vec![]);
+        }
+        idle
+    }
+
+    /// A shell of the user who logs in.
+    pub(super) async fn user_shell(&self) -> Result<(Session, Arc<Target>), Error> {
+        let mut refusals = 0;
+        loop {
+            let Line { connection, target, seat } = self.line(true).await?;
+            match connection.channel_open_session().await {
+                Ok(channel) => return Ok((Session::open(channel, seat).await?, target)),
+                Err(russh::Error::ChannelOpenFailure(why)) if refusals == REFUSALS => {
+                    return Err(Error::Connect(format!("{}: sshd refused a session ({why:?})", self.host.name)));
+                }
+                Err(russh::Error::ChannelOpenFailure(_)) => refusals += 1,
+                Err(_) => return Err(Error::Lost),
             }
-            _ => Error::Lost,
-        })?;
-        Session::start(channel, permit, root, script).await
+            // The first refusal may be a slot that is freed late. A second shows where MaxSessions is.
+            let others = Arc::strong_count(&seat).saturating_sub(2);
+            drop(seat);
+            if refusals > 1 {
+                let mut state = self.state.lock().await;
+                state.sessions_each = state.sessions_each.min(others.max(1));
+            }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(10..30)) * refusals).await;
+        }
+    }
+
+    pub(super) fn sudo_wants(&self) -> sudo::Wants {
+        *locked(&self.sudo)
+    }
+
+    pub(super) fn learn(&self, wants: sudo::Wants) {
+        *locked(&self.sudo) = wants;
+    }
+
+    /// Starts a script as root, to be given its input.
+    pub async fn start(&self, script: &Script) -> Result<Session, Error> {
+        tracing::trace!(host = self.host.name, script = script.name, "starting");
+        sudo::root_shell(self, &self.dialer.secrets).await?.start(script).await
+    }
+
+    /// Runs a script as root with no input, passing on what it prints. Returns its status and standard error.
+    ///
+    /// The script must be safe to repeat: the kept shell may turn out to be dead, and then a new one runs it.
+    pub async fn call(&self, script: &Script, output: &mut (dyn FnMut(&[u8]) + Send)) -> Result<(u32, String), Error> {
+        tracing::trace!(host = self.host.name, script = script.name, "calling");
+        let mut spare = locked(&self.spare).take();
+        loop {
+            let (kept, mut silent) = (spare.is_some(), true);
+            let mut shell = match spare.take() {
+                Some(shell) => shell,
+                None => sudo::root_shell(self, &self.dialer.secrets).await?,
+            };
+            let mut watched = |bytes: &[u8]| {
+                silent &= bytes.is_empty();
+                output(bytes);
+            };
+            match shell.call(script, &mut watched).await {
+                Ok(ending) => {
+                    *locked(&self.spare) = Some(shell);
+                    return Ok(ending);
+                }
+                Err(Error::Lost) if kept && silent => {}
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     /// Opens a TCP connection from the host.
     pub async fn tunnel(&self, address: &str, port: u16) -> Result<Tunnel, Error> {
-        let (connection, _) = self.connection().await?;
-        match connection.channel_open_direct_tcpip(address, port.into(), "127.0.0.1", 0).await {
-            Ok(channel) => Ok(channel.into_stream()),
-            Err(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) => {
-                Err(Error::Connect(format!("{address} port {port}: nothing is listening")))
+        let failed = |why: &str| Error::Connect(format!("{address} port {port}: {why}"));
+        if !self.no_forwarding.load(Ordering::Relaxed) {
+            let connection = self.line(false).await?.connection;
+            match connection.channel_open_direct_tcpip(address, port.into(), "127.0.0.1", 0).await {
+                Ok(channel) => return Ok(Box::new(channel.into_stream())),
+                Err(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) => {
+                    return Err(failed("nothing is listening"));
+                }
+                Err(russh::Error::ChannelOpenFailure(_)) => self.no_forwarding.store(true, Ordering::Relaxed),
+                Err(_) => return Err(Error::Lost),
             }
-            Err(russh::Error::ChannelOpenFailure(_)) => {
-                Err(Error::Tunnel(format!("{address} port {port}; it needs AllowTcpForwarding local")))
-            }
-            Err(_) => Err(Error::Lost),
+        }
+        let (mut shell, _) = self.user_shell().await?;
+        shell.until_mark(&format!("echo {MARK}\n"), None).await?;
+        let mut session = shell.start(&Script::new("tunnel", include_str!("tunnel.sh")).arg(address).arg(port)).await?;
+        // Both servers speak TLS, where the client goes first, so nothing follows this line yet.
+        match String::from_utf8_lossy(&session.next().await?.unwrap_or_default()).trim() {
+            "open" => Ok(session.into_stream()),
+            why => Err(failed(why)),
         }
     }
 }

@@ -3,20 +3,43 @@
 mod auth;
 mod config;
 mod dial;
+mod host_key;
+mod identities;
 mod known_hosts;
 mod link;
+mod script;
+mod secrets;
 mod session;
+mod sudo;
 
 pub use config::resolve;
 pub use dial::Dialer;
-pub use link::{Link, Tunnel};
-pub use session::{Finished, Script, Session, quote};
+pub use link::Link;
+pub use script::{Script, quote};
+pub use session::{Finished, Session};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
+
+pub type Tunnel = Box<dyn Stream>;
+
+/// A program on the laptop, which is not told the passwords that upkeel was given.
+pub fn command(program: impl AsRef<std::ffi::OsStr>) -> tokio::process::Command {
+    let mut command = tokio::process::Command::new(program);
+    for name in secrets::VARIABLES {
+        command.env_remove(name);
+    }
+    command
+}
 
 /// The person at the laptop.
 #[async_trait::async_trait]
 pub trait Operator: Send + Sync {
     /// Asks a yes-or-no question. `None` when there is nobody to ask.
     async fn confirm(&self, question: &str) -> Option<bool>;
+    /// Asks for something that must not be shown as it is typed.
+    async fn secret(&self, question: &str) -> Option<String>;
     fn notice(&self, message: String);
 }
 
@@ -33,8 +56,6 @@ pub enum Error {
     /// The shell, or sudo before it, did not start.
     #[error("cannot run commands as root: {0}")]
     Root(String),
-    #[error("sshd refused a tunnel to {0}")]
-    Tunnel(String),
     /// Whatever was running may or may not have finished.
     #[error("the SSH connection was lost")]
     Lost,
@@ -45,6 +66,6 @@ pub enum Error {
 impl Error {
     /// Whether a host that has answered before may get over it. One that is booting refuses logins for a while.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Connect(_) | Self::Lost | Self::Auth(_) | Self::Tunnel(_))
+        matches!(self, Self::Connect(_) | Self::Lost | Self::Auth(_))
     }
 }

@@ -1,54 +1,17 @@
-//! One shell script, running as root on a host.
-//!
-//! The login shell sees only `sh` or `sudo -n sh`. The script and its arguments follow on standard
-//! input, so they appear in no process list and no sudo log.
+//! One shell on a host, which takes scripts on its standard input.
 
 use std::sync::Arc;
 
 use russh::{Channel, ChannelMsg, ChannelReadHalf, ChannelWriteHalf, client::Msg};
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
-    sync::OwnedSemaphorePermit,
-};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use super::Error;
+use super::{Error, Script};
+use crate::model::text;
 
-/// Whatever comes before this line was printed by the login shell.
-const MARK: &str = "--upkeel-begins--\n";
+/// Whatever comes before this line was printed by the login shell or by sudo.
+pub(super) const MARK: &str = "--upkeel-begins--";
 const MOST_STDOUT: usize = 64 << 20;
 const MOST_STDERR: usize = 64 << 10;
-
-#[derive(Clone)]
-pub struct Script {
-    pub name: &'static str,
-    text: &'static str,
-    arguments: Vec<String>,
-}
-
-impl Script {
-    pub fn new(name: &'static str, text: &'static str) -> Self {
-        Self { name, text, arguments: vec![] }
-    }
-
-    pub fn arg(mut self, argument: impl ToString) -> Self {
-        self.arguments.push(argument.to_string());
-        self
-    }
-
-    pub fn args(self, arguments: impl IntoIterator<Item = impl ToString>) -> Self {
-        arguments.into_iter().fold(self, Self::arg)
-    }
-
-    /// The whole as one program. The shell has read all of it before `first` runs.
-    pub fn program(&self, first: &str) -> Result<String, Error> {
-        let arguments = self.arguments.iter().map(|argument| quote(argument)).collect::<Result<Vec<_>, _>>()?;
-        Ok(format!("upkeel() {{\n{}\n}}\n{first}; upkeel {}; exit\n", self.text, arguments.join(" ")))
-    }
-}
-
-pub fn quote(text: &str) -> Result<String, Error> {
-    shlex::try_quote(text).map(Into::into).map_err(|_| Error::Local("a value for a command holds a NUL byte".into()))
-}
 
 pub struct Finished {
     pub status: u32,
@@ -59,80 +22,151 @@ pub struct Finished {
 pub struct Session {
     read: ChannelReadHalf,
     write: Arc<ChannelWriteHalf<Msg>>,
-    early: Vec<u8>,
+    /// Standard output that has arrived and not been passed on.
+    stdout: Vec<u8>,
     stderr: Vec<u8>,
     status: Option<u32>,
     closed: bool,
-    _permit: OwnedSemaphorePermit,
+    /// Counts it among its connection's sessions.
+    _seat: Arc<()>,
+}
+
+fn find(bytes: &[u8], text: &str) -> Option<usize> {
+    bytes.windows(text.len()).position(|window| window == text.as_bytes())
 }
 
 impl Session {
-    pub(super) async fn start(
-        channel: Channel<Msg>,
-        permit: OwnedSemaphorePermit,
-        root: bool,
-        script: &Script,
-    ) -> Result<Self, Error> {
-        let program = script.program(&format!("echo {}", MARK.trim_end()))?;
+    /// Every login shell understands `sh`, and that is all that it is given.
+    pub(super) async fn open(channel: Channel<Msg>, seat: Arc<()>) -> Result<Self, Error> {
         let (read, write) = channel.split();
-        let write = Arc::new(write);
-        let mut session = Self {
+        let session = Self {
             read,
-            write: write.clone(),
-            early: vec![],
+            write: write.into(),
+            stdout: vec![],
             stderr: vec![],
             status: None,
             closed: false,
-            _permit: permit,
+            _seat: seat,
         };
-        write.exec(false, if root { "sh" } else { "sudo -n sh" }).await.map_err(|_| Error::Lost)?;
+        session.write.exec(false, "sh").await.map_err(|_| Error::Lost)?;
+        Ok(session)
+    }
+
+    /// Takes in one message. The exit status can arrive before the last data, so only a close is the end.
+    async fn receive(&mut self) {
+        match self.read.wait().await {
+            Some(ChannelMsg::Data { data }) => self.stdout.extend_from_slice(&data),
+            Some(ChannelMsg::ExtendedData { data, .. }) => {
+                self.stderr.extend_from_slice(&data);
+                self.stderr.drain(..self.stderr.len().saturating_sub(MOST_STDERR));
+            }
+            Some(ChannelMsg::ExitStatus { exit_status }) => self.status = Some(exit_status),
+            Some(ChannelMsg::Close) => self.closed = true,
+            None => (self.closed, self.status) = (true, None),
+            Some(_) => {}
+        }
+    }
+
+    /// Sends text while reading, since an unread channel stalls the whole connection. A failure shows to the reader.
+    async fn sending<T>(write: Arc<ChannelWriteHalf<Msg>>, text: &str, reader: impl Future<Output = T>) -> T {
         let send = async {
-            // A failure shows on the reading side, with its cause.
-            let _ = write.data(program.as_bytes()).await;
+            let _ = write.data(text.as_bytes()).await;
             std::future::pending().await
         };
         tokio::select! {
-            begun = session.find_mark() => begun.map(|()| session),
+            value = reader => value,
             never = send => never,
         }
     }
 
-    async fn find_mark(&mut self) -> Result<(), Error> {
-        let mut seen = Vec::new();
-        while seen.len() < MOST_STDOUT
-            && let Some(chunk) = self.next().await?
-        {
-            seen.extend(chunk);
-            if let Some(at) = seen.windows(MARK.len()).position(|window| window == MARK.as_bytes()) {
-                self.early = seen.split_off(at + MARK.len());
-                return Ok(());
+    /// Sends text, and reads past the mark. False if `prompt` comes first.
+    pub(super) async fn until_mark(&mut self, text: &str, prompt: Option<&str>) -> Result<bool, Error> {
+        let (write, mark) = (self.write.clone(), format!("{MARK}\n"));
+        let reader = async {
+            while !self.closed && self.stdout.len() < MOST_STDOUT {
+                self.receive().await;
+                if let Some(at) = find(&self.stdout, &mark) {
+                    self.stdout.drain(..at + mark.len());
+                    self.stderr.clear();
+                    return Ok(true);
+                }
+                if prompt.is_some_and(|prompt| find(&self.stderr, prompt).is_some()) {
+                    self.stderr.clear();
+                    return Ok(false);
+                }
             }
-        }
-        let said = String::from_utf8_lossy(if self.stderr.is_empty() { &seen } else { &self.stderr });
-        Err(Error::Root(crate::model::text::last_lines(&said, 3).join("; ")))
+            let said = String::from_utf8_lossy(if self.stderr.is_empty() { &self.stdout } else { &self.stderr });
+            Err(self.status.map_or(Error::Lost, |_| Error::Root(text::last_lines(&said, 3).join("; "))))
+        };
+        Self::sending(write, text, reader).await
+    }
+
+    /// Gives the shell over to a script, which gets the rest of standard input.
+    pub(super) async fn start(mut self, script: &Script) -> Result<Self, Error> {
+        self.until_mark(&script.program(&format!("echo {MARK}"))?, None).await.map(|_| self)
+    }
+
+    /// Runs a script with no input in a subshell, passing on what it prints. Returns its status and standard error.
+    pub(super) async fn call(
+        &mut self,
+        script: &Script,
+        output: &mut (dyn FnMut(&[u8]) + Send),
+    ) -> Result<(u32, String), Error> {
+        let end = format!("\x01{:016x}", fastrand::u64(..));
+        let text =
+            format!("(\n{}) </dev/null; printf '%s%s\\n' '{end}' $? >&2; printf %s '{end}'\n", script.program(":")?);
+        let write = self.write.clone();
+        let reader = async {
+            while !self.closed {
+                self.receive().await;
+                // What may be the start of the end mark is held back.
+                let last = self.stdout.iter().rposition(|&byte| byte == 1);
+                let held =
+                    last.filter(|&at| self.stdout.get(at..).is_some_and(|tail| end.as_bytes().starts_with(tail)));
+                output(self.stdout.drain(..held.unwrap_or(self.stdout.len())).as_slice());
+                let stderr = String::from_utf8_lossy(&self.stderr).into_owned();
+                if self.stdout == end.as_bytes()
+                    && let Some((said, status)) = stderr.strip_suffix('\n').and_then(|text| text.rsplit_once(&end))
+                {
+                    (self.stdout, self.stderr) = (vec![], vec![]);
+                    // A script ended by a signal, as at a shutdown, has as unknown an outcome as a lost one.
+                    let status = status.parse().ok().filter(|status| !matches!(status, 129 | 137 | 143));
+                    return Ok((status.ok_or(Error::Lost)?, said.to_owned()));
+                }
+            }
+            Err(Error::Lost)
+        };
+        Self::sending(write, &text, reader).await
     }
 
     /// The next piece of standard output, or `None` once the script has ended.
     pub async fn next(&mut self) -> Result<Option<Vec<u8>>, Error> {
-        if !self.early.is_empty() {
-            return Ok(Some(std::mem::take(&mut self.early)));
+        while self.stdout.is_empty() && !self.closed {
+            self.receive().await;
         }
-        // The exit status can arrive before the last data, so read until the channel closes.
-        while !self.closed {
-            match self.read.wait().await {
-                Some(ChannelMsg::Data { data }) => return Ok(Some(data.to_vec())),
-                Some(ChannelMsg::ExtendedData { data, .. }) => {
-                    self.stderr.extend_from_slice(&data);
-                    self.stderr.drain(..self.stderr.len().saturating_sub(MOST_STDERR));
-                }
-                Some(ChannelMsg::ExitStatus { exit_status }) => self.status = Some(exit_status),
-                Some(ChannelMsg::Close) => self.closed = true,
-                None => (self.closed, self.status) = (true, None),
-                Some(_) => {}
-            }
+        if !self.stdout.is_empty() {
+            return Ok(Some(std::mem::take(&mut self.stdout)));
         }
-        // A script ended by a signal, as at a shutdown, has as unknown an outcome as a lost one.
         self.status.map(|_| None).ok_or(Error::Lost)
+    }
+
+    /// The script's standard input and output, as one stream.
+    pub(super) fn into_stream(mut self) -> super::Tunnel {
+        let (near, far) = tokio::io::duplex(256 << 10);
+        let (mut from_near, mut to_near) = tokio::io::split(far);
+        tokio::spawn(async move {
+            let mut writer = Box::pin(self.write.make_writer());
+            let inward = async {
+                while let Ok(Some(chunk)) = self.next().await
+                    && to_near.write_all(&chunk).await.is_ok()
+                {}
+            };
+            tokio::select! {
+                () = inward => {}
+                _ = tokio::io::copy(&mut from_near, &mut writer) => {}
+            }
+        });
+        Box::new(near)
     }
 
     pub async fn send(&self, line: &str) -> Result<(), Error> {
@@ -192,18 +226,5 @@ impl Drop for Session {
             let write = self.write.clone();
             runtime.spawn(async move { write.close().await });
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn arguments_stay_text() {
-        let awkward = ["", "a b", "'\"\\", "$(echo no) `no` *", "line\nbreak", "}; exit 3", "é!"];
-        let program = Script::new("test", "printf '%s\\0' \"$@\"").args(awkward).program(":").unwrap();
-        let output = std::process::Command::new("sh").arg("-c").arg(program).output().unwrap();
-        assert_eq!(String::from_utf8(output.stdout).unwrap(), awkward.map(|text| format!("{text}\0")).concat());
     }
 }

@@ -3,7 +3,7 @@
 use std::{path::Path, process::Stdio, time::Duration};
 
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
-use tokio::{io::AsyncReadExt, process::Command};
+use tokio::io::AsyncReadExt;
 
 use super::{Laptop, job::Lines};
 use crate::{
@@ -43,7 +43,7 @@ pub async fn run(
     let writer = writer.into_blocking_fd()?;
     // The command goes by the environment, so that a secret in it is in no process list.
     // Its own process group keeps the terminal's Ctrl-C from it.
-    let mut child = Command::new("sh")
+    let mut child = crate::ssh::command("sh")
         .args(["-c", "eval \"$UPKEEL_COMMAND\""])
         .env("UPKEEL_COMMAND", command)
         .envs(environment.iter().cloned())

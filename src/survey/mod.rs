@@ -55,10 +55,8 @@ async fn facts(node: &Node) -> Result<HostFacts, node::Error> {
 fn unreachable(error: node::Error) -> Unreachable {
     let (check, fix) = match &error {
         node::Error::Ssh(ssh::Error::HostKey { fix, .. }) => ("host-key", fix.as_str()),
-        node::Error::Ssh(ssh::Error::Root(_)) => {
-            ("sudo", "log in as root, or let the user run `sudo -n sh` with no password or terminal")
-        }
-        node::Error::Ssh(_) => ("ssh", "make `ssh HOST` work with a key, or leave the host out with --exclude"),
+        node::Error::Ssh(ssh::Error::Root(_)) => ("sudo", "log in as root, or make `sudo sh` work for the user"),
+        node::Error::Ssh(_) => ("ssh", "make `ssh HOST` work, or leave the host out with --exclude"),
         node::Error::Host(_) => ("ssh", "look at the host, or leave it out with --exclude"),
     };
     Unreachable { check: check.into(), message: error.to_string(), fix: fix.into() }

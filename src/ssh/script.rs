@@ -1,0 +1,50 @@
+//! A shell script with its arguments, as text for a shell's standard input.
+//!
+//! Sent that way, they appear in no process list and no sudo log.
+
+use super::Error;
+
+#[derive(Clone)]
+pub struct Script {
+    pub name: &'static str,
+    text: &'static str,
+    arguments: Vec<String>,
+}
+
+impl Script {
+    pub fn new(name: &'static str, text: &'static str) -> Self {
+        Self { name, text, arguments: vec![] }
+    }
+
+    pub fn arg(mut self, argument: impl ToString) -> Self {
+        self.arguments.push(argument.to_string());
+        self
+    }
+
+    pub fn args(self, arguments: impl IntoIterator<Item = impl ToString>) -> Self {
+        arguments.into_iter().fold(self, Self::arg)
+    }
+
+    /// The whole as one program. The shell has read all of it before `first` runs.
+    pub fn program(&self, first: &str) -> Result<String, Error> {
+        let arguments = self.arguments.iter().map(|argument| quote(argument)).collect::<Result<Vec<_>, _>>()?;
+        Ok(format!("upkeel() {{\n{}\n}}\n{first}; upkeel {}; exit\n", self.text, arguments.join(" ")))
+    }
+}
+
+pub fn quote(text: &str) -> Result<String, Error> {
+    shlex::try_quote(text).map(Into::into).map_err(|_| Error::Local("a value for a command holds a NUL byte".into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_stay_text() {
+        let awkward = ["", "a b", "'\"\\", "$(echo no) `no` *", "line\nbreak", "}; exit 3", "é!"];
+        let program = Script::new("test", "printf '%s\\0' \"$@\"").args(awkward).program(":").unwrap();
+        let output = std::process::Command::new("sh").arg("-c").arg(program).output().unwrap();
+        assert_eq!(String::from_utf8(output.stdout).unwrap(), awkward.map(|text| format!("{text}\0")).concat());
+    }
+}
