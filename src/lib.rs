@@ -7,6 +7,7 @@ mod cli;
 mod cluster;
 mod engine;
 mod evidence;
+mod fetch;
 mod inventory;
 mod model;
 mod node;

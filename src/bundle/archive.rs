@@ -90,7 +90,7 @@ impl Members {
             return Err(format!("{name} lacks its layer {layer}"));
         }
         let arch = text(document, "/architecture").map(str::to_owned);
-        Ok(Image { name: normal_image(name), arch, id: id.clone(), digest: None })
+        Ok(Image { name: normal_image(name), arch, id: id.clone(), ..Image::default() })
     }
 
     fn docker(&self) -> Result<Vec<Image>, String> {

@@ -75,6 +75,13 @@ pub fn verify(bundle: &Path, contents: &Contents) -> Result<(), InputError> {
     }
 }
 
+/// Whether `SHA256SUMS` lists this file of the bundle as it is now.
+pub fn listed(bundle: &Path, name: &str) -> bool {
+    let list = std::fs::read_to_string(bundle.join("SHA256SUMS")).unwrap_or_default();
+    let line = list.lines().filter_map(entry).find(|(_, listed)| listed == Path::new(name));
+    line.is_some_and(|(sum, _)| artifact(&bundle.join(name)).is_ok_and(|file| file.sha256 == sum))
+}
+
 /// A line as `sha256sum` writes it, or as BSD's `sha256` does.
 fn entry(line: &str) -> Option<(String, PathBuf)> {
     let (sum, name) = match line.strip_prefix("SHA256 (") {

@@ -2,7 +2,9 @@
 
 mod archive;
 mod checksum;
+mod label;
 pub mod manifests;
+mod packages;
 mod patches;
 #[cfg(test)]
 mod tests;
@@ -12,7 +14,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use checksum::artifact;
+pub use checksum::{artifact, listed};
+pub use label::{Label, UNFINISHED};
 pub use patches::Patches;
 
 use crate::model::{Binary, Contents, InputError, Program, Version, image_version, split_image};
@@ -20,6 +23,8 @@ use crate::model::{Binary, Contents, InputError, Program, Version, image_version
 #[derive(Clone, Debug, Default)]
 pub struct Bundle {
     pub path: PathBuf,
+    /// What `bundle create` meant it to hold.
+    pub label: Option<Label>,
     pub contents: Contents,
     pub manifests: Vec<serde_json::Value>,
     pub patches: Patches,
@@ -32,26 +37,44 @@ impl Bundle {
             let hint = "a bundle is a folder with bin/ and images/; see docs/bundles.md";
             return Err(InputError::file(path, "this is not a bundle").hint(hint));
         }
+        if path.join(UNFINISHED).exists() {
+            let hint = "run the same `upkeel bundle create` again; it goes on where it stopped";
+            return Err(InputError::file(path, "this bundle was not downloaded to its end").hint(hint));
+        }
+        let label = Label::read(path)?;
         let archives = entries(&path.join("images"))?.into_iter().filter(|path| !is_note(path));
         let archives = archives.map(|path| archive::read(&path)).collect::<Result<_, _>>()?;
-        let contents = Contents { binaries: binaries(&path.join("bin"))?, archives };
+        let (binaries, packages) = (binaries(&path.join("bin"))?, packages::read(&path.join("packages"))?);
+        let contents = Contents { binaries, archives, packages, packaged: vec![] };
         checksum::verify(path, &contents)?;
+        label.iter().try_for_each(|label| label.holds(path, &contents))?;
         let manifests = path.join("manifests");
         let mut patches = Patches::default();
         patches.add_folder(&path.join("patches"))?;
         Ok(Self {
             path: path.to_owned(),
             manifests: if manifests.exists() { manifests::read(&manifests)? } else { vec![] },
+            label,
             contents,
             patches,
         })
     }
 
-    /// The version that the images suggest. Only the bundle's kubeadm, run on a node, settles it.
+    /// The binaries of a bundle that is still being filled.
+    pub fn only_binaries(path: &Path, version: Version) -> Result<Self, InputError> {
+        let contents = Contents { binaries: binaries(&path.join("bin"))?, ..Contents::default() };
+        let label = Label { version, architectures: Default::default(), images: Default::default() };
+        Ok(Self { path: path.to_owned(), label: Some(label), contents, ..Self::default() })
+    }
+
+    /// The version that it seems to be. Only the bundle's kubeadm, run on a node, settles it.
     pub fn likely_version(&self) -> Option<Version> {
         let mut images = self.contents.archives.iter().flat_map(|archive| &archive.images);
-        let image = images.find(|image| matches!(split_image(&image.name).0, "kube-apiserver" | "kube-proxy"))?;
-        image_version(&image.name)
+        let image = images.find(|image| matches!(split_image(&image.name).0, "kube-apiserver" | "kube-proxy"));
+        let package = || self.contents.packages.iter().find(|package| package.name == "kubeadm")?.version;
+        let named = || Version::find(self.path.file_name()?.to_str()?);
+        let labelled = self.label.as_ref().map(|label| label.version);
+        labelled.or_else(|| image_version(&image?.name)).or_else(package).or_else(named)
     }
 }
 

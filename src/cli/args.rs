@@ -30,6 +30,11 @@ pub struct Common {
 }
 
 impl Common {
+    /// Every host of an inventory.
+    pub fn whole(inventory: PathBuf, output: Format) -> Self {
+        Self { inventory, limit: vec![], exclude: vec![], output, state_dir: None }
+    }
+
     pub fn select(&self, inventory: &Inventory) -> Result<BTreeSet<String>, InputError> {
         let union = |flag: &str, selectors: &[Selector]| {
             let sets: Result<Vec<_>, _> = selectors.iter().map(|selector| selector.resolve(inventory)).collect();
@@ -72,7 +77,7 @@ pub struct Goal {
     /// The version to upgrade to, such as v1.33.4
     #[arg(long, value_name = "VERSION")]
     pub to: Version,
-    /// A folder with the version's binaries and images; it may be given once for each version
+    /// A folder with one version's binaries and images, once for each hop [default: download them]
     #[arg(long, value_name = "DIR")]
     pub bundle: Vec<PathBuf>,
     /// A playbook that replaces or extends the built-in upgrade
@@ -84,11 +89,6 @@ impl Goal {
     pub fn playbook(&self) -> Result<Playbook, InputError> {
         self.playbook.as_ref().map_or_else(Playbook::upgrade, |path| Playbook::read(path, Purpose::Upgrade))
     }
-}
-
-/// Reads bundles, and adds the inventory's patches to each.
-pub fn bundles(paths: &[PathBuf], inventory: &Inventory) -> Result<Vec<Bundle>, InputError> {
-    paths.iter().map(|path| with_patches(Bundle::read(path)?, inventory)).collect()
 }
 
 pub fn with_patches(mut bundle: Bundle, inventory: &Inventory) -> Result<Bundle, InputError> {

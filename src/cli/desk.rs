@@ -48,6 +48,7 @@ pub struct Desk {
     recipient: Option<String>,
     redactors: Mutex<HashMap<String, Redactor>>,
     folder_failed: AtomicBool,
+    in_hops: AtomicBool,
 }
 
 impl Desk {
@@ -87,6 +88,7 @@ impl Desk {
             recipient: inventory.recipient.clone(),
             redactors: Mutex::default(),
             folder_failed: AtomicBool::new(false),
+            in_hops: AtomicBool::new(false),
             run,
             admin,
             record,
@@ -151,9 +153,12 @@ impl Desk {
 
     /// Shows and records a plan that is about to be run.
     pub fn present(&self, plan: &Plan, survey: &Survey) {
-        self.write(|folder| folder.save("survey.json", &redact_json(serde_json::to_value(survey)?)));
+        // The first plan of an upgrade in hops foresees them all, so the later ones are kept beside it.
+        let hop = plan.target.filter(|_| self.in_hops.fetch_or(!plan.later.is_empty(), Ordering::Relaxed));
+        let hop = hop.map(|version| format!("-{version}")).unwrap_or_default();
+        self.write(|folder| folder.save(&format!("survey{hop}.json"), &redact_json(serde_json::to_value(survey)?)));
         let plan = &redacted(plan);
-        self.write(|folder| folder.save("plan.json", plan));
+        self.write(|folder| folder.save(&format!("plan{hop}.json"), plan));
         plan.findings.iter().for_each(|finding| self.emit(Event::Finding(finding.clone())));
         let text = if self.record == Record::Output {
             report::plan::findings(&plan.findings)

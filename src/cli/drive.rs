@@ -9,13 +9,18 @@ use futures::{StreamExt, stream};
 
 use super::{
     Exit,
+    route::Router,
     session::{Planned, Session, Work},
     signals,
 };
 use crate::{
     bundle::Bundle,
     engine::{self, Controls, Summary},
-    model::{Event, InputError, Plan, Verdict, clock, text},
+    model::{
+        Event, InputError, Plan, Verdict, Version,
+        clock::{self, Backoff},
+        text,
+    },
     node::{Claim, Lease},
     plan::{self, Mode},
     steps::{Laptop, Steps},
@@ -23,6 +28,7 @@ use crate::{
 
 /// A job that is adopted may be lost, and then needs recovering.
 const SETTLING_ROUNDS: usize = 3;
+const SETTLING_TIME: Duration = Duration::from_secs(120);
 
 struct Driver<'a> {
     session: &'a Session,
@@ -92,23 +98,57 @@ impl Driver<'_> {
         for _ in 0..SETTLING_ROUNDS {
             let Some(plan) = plan::settle(request, &survey) else { break };
             let planned = Planned { plan, survey, cluster: Arc::default(), bundle: Bundle::default() };
-            self.carry_out(&planned, "Take over these jobs?").await?;
+            self.carry_out(&planned, Some("Take over these jobs?")).await?;
             survey = self.unless_stopped(session.survey_hosts(request)).await?;
         }
-        let planned = self.unless_stopped(session.plan(self.work, survey)).await?;
-        let planned = planned.map_err(|error| ending(Verdict::Failed, error.to_string()))?;
-        let (plan, name) = (&planned.plan, &request.inventory.name);
-        let question = match plan.target {
-            Some(target) => format!("Upgrade {name} to {target}?"),
+        let route = async { Router::new(session, self.work, survey).await.route().await };
+        let mut planned =
+            self.unless_stopped(route).await?.map_err(|error| ending(Verdict::Failed, error.to_string()))?;
+        let (name, later) =
+            (&request.inventory.name, planned.plan.later.iter().filter_map(|hop| hop.target).collect::<Vec<_>>());
+        let question = match planned.plan.last_hop().target {
+            Some(target) if later.is_empty() => format!("Upgrade {name} to {target}?"),
+            Some(target) => format!("Upgrade {name} to {target}, in {} hops?", later.len() + 1),
             None => format!("Run {} on {name}?", request.playbook.name),
         };
-        self.carry_out(&planned, &question).await?;
+        self.carry_out(&planned, Some(&question)).await?;
+        for hop in later {
+            let reached = planned.plan.target.map(String::from).unwrap_or_default();
+            session.desk.emit(Event::notice(format!("the hop to {reached} is done; next is {hop}")));
+            planned = self.unless_stopped(self.next_hop(hop)).await??;
+            self.carry_out(&planned, None).await.map_err(|early| match early.verdict {
+                Verdict::Blocked => {
+                    ending(Verdict::Failed, format!("{name} has reached {reached}, and the hop to {hop} is blocked."))
+                }
+                _ => early,
+            })?;
+        }
+        let plan = &planned.plan;
         let silent: Vec<&String> = request.selected.iter().filter(|host| planned.survey.host(host).is_none()).collect();
         if request.mode == Mode::Exec && !silent.is_empty() {
             return Err(ending(Verdict::Failed, format!("The command did not run on {}.", text::list(silent, 20))));
         }
         let unfinished = if request.mode == Mode::Upgrade { plan.unfinished.clone() } else { vec![] };
         Ok(Ending { unfinished, ..ending(Verdict::Done, success(request.mode, name, plan)) })
+    }
+
+    /// Surveys and plans afresh. The hop before may have left something that mends by itself.
+    async fn next_hop(&self, hop: Version) -> Result<Planned, Ending> {
+        let (mut backoff, deadline) = (Backoff::default(), tokio::time::Instant::now() + SETTLING_TIME);
+        loop {
+            let router =
+                Router::new(self.session, self.work, self.session.survey_hosts(&self.work.request).await).await;
+            let planned = router.hop(Some(hop)).await.map_err(|error| ending(Verdict::Failed, error.to_string()))?;
+            let passing = |check: &str| matches!(check, "ssh" | "api" | "health" | "health-job" | "etcd");
+            let mut blockers = planned.plan.findings.iter().filter(|finding| finding.blocks).peekable();
+            if blockers.peek().is_none()
+                || blockers.any(|finding| !passing(&finding.check))
+                || tokio::time::Instant::now() > deadline
+            {
+                return Ok(planned);
+            }
+            backoff.pause().await;
+        }
     }
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Ending> {
@@ -119,14 +159,16 @@ impl Driver<'_> {
             .ok_or_else(|| ending(Verdict::Cancelled, "Cancelled; no step was in flight."))
     }
 
-    async fn carry_out(&self, planned: &Planned, question: &str) -> Result<(), Ending> {
+    async fn carry_out(&self, planned: &Planned, question: Option<&str>) -> Result<(), Ending> {
         let (Planned { plan, survey, cluster, bundle }, desk, request) =
             (planned, &self.session.desk, &self.work.request);
         desk.present(plan, survey);
         if plan.is_blocked() {
             return Err(ending(Verdict::Blocked, "Blocked before any change."));
         }
-        if !plan.stages.is_empty() && !self.unless_stopped(Laptop::confirm(&**desk, question)).await? {
+        if let Some(question) = question.filter(|_| plan.steps().next().is_some() || !plan.later.is_empty())
+            && !self.unless_stopped(Laptop::confirm(&**desk, question)).await?
+        {
             return Err(ending(Verdict::Cancelled, "Cancelled before any change."));
         }
         let mut claim = Claim {

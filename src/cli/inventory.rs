@@ -1,10 +1,13 @@
 //! `upkeel inventory`
 
+use std::path::PathBuf;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 
-use super::{Exit, args::Common, session::plain_inventory};
+use super::{Exit, args::Common, discover, session::plain_inventory};
 use crate::{
+    inventory::{self, Draft},
     model::{InputError, Verdict},
     report::{self, Format, Reporter},
     ssh,
@@ -14,9 +17,37 @@ use crate::{
 pub enum Command {
     /// List the hosts in run order, as SSH would reach them; this connects to nothing
     Show(Common),
+    /// Print an inventory of the cluster that a control plane belongs to
+    Discover(discover::Args),
+    /// Print an inventory made from Kubespray's INI or YAML, or from a sealos Clusterfile
+    Import {
+        /// The file, or the folder of a Kubespray inventory
+        file: PathBuf,
+    },
 }
 
-pub async fn run(Command::Show(common): Command) -> Exit {
+pub async fn run(command: Command) -> Exit {
+    match command {
+        Command::Show(common) => show(common).await,
+        Command::Import { file } => print(&inventory::import(&file)?),
+        Command::Discover(args) => discover::draft(args).await?.map_or_else(
+            |why| {
+                report::error(&why);
+                Ok(Verdict::Failed)
+            },
+            |draft| print(&draft),
+        ),
+    }
+}
+
+fn print(draft: &Draft) -> Exit {
+    let reporter = Reporter::new(Format::Text, false);
+    reporter.result(&draft.render()?);
+    draft.notes.iter().for_each(|note| reporter.remark(&format!("note: {note}")));
+    Ok(Verdict::Done)
+}
+
+async fn show(common: Common) -> Exit {
     let inventory = plain_inventory(&common)?;
     let selected = common.select(&inventory)?;
     let hosts = || inventory.hosts.iter().filter(|host| selected.contains(&host.name));

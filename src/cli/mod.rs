@@ -1,14 +1,17 @@
 //! The command line. One file per command, and the wiring that they share.
 
 mod args;
+mod bundle;
 mod desk;
 mod diagnose;
+mod discover;
 mod drive;
 mod exec;
 mod inventory;
 mod logs;
 mod plan;
 mod push;
+mod route;
 mod run;
 mod session;
 mod signals;
@@ -56,6 +59,9 @@ enum Command {
     /// Work with inventories
     #[command(subcommand)]
     Inventory(inventory::Command),
+    /// Make and check bundles
+    #[command(subcommand)]
+    Bundle(bundle::Command),
 }
 
 type Exit = Result<Verdict, InputError>;
@@ -81,6 +87,7 @@ pub fn main() -> ExitCode {
             Command::Diagnose(args) => diagnose::run(args),
             Command::Run(args) => run::run(args).await,
             Command::Exec(args) => exec::run(args).await,
+            Command::Bundle(command) => bundle::run(command).await,
             Command::Inventory(command) => inventory::run(command).await,
         }
     });

@@ -4,6 +4,7 @@ use super::{
     Exit,
     args::{Common, Goal, Tuning},
     desk::{Record, redacted},
+    route::Router,
     session::Work,
 };
 use crate::{
@@ -25,12 +26,13 @@ pub struct Args {
 pub async fn run(Args { common, goal, tuning }: Args) -> Exit {
     let mut work = Work::new(Mode::Upgrade, &common, tuning, goal.playbook()?, Some(goal.to), &goal.bundle)?;
     let session = work.open(&common, "plan", Record::Nothing)?;
-    let plan = redacted(&session.plan(&work, session.survey_hosts(&work.request).await).await?.plan);
+    let router = Router::new(&session, &work, session.survey_hosts(&work.request).await).await;
+    let plan = redacted(&router.route().await?.plan);
     let closing = if plan.is_blocked() {
         "\nThe upgrade is blocked.".into()
-    } else if !plan.unfinished.is_empty() {
-        format!("Unfinished afterwards: {}", text::list(&plan.unfinished, 20))
-    } else if plan.stages.is_empty() {
+    } else if !plan.last_hop().unfinished.is_empty() {
+        format!("Unfinished afterwards: {}", text::list(&plan.last_hop().unfinished, 20))
+    } else if plan.last_hop().stages.is_empty() {
         format!("There is nothing to do: {} is at {}.", work.request.inventory.name, goal.to)
     } else {
         String::new()

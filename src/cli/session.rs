@@ -19,10 +19,6 @@ use crate::{
     survey,
 };
 
-/// How long to keep asking an API that does not answer: ordinarily, and when a run was interrupted.
-const API_PATIENCE: Duration = Duration::from_secs(10);
-const API_PATIENCE_ON_RESUME: Duration = Duration::from_secs(180);
-
 pub struct Session {
     pub desk: Arc<Desk>,
     pub fleet: Fleet,
@@ -69,8 +65,11 @@ impl Work {
             inventory,
         };
         plan::validate(&request)?;
-        args::with_patches(Bundle::default(), &request.inventory)?;
-        Ok(Self { bundles: args::bundles(bundles, &request.inventory)?, request })
+        let bundles: Vec<Bundle> = bundles.iter().map(|path| Bundle::read(path)).collect::<Result<_, _>>()?;
+        for bundle in bundles.iter().chain([&Bundle::default()]) {
+            args::with_patches(bundle.clone(), &request.inventory)?;
+        }
+        Ok(Self { bundles, request })
     }
 
     pub fn open(&mut self, common: &Common, command: &str, record: Record) -> Result<Session, InputError> {
@@ -113,44 +112,5 @@ impl Session {
         let (cluster, failures) = survey::connect(&inventory.hosts, &self.fleet, survey).await;
         survey.cluster = survey::cluster(&cluster, failures, patience).await;
         cluster
-    }
-
-    /// Completes a survey of the hosts, and plans from it.
-    pub async fn plan(&self, work: &Work, mut survey: Survey) -> Result<Planned, InputError> {
-        let mut request = work.request.clone();
-        let mut cluster = Arc::<Cluster>::default();
-        let mut bundle = args::with_patches(Bundle::default(), &request.inventory)?;
-        if request.mode != Mode::Exec && !survey.is_locked_against(&request.admin, &request.run) {
-            let interrupted = survey.reachable().any(|(_, facts)| !facts.journals.is_empty());
-            let needed = request.mode != Mode::Run || request.playbook.steps().any(|step| step.action.needs_api());
-            let patience = match (needed, interrupted) {
-                (false, _) => Duration::ZERO,
-                (true, false) => API_PATIENCE,
-                (true, true) => API_PATIENCE_ON_RESUME,
-            };
-            cluster = self.survey_cluster(&request.inventory, &mut survey, patience).await;
-        }
-        let first = request.inventory.control_planes().find(|host| survey.host(&host.name).is_some());
-        if let Some(node) = first.and_then(|host| self.fleet.get(&host.name))
-            && matches!(request.mode, Mode::Upgrade | Mode::Push)
-            && survey.cluster.is_ok()
-        {
-            let (release, chosen) = survey::release(node, &cluster, &survey, request.target, &work.bundles).await;
-            request.target = request.target.or(release.as_ref().ok().map(|release| release.version));
-            bundle = chosen.cloned().unwrap_or(bundle);
-            survey.release = Some(release);
-            if let (Ok(facts), Mode::Upgrade) = (&mut survey.cluster, request.mode) {
-                survey::manifests(&cluster, &bundle.manifests, facts).await;
-            }
-        }
-        request.contents = bundle.contents.clone();
-        request.patched_kubelet_settings = bundle.patches.kubelet_settings();
-        let (hosts, control_planes) = plan::to_inspect(&request, &survey);
-        if let Some(release) = survey.release().filter(|_| request.mode == Mode::Upgrade && !hosts.is_empty()) {
-            let inspector =
-                survey::Inspector { fleet: &self.fleet, cluster: &cluster, survey: &survey, release, bundle: &bundle };
-            survey.inspection = Some(inspector.inspect(&hosts, &control_planes).await);
-        }
-        Ok(Planned { plan: plan::build(&request, &survey), survey, cluster, bundle })
     }
 }

@@ -36,15 +36,16 @@ impl Endpoint {
     pub async fn api_server_at(link: Arc<Link>, address: (String, u16), admin_conf: &str) -> Result<Self, Error> {
         let config = configuration(admin_conf).await.map_err(|why| Error::lasting(format!("admin.conf {why}")))?;
         // Every certificate that kubeadm issues to an API server has this name.
-        Self::new(link, address, config, "https://kubernetes")
+        Self::new(link, address, config, http::Uri::from_static("https://kubernetes"))
     }
 
-    /// The credentials are in base64, as a kubeconfig holds them.
-    pub async fn etcd_at(
-        link: Arc<Link>,
-        address: (String, u16),
-        [ca, certificate, key]: [String; 3],
-    ) -> Result<Self, Error> {
+    /// The credentials are in base64, as a kubeconfig holds them. `server` is a URL, with the certificate's name.
+    pub async fn etcd_at(link: Arc<Link>, server: &str, credentials: Option<[String; 3]>) -> Result<Self, Error> {
+        let url: http::Uri = server.parse().map_err(|_| Error::lasting("that is not a URL"))?;
+        let address = (url.host().unwrap_or_default().trim_matches(['[', ']']).into(), url.port_u16().unwrap_or(2379));
+        let Some([ca, certificate, key]) = credentials else {
+            return Self::new(link, address, Config::new(url.clone()), url);
+        };
         let kubeconfig = serde_json::json!({
             "current-context": "etcd",
             "contexts": [{"name": "etcd", "context": {"cluster": "etcd", "user": "etcd"}}],
@@ -54,18 +55,13 @@ impl Endpoint {
         let config = configuration(&kubeconfig.to_string())
             .await
             .map_err(|_| Error::lasting("etcd's certificates cannot be used"))?;
-        Self::new(link, address, config, "https://localhost")
+        Self::new(link, address, config, url)
     }
 
     /// `url` has the name that the server's certificate must have.
-    fn new(
-        link: Arc<Link>,
-        (address, port): (String, u16),
-        mut config: Config,
-        url: &'static str,
-    ) -> Result<Self, Error> {
+    fn new(link: Arc<Link>, (address, port): (String, u16), mut config: Config, url: http::Uri) -> Result<Self, Error> {
         let host = link.host().name.clone();
-        (config.cluster_url, config.tls_server_name) = (http::Uri::from_static(url), None);
+        (config.cluster_url, config.tls_server_name) = (url, None);
         let tunnels = tower::service_fn(move |_: http::Uri| {
             let (link, address) = (link.clone(), address.clone());
             Box::pin(async move { Ok::<_, ssh::Error>(Stream(TokioIo::new(link.tunnel(&address, port).await?))) })

@@ -1,4 +1,4 @@
-//! Asks each stacked etcd member about itself, through its JSON gateway.
+//! Asks each etcd member about itself, through its JSON gateway.
 
 use futures::future::join_all;
 use serde_json::Value;

@@ -15,6 +15,10 @@ use super::{
 };
 use crate::model::{ClusterFacts, NodeFacts, Version};
 
+fn address(node: &Node, kind: &str) -> Option<String> {
+    Some(node.status.as_ref()?.addresses.as_ref()?.iter().find(|address| address.type_ == kind)?.address.clone())
+}
+
 impl Cluster {
     pub async fn facts(&self) -> Result<ClusterFacts, Error> {
         let configuration = self.configuration().await?;
@@ -27,6 +31,8 @@ impl Cluster {
                     .status
                     .as_ref()
                     .and_then(|status| Version::find(&status.node_info.as_ref()?.kubelet_version)),
+                internal_address: address(&node, "InternalIP"),
+                external_address: address(&node, "ExternalIP"),
                 ready: pods::node_is_ready(&node),
                 control_plane: node.labels().contains_key("node-role.kubernetes.io/control-plane"),
                 cordoned: pods::node_is_cordoned(&node),

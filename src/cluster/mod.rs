@@ -86,7 +86,7 @@ impl From<kube::Error> for Error {
 #[derive(Default)]
 pub struct Cluster {
     endpoints: Vec<Endpoint>,
-    /// The stacked etcd members, by host.
+    /// The etcd members, by host or by URL.
     etcd: Vec<(String, Probe<Endpoint>)>,
     preferred: AtomicUsize,
     fence: OnceLock<Arc<dyn Fence>>,

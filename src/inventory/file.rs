@@ -11,7 +11,7 @@ use serde::{Deserialize, de};
 use toml::Spanned;
 
 use super::{Inventory, KubeadmSettings, MAX_HOSTS, MaxUnavailable, range::Pattern};
-use crate::model::{Host, InputError, Role, SshSettings, source::Source, text};
+use crate::model::{Host, InputError, Role, Sources, SshSettings, source::Source, text};
 
 const PHASES: [&str; 9] = [
     "preflight",
@@ -36,6 +36,7 @@ struct File {
     workers: Vec<Spanned<Entry>>,
     etcd: Vec<Spanned<Entry>>,
     ssh: Ssh,
+    artifacts: Artifacts,
     rollout: Rollout,
     drain: Drain,
     kubeadm: Kubeadm,
@@ -52,6 +53,14 @@ struct Ssh {
     key: Text,
     known_hosts: Text,
     jump: Text,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Artifacts {
+    binaries: Text,
+    registry: Text,
+    pull: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -139,6 +148,11 @@ pub fn parse(source: &Source) -> Result<Inventory, InputError> {
             key: existing(source, &file.ssh.key)?,
             known_hosts: file.ssh.known_hosts.map(|path| source.resolve(path.get_ref())),
             jump: word(source, &file.ssh.jump, "jump host")?,
+        },
+        sources: Sources {
+            binaries: mirror(source, &file.artifacts.binaries, true)?,
+            registry: mirror(source, &file.artifacts.registry, false)?,
+            pull: file.artifacts.pull,
         },
         max_unavailable: max_unavailable(source, file.rollout.max_unavailable)?,
         gate: file.rollout.gate.filter(|gate| !gate.trim().is_empty()),
@@ -265,6 +279,14 @@ fn existing(source: &Source, value: &Text) -> Result<Option<PathBuf>, InputError
             .error(value.span(), format!("cannot read {}: {error}", path.display()))
             .hint("paths are relative to the inventory's folder")),
     }
+}
+
+fn mirror(source: &Source, value: &Text, needs_scheme: bool) -> Result<Option<String>, InputError> {
+    let check = |value: &Spanned<String>| {
+        Sources::mirror(value.get_ref(), needs_scheme)
+            .map_err(|why| source.error(value.span(), why).hint("see docs/bundles.md"))
+    };
+    value.as_ref().map(check).transpose()
 }
 
 fn max_unavailable(source: &Source, value: Option<Spanned<toml::Value>>) -> Result<MaxUnavailable, InputError> {

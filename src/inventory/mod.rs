@@ -1,6 +1,8 @@
 //! Turns an inventory file into valid types.
 
+mod draft;
 mod file;
+mod import;
 mod range;
 mod select;
 #[cfg(test)]
@@ -13,10 +15,12 @@ use std::{
     time::Duration,
 };
 
+pub use draft::Draft;
+pub use import::import;
 pub use select::Selector;
 
 use crate::model::{
-    Host, InputError, SshSettings,
+    Host, InputError, Sources, SshSettings,
     source::{self, Source},
 };
 
@@ -31,6 +35,7 @@ pub struct Inventory {
     /// In run order: control planes, workers, etcd.
     pub hosts: Vec<Host>,
     pub ssh: SshSettings,
+    pub sources: Sources,
     pub max_unavailable: MaxUnavailable,
     pub gate: Option<String>,
     pub delete_emptydir_data: bool,

@@ -27,6 +27,7 @@ pub enum WaitFor {
 #[serde(tag = "uses", rename_all = "kebab-case")]
 pub enum Action {
     Push,
+    Pull,
     Backup,
     Gate,
     KubeadmApply,
@@ -86,8 +87,9 @@ const fn minutes(count: u64) -> Duration {
 
 impl Action {
     /// The built-in steps that take no settings.
-    pub const PLAIN: [Self; 14] = [
+    pub const PLAIN: [Self; 15] = [
         Self::Push,
+        Self::Pull,
         Self::Backup,
         Self::Gate,
         Self::KubeadmApply,
@@ -108,6 +110,7 @@ impl Action {
         use Effect::{Changes, Disrupts, Harmless};
         match self {
             Self::Push => ("push", Harmless, minutes(60)),
+            Self::Pull => ("pull", Harmless, minutes(30)),
             Self::Backup => ("backup", Harmless, minutes(15)),
             Self::Gate => ("gate", Harmless, minutes(10)),
             Self::KubeadmApply => ("kubeadm-apply", Disrupts, minutes(20)),
@@ -157,7 +160,8 @@ impl Action {
 
     /// Whether the step means nothing without a version to upgrade to.
     pub fn needs_target(&self) -> bool {
-        self.is_kubeadm() || matches!(self, Self::Push | Self::Backup | Self::Kubelet | Self::Manifests | Self::Verify)
+        self.is_kubeadm()
+            || matches!(self, Self::Push | Self::Pull | Self::Backup | Self::Kubelet | Self::Manifests | Self::Verify)
     }
 
     /// Whether only the host's journal, and nothing in the cluster, shows that the step is done.

@@ -2,6 +2,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::Version;
+
 /// A file on the laptop that hosts may need.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Artifact {
@@ -44,7 +46,53 @@ pub struct Binary {
     pub file: Artifact,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Manager {
+    Apt,
+    Dnf,
+}
+
+impl Manager {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Apt => "apt",
+            Self::Dnf => "dnf",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Package {
+    pub manager: Manager,
+    pub name: String,
+    pub version: Option<Version>,
+    /// As Go names it. `None` fits any host.
+    pub arch: Option<String>,
+    pub file: Artifact,
+}
+
+impl Package {
+    /// The program that it is installed with. A dependency goes in with the first that may need it.
+    pub fn goes_with(&self) -> Program {
+        match self.name.as_str() {
+            "kubelet" | "kubernetes-cni" => Program::Kubelet,
+            "kubectl" => Program::Kubectl,
+            _ => Program::Kubeadm,
+        }
+    }
+}
+
+/// What Go calls a machine type that `uname` or rpm names.
+pub fn go_architecture(name: &str) -> &str {
+    match name {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Image {
     /// The full name, as containerd lists it.
     pub name: String,
@@ -53,6 +101,8 @@ pub struct Image {
     pub id: String,
     /// The digest that containerd will list for it. `docker save` archives have none.
     pub digest: Option<String>,
+    /// Its name in the archive, if the cluster knows it by another.
+    pub saved_as: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +117,9 @@ pub struct Archive {
 pub struct Contents {
     pub binaries: Vec<Binary>,
     pub archives: Vec<Archive>,
+    pub packages: Vec<Package>,
+    /// The programs that a host gets through its package manager: from `packages`, or else from its repository.
+    pub packaged: Vec<Program>,
 }
 
 impl Contents {
@@ -83,8 +136,37 @@ impl Contents {
         all.filter(move |(_, image)| image.arch.as_deref().is_none_or(|own| own == arch))
     }
 
+    /// A program's package and those that go with it, or none if that is missing.
+    pub fn packages(&self, program: Program, manager: Manager, arch: &str) -> Vec<&Package> {
+        let fits = |package: &&Package| {
+            (package.manager, package.goes_with()) == (manager, program)
+                && package.arch.as_deref().is_none_or(|own| own == arch)
+        };
+        let found: Vec<&Package> = self.packages.iter().filter(fits).collect();
+        if found.iter().any(|package| package.name == program.name()) { found } else { vec![] }
+    }
+
+    /// Gives images the names that a cluster with its own `imageRepository` knows them by.
+    pub fn rename_for(&mut self, wanted: &[String]) {
+        for name in wanted {
+            if self.archives.iter().flat_map(|archive| &archive.images).any(|image| image.name == *name) {
+                continue;
+            }
+            for Archive { images, .. } in &mut self.archives {
+                let same = images
+                    .iter()
+                    .filter(|image| image.saved_as.is_none() && split_image(&image.name) == split_image(name));
+                let renamed =
+                    same.map(|image| Image { name: name.clone(), saved_as: Some(image.name.clone()), ..image.clone() });
+                images.extend(renamed.collect::<Vec<_>>());
+            }
+        }
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &Artifact> {
-        self.binaries.iter().map(|binary| &binary.file).chain(self.archives.iter().map(|archive| &archive.file))
+        let files =
+            self.binaries.iter().map(|binary| &binary.file).chain(self.archives.iter().map(|archive| &archive.file));
+        files.chain(self.packages.iter().map(|package| &package.file))
     }
 }
 

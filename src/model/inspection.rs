@@ -24,6 +24,9 @@ pub struct Inspection {
     pub budgets: Probe<Vec<Budget>>,
     /// Why a dry run of kubeadm's health-check Job is refused, if it is.
     pub admission: Probe<Option<String>>,
+    /// For each host that takes packages from a repository, whether that offers them.
+    #[serde(default)]
+    pub repositories: BTreeMap<String, Probe<()>>,
 }
 
 /// What kubeadm's ConfigMaps say.
@@ -58,6 +61,7 @@ pub struct HostInspection {
     pub swap: bool,
     pub cgroup_v1: bool,
     pub containerd: Option<Version>,
+    pub crio: Option<Version>,
     /// containerd runs, but does not serve the kubelet.
     pub no_cri: bool,
     pub systemd_cgroups: Option<bool>,
@@ -124,7 +128,7 @@ pub struct Budget {
     pub pods: Vec<(String, String)>,
 }
 
-/// What each stacked etcd member says, by host.
+/// What each etcd member says: by host if kubeadm runs it, and otherwise by URL.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Etcd(pub BTreeMap<String, Probe<EtcdMember>>);
 
@@ -141,6 +145,10 @@ pub struct EtcdMember {
 }
 
 impl Etcd {
+    pub fn is_external(&self) -> bool {
+        self.0.keys().any(|place| place.contains("://"))
+    }
+
     /// Reasons not to restart a member, each with its fix. The member on `own` need not answer.
     pub fn hazards(&self, own: Option<&str>) -> Vec<(String, &'static str)> {
         let mut hazards = Vec::new();
@@ -162,7 +170,8 @@ impl Etcd {
             .filter(|(id, _)| answering.iter().all(|member| member.id != **id))
             .map(|(_, name)| name)
             .collect();
-        if absent.len() > silent {
+        // The API server may be given only some external members, or a load balancer.
+        if absent.len() > silent && !self.is_external() {
             let fix = "bring it back, or remove it with `etcdctl member remove`; it counts against the quorum";
             hazards
                 .push((format!("the etcd member {} is on no control plane that answers", text::list(absent, 5)), fix));

@@ -18,12 +18,12 @@ pub mod text;
 mod version;
 
 pub use action::{Action, Effect, WaitFor};
-pub use artifact::{Archive, Artifact, Binary, Contents, Image, Program, normal_image, split_image};
+pub use artifact::*;
 pub use error::{Failure, InputError};
 pub use event::{Diagnosis, Event, Events, Outcome, Verdict};
 pub use fence::{Fence, TakenOver};
 pub use finding::{Finding, Severity};
-pub use host::{Host, Role, SshSettings};
+pub use host::{Host, Role, Sources, SshSettings};
 pub use inspection::*;
 pub use journal::Journal;
 pub use plan::{Plan, PlannedStep, Remedies, Stage, Task, Window, skips_addon};

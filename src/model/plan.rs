@@ -5,7 +5,7 @@ use std::{
 
 use serde::{Serialize, Serializer};
 
-use super::{Action, Contents, Finding, ManifestFile, Version};
+use super::{Action, Contents, Finding, HostFacts, ManifestFile, Version};
 
 /// What `plan` prints and `upgrade` runs.
 #[derive(Clone, Debug, Default)]
@@ -17,11 +17,15 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// What each host lacks.
     pub pushes: BTreeMap<String, Contents>,
+    /// The images that each host takes from a registry instead.
+    pub pulls: BTreeMap<String, Vec<String>>,
     pub remedies: Remedies,
     /// Hosts that will still have work left when this plan has run.
     pub unfinished: Vec<String>,
     /// Hosts that it takes to the end of the work, whose journals and staged files can then go.
     pub finishing: BTreeSet<String>,
+    /// The hops that follow this one, as foreseen. Each is planned afresh when its turn comes.
+    pub later: Vec<Plan>,
 }
 
 /// How kubeadm is called, and what is done to get it past what the checks foresaw.
@@ -116,6 +120,22 @@ impl Plan {
         self.findings.iter().any(|finding| finding.blocks)
     }
 
+    /// Whether the host has the image once it has been pushed to and has pulled.
+    pub fn will_have_image(&self, host: &str, facts: &HostFacts, name: &str) -> bool {
+        facts.has_image_named(name)
+            || self.pulls.get(host).is_some_and(|pulls| pulls.iter().any(|image| image == name))
+            || self.pushes.get(host).is_some_and(|lacks| lacks.images(&facts.arch).any(|(_, image)| image.name == name))
+    }
+
+    /// This hop, and the later ones.
+    pub fn hops(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.later)
+    }
+
+    pub fn last_hop(&self) -> &Self {
+        self.later.last().unwrap_or(self)
+    }
+
     /// Every step with its task, in run order.
     pub fn steps(&self) -> impl Iterator<Item = (&Task, &PlannedStep)> {
         let tasks = self.stages.iter().flat_map(|stage| &stage.tasks);
@@ -128,6 +148,7 @@ impl Serialize for Plan {
         #[derive(Serialize)]
         struct Row<'a> {
             host: &'a str,
+            hop: Option<Version>,
             #[serde(flatten)]
             step: &'a PlannedStep,
         }
@@ -135,12 +156,16 @@ impl Serialize for Plan {
         struct Document<'a> {
             format: u32,
             target: Option<Version>,
+            hops: Vec<Version>,
             findings: &'a [Finding],
             steps: Vec<Row<'a>>,
             unfinished: &'a [String],
         }
-        let steps = self.steps().map(|(task, step)| Row { host: &task.host, step }).collect();
-        Document { format: 1, target: self.target, findings: &self.findings, steps, unfinished: &self.unfinished }
+        let rows =
+            self.hops().flat_map(|hop| hop.steps().map(|(task, step)| Row { host: &task.host, hop: hop.target, step }));
+        let (last, hops) = (self.last_hop(), self.hops().filter_map(|hop| hop.target).collect());
+        let (findings, steps) = (&self.findings, rows.collect());
+        Document { format: 1, target: last.target, hops, findings, steps, unfinished: &last.unfinished }
             .serialize(serializer)
     }
 }

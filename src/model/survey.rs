@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Image, Inspection, Journal, Program, Settings, Version, split_image};
+use super::{Image, Inspection, Journal, Manager, Program, Settings, Version, split_image};
 
 /// The components whose version is the cluster's.
 pub const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -100,6 +100,24 @@ impl HostFacts {
         self.programs.get(&program)?.version
     }
 
+    /// One of the programs that `facts.sh` looks for.
+    pub fn has_tool(&self, name: &str) -> bool {
+        self.missing_tools.iter().all(|tool| tool != name)
+    }
+
+    pub fn runs_crio(&self) -> bool {
+        self.runtime_socket.contains("crio")
+    }
+
+    pub fn manager(&self, program: Program) -> Option<Manager> {
+        self.programs.get(&program)?.manager
+    }
+
+    /// The way to this host's own etcd member, or else to the external etcd.
+    pub fn etcd_client(&self) -> Option<&EtcdClient> {
+        self.manifests.get("etcd").or(self.manifests.get("kube-apiserver"))?.etcd.as_ref()
+    }
+
     pub fn has_image_named(&self, name: &str) -> bool {
         self.images.as_ref().is_some_and(|images| images.contains_key(name))
     }
@@ -113,11 +131,14 @@ impl HostFacts {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Installed {
     pub path: String,
     pub version: Option<Version>,
     /// The package that owns the file.
     pub package: Option<String>,
+    pub manager: Option<Manager>,
+    pub read_only: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -127,6 +148,15 @@ pub struct StaticPod {
     pub endpoint: Option<(String, u16)>,
     /// Files and folders on the host that it reads.
     pub reads: BTreeSet<String>,
+    pub etcd: Option<EtcdClient>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct EtcdClient {
+    /// URLs.
+    pub servers: Vec<String>,
+    /// The CA, the certificate and the key, on the host. They are empty without TLS.
+    pub files: [String; 3],
 }
 
 impl StaticPod {
@@ -223,6 +253,8 @@ pub struct ApiServer {
 #[serde(default)]
 pub struct NodeFacts {
     pub kubelet: Option<Version>,
+    pub internal_address: Option<String>,
+    pub external_address: Option<String>,
     pub ready: bool,
     pub control_plane: bool,
     pub cordoned: bool,
@@ -251,8 +283,12 @@ pub struct Release {
 }
 
 impl Release {
+    pub fn image(&self, name: &str) -> Option<&str> {
+        self.images.iter().map(String::as_str).find(|image| split_image(image).0 == name)
+    }
+
     pub fn pause(&self) -> &str {
-        self.images.iter().find(|image| split_image(image).0 == "pause").map_or("registry.k8s.io/pause", String::as_str)
+        self.image("pause").unwrap_or("registry.k8s.io/pause")
     }
 }
 

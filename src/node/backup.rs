@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::{Error, Node, Payload, script, stdout};
-use crate::model::{HostFacts, Version, authority, normal_image};
+use crate::model::{HostFacts, Version, normal_image};
 
 /// Names the backup, and the kept binaries, of the hop to `target`.
 pub fn hop_name(target: Version) -> String {
@@ -11,11 +11,22 @@ pub fn hop_name(target: Version) -> String {
 }
 
 impl Payload {
-    pub fn backup(target: Version, facts: &HostFacts, certificates: &str, configmaps: &str) -> Result<Self, Error> {
-        let etcd = facts.manifests.get("etcd");
-        let image = etcd.map(|etcd| normal_image(&etcd.image)).unwrap_or_default();
-        let endpoint = etcd.and_then(|etcd| etcd.endpoint.as_ref()).map_or("127.0.0.1:2379".into(), authority);
-        let script = script!("backup").args([&hop_name(target), configmaps, &image, &endpoint, certificates]);
+    /// `image` has etcdctl, for a host that has neither that nor an etcd of its own.
+    pub fn backup(
+        target: Version,
+        facts: &HostFacts,
+        image: Option<&str>,
+        certificates: &str,
+        configmaps: &str,
+    ) -> Result<Self, Error> {
+        let tools = match facts.manifests.get("etcd") {
+            Some(etcd) => normal_image(&etcd.image),
+            None if facts.has_tool("etcdctl") => "host".into(),
+            None => image.unwrap_or_default().into(),
+        };
+        let client = facts.etcd_client().cloned().unwrap_or_default();
+        let script = script!("backup", after "runtime").args([&hop_name(target), configmaps, &tools]);
+        let script = script.arg(client.servers.join(" ")).args(client.files).arg(certificates);
         Self::of(&script.args(facts.manifests.values().flat_map(|pod| &pod.reads)))
     }
 }

@@ -4,11 +4,12 @@ use sha2::{Digest, Sha256};
 use x509_parser::pem::Pem;
 
 use super::{Error, Node, TOP, decode, manifest, script, value};
-use crate::model::{HostFacts, JobPhase, JobRecord, Journal, Lock, Program, Version};
+use crate::model::{HostFacts, JobPhase, JobRecord, Journal, Lock, Manager, Program, Version, go_architecture};
 
 impl Node {
     pub async fn facts(&self) -> Result<HostFacts, Error> {
-        parse(&self.once(&script!("facts", after "describe")).await?).map_err(Error::Host)
+        parse(&self.once(&script!("facts", after "describe", after "runtime", after "programs", after "owner")).await?)
+            .map_err(Error::Host)
     }
 }
 
@@ -34,13 +35,19 @@ fn parse(text: &str) -> Result<HostFacts, String> {
                 facts.authorities =
                     certificates(rest).iter().map(|pem| hex::encode(Sha256::digest(&pem.contents))).collect();
             }
-            "path" | "version" | "package" => {
+            "path" | "version" | "package" | "read-only" => {
                 let Some(program) = Program::ALL.into_iter().find(|program| program.name() == first) else { continue };
                 let installed = facts.programs.entry(program).or_default();
                 match key {
                     "path" => installed.path = second.into(),
                     "version" => installed.version = Version::find(second),
-                    _ => installed.package = (!second.is_empty()).then(|| second.into()),
+                    "read-only" => installed.read_only = true,
+                    _ => {
+                        let (manager, name) = split(second);
+                        installed.manager =
+                            [Manager::Apt, Manager::Dnf].into_iter().find(|known| known.name() == manager);
+                        installed.package = installed.manager.map(|_| name.into());
+                    }
                 }
             }
             "running" => facts.running_kubelet = Version::find(rest),
@@ -63,14 +70,6 @@ fn parse(text: &str) -> Result<HostFacts, String> {
         }
     }
     Ok(facts)
-}
-
-fn go_architecture(uname: &str) -> &str {
-    match uname {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    }
 }
 
 pub(super) fn certificates(encoded: &str) -> Vec<Pem> {

@@ -9,7 +9,8 @@ use crate::model::{Certificate, Disk, HostInspection, ManifestFile, Version, nor
 
 impl Node {
     pub async fn inspect(&self, certificates_dir: &str) -> Result<HostInspection, Error> {
-        let mut inspection = parse(&self.call(&script!("inspect", after "describe").arg(certificates_dir)).await?);
+        let mut inspection =
+            parse(&self.call(&script!("inspect", after "describe", after "runtime").arg(certificates_dir)).await?);
         // The script is running before the question is put, so the error is half of one round trip.
         let session = self.link.start(&script!("clock")).await?;
         let asked = jiff::Timestamp::now().as_millisecond();
@@ -33,6 +34,7 @@ fn parse(text: &str) -> HostInspection {
             ["sandbox", image] => host.sandbox_image = Some(normal_image(image)),
             ["systemd-cgroups", value] => host.systemd_cgroups = value.parse().ok(),
             ["containerd", version] => host.containerd = Version::find(&version.replace('~', "-")),
+            ["crio", version] => host.crio = Version::find(version),
             ["disk", purpose, size, free, ref mount @ ..] => {
                 let disk = size.parse().ok().zip(free.parse().ok()).map(|(size, free)| Disk {
                     mount: mount.join(" "),

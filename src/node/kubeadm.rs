@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Claim, Error, Node, Payload, TOP, hop_name, script, stage::checksum};
-use crate::model::{Artifact, COMPONENTS, HostFacts, Program, Remedies, Version, authority};
+use super::{Claim, Error, Node, Payload, Supply, TOP, hop_name, installer, script};
+use crate::model::{Artifact, HostFacts, Program, Remedies, Version, authority};
 
 pub struct Upgrade<'a> {
     pub target: Version,
@@ -17,26 +17,22 @@ pub struct Upgrade<'a> {
 }
 
 impl Upgrade<'_> {
-    /// The staged programs are `None` where the installed one is right already.
-    pub fn payload(
-        &self,
-        facts: &HostFacts,
-        kubeadm: Option<&Artifact>,
-        kubectl: Option<&Artifact>,
-    ) -> Result<Payload, Error> {
-        let script = script!("kubeadm", after "install")
-            .args([&hop_name(self.target), self.work, checksum(kubeadm), &self.configuration()])
+    /// `kubectl` is staged for a host that has none.
+    pub fn payload(&self, facts: &HostFacts, kubeadm: Supply, kubectl: Option<&Artifact>) -> Result<Payload, Error> {
+        let script = installer!("kubeadm")
+            .args([&hop_name(self.target), self.work, &kubeadm.argument(), &self.configuration()])
             .args(self.arguments());
         let installed = facts.programs.get(&Program::Kubectl).map(|installed| installed.path.clone());
         let kubectl = installed.or(kubectl.map(|file| format!("{TOP}/stage/{}", file.sha256))).unwrap_or_default();
         let mut meta = vec![("kubectl", kubectl), ("node", facts.node_name.clone().unwrap_or_default())];
-        meta.extend(
-            COMPONENTS
-                .into_iter()
-                .filter_map(|name| Some((name, authority(facts.manifests.get(name)?.endpoint.as_ref()?)))),
+        let endpoint = |name| Some((name, authority(facts.manifests.get(name)?.endpoint.as_ref()?)));
+        meta.extend(crate::model::COMPONENTS.into_iter().chain(["etcd"]).filter_map(endpoint));
+        let guard = concat!(
+            include_str!("sh/programs.sh"),
+            include_str!("sh/manifests.sh"),
+            include_str!("sh/crash.sh"),
+            include_str!("sh/kubeadm-guard.sh")
         );
-        let guard =
-            concat!(include_str!("sh/manifests.sh"), include_str!("sh/crash.sh"), include_str!("sh/kubeadm-guard.sh"));
         Ok(Payload { guard, meta, ..Payload::of(&script)? })
     }
 

@@ -1,7 +1,7 @@
 //! Swapping the kubelet, and asking systemd about it.
 
-use super::{Error, Node, Payload, hop_name, script, stage::checksum, value};
-use crate::model::{Artifact, Version};
+use super::{Error, Node, Payload, Supply, hop_name, installer, script, value};
+use crate::model::Version;
 
 pub struct State {
     /// In seconds since 1970, by the host's clock.
@@ -14,26 +14,21 @@ pub struct State {
     pub last_words: String,
 }
 
-/// With no file, the installed program stays.
-pub fn swap(target: Version, kubelet: Option<&Artifact>, kubectl: Option<&Artifact>) -> Result<Payload, Error> {
-    Payload::of(&script!("kubelet", after "install", after "crash").args([
-        "swap",
-        &hop_name(target),
-        checksum(kubelet),
-        checksum(kubectl),
-    ]))
+pub fn swap(target: Version, kubelet: Supply, kubectl: Supply) -> Result<Payload, Error> {
+    let script = installer!("kubelet", after "crash").args(["swap", &hop_name(target)]);
+    Payload::of(&script.args([kubelet.argument(), kubectl.argument()]))
 }
 
-pub fn swap_kubectl(kubectl: Option<&Artifact>) -> Result<Payload, Error> {
-    Payload::of(&script!("kubelet", after "install").args(["kubectl", checksum(kubectl)]))
+pub fn swap_kubectl(kubectl: Supply) -> Result<Payload, Error> {
+    Payload::of(&installer!("kubelet").args(["kubectl", &kubectl.argument()]))
 }
 
 pub fn restore(target: Version) -> Result<Payload, Error> {
-    Payload::of(&script!("kubelet", after "install").args(["restore", &hop_name(target)]))
+    Payload::of(&installer!("kubelet").args(["restore", &hop_name(target)]))
 }
 
 pub fn restart() -> Result<Payload, Error> {
-    Payload::of(&script!("kubelet", after "install").arg("restart"))
+    Payload::of(&installer!("kubelet").arg("restart"))
 }
 
 impl Node {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use k8s_openapi::api::core::v1::Pod;
 
-use crate::model::StaticPod;
+use crate::model::{EtcdClient, StaticPod, authority};
 
 /// kubeadm mounts the system's trust stores, which are not the cluster's to back up.
 const TRUST_STORES: [&str; 5] = [
@@ -48,7 +48,21 @@ pub fn parse(component: &str, text: &str) -> Result<StaticPod, String> {
             );
         }
     }
-    Ok(StaticPod { image: container.image.clone().unwrap_or_default(), endpoint: endpoint(component, &flags), reads })
+    let (image, endpoint) = (container.image.clone().unwrap_or_default(), endpoint(component, &flags));
+    Ok(StaticPod { image, etcd: etcd_client(&flags, endpoint.as_ref()), endpoint, reads })
+}
+
+/// How the API server reaches etcd, or how kubeadm's health-check client reaches this etcd.
+fn etcd_client(flags: &[(&str, &str)], own: Option<&(String, u16)>) -> Option<EtcdClient> {
+    let flag = |name: &str| flags.iter().rev().find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned());
+    if let Some(servers) = flag("etcd-servers") {
+        let files = ["etcd-cafile", "etcd-certfile", "etcd-keyfile"].map(|name| flag(name).unwrap_or_default());
+        return Some(EtcdClient { servers: servers.split(',').map(str::to_owned).collect(), files });
+    }
+    let ca = flag("trusted-ca-file")?;
+    let files = ["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"];
+    let files = files.map(|name| Path::new(&ca).with_file_name(name).display().to_string());
+    Some(EtcdClient { servers: vec![format!("https://{}", authority(own?))], files })
 }
 
 fn endpoint(component: &str, flags: &[(&str, &str)]) -> Option<(String, u16)> {

@@ -10,6 +10,7 @@ pub mod kubeadm;
 pub mod kubelet;
 mod lock;
 mod manifest;
+mod packages;
 mod rehearse;
 mod stage;
 
@@ -18,6 +19,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub use backup::hop_name;
 pub use job::{Ending, Job, Payload};
 pub use lock::{Claim, Lease};
+pub use packages::Supply;
 pub use rehearse::{Copy, Recipe};
 
 use crate::{
@@ -43,6 +45,15 @@ macro_rules! script {
     };
 }
 use script;
+
+/// A script that replaces programs.
+macro_rules! installer {
+    ($name:literal $(, after $library:literal)*) => {
+        $crate::node::script!($name, after "runtime", after "owner", after "place", after "repositories",
+            after "package-install", after "install" $(, after $library)*)
+    };
+}
+use installer;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -97,10 +108,11 @@ impl Node {
         self.once(&script!("read").arg("credentials")).await
     }
 
-    /// etcd's CA, and the certificate and key of its health-check client, each in base64.
-    pub async fn etcd_credentials(&self, folder: &str) -> Result<[String; 3], Error> {
-        let text = self.once(&script!("read").args(["etcd", folder])).await?;
-        Ok(["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"].map(|name| value(&text, name).to_owned()))
+    /// The files' contents, each in base64.
+    pub async fn secret_files(&self, paths: &[String; 3]) -> Result<[String; 3], Error> {
+        let text = self.once(&script!("read").arg("files").args(paths)).await?;
+        let mut lines = text.lines();
+        Ok([(); 3].map(|()| lines.next().unwrap_or_default().to_owned()))
     }
 }
 

@@ -73,8 +73,11 @@ impl Node {
         let text = recipe
             .text(version)
             .ok_or_else(|| Error::Host("kube-apiserver.yaml lacks kubeadm's advertise-address annotation".into()))?;
-        let script =
-            script!("rehearse", after "describe").args(["render".into(), kubeadm.argument(Program::Kubeadm), text]);
+        let script = script!("rehearse", after "describe", after "programs").args([
+            "render".into(),
+            kubeadm.argument(Program::Kubeadm),
+            text,
+        ]);
         let listing = self.call(&script.args(patches.0.iter().flat_map(|(name, text)| [name, text]))).await?;
         let manifests: Manifests = pairs(&listing).map(|(component, text)| (component, yaml(&text))).collect();
         if manifests.contains_key("kube-apiserver") {
@@ -90,8 +93,10 @@ impl Node {
         kubelet: Copy<'_>,
         flags: impl IntoIterator<Item = String>,
     ) -> Result<BTreeMap<String, String>, Error> {
-        let script =
-            script!("rehearse", after "describe").arg("refusals").arg(kubelet.argument(Program::Kubelet)).args(flags);
+        let script = script!("rehearse", after "describe", after "programs")
+            .arg("refusals")
+            .arg(kubelet.argument(Program::Kubelet))
+            .args(flags);
         let reason = |said: &str| {
             let at = ["unknown flag", "unrecognized feature gate", "cannot set feature gate"]
                 .iter()
@@ -106,6 +111,6 @@ impl Payload {
     /// Replaces a manifest that is still as it was inspected.
     pub fn rewrite(file: &ManifestFile) -> Result<Self, Error> {
         let text = serde_saphyr::to_string(&file.pod).map_err(|error| Error::Host(error.to_string()))?;
-        Self::of(&script!("rewrite", after "install").args([&file.name, &file.sha256, &text]))
+        Self::of(&script!("rewrite", after "place").args([&file.name, &file.sha256, &text]))
     }
 }

@@ -43,14 +43,16 @@ impl Node {
 
     /// Asks a staged program for its version, or with no file the installed one.
     pub async fn version_of(&self, program: Program, file: Option<&Artifact>) -> Result<Version, Error> {
-        let said = self.call(&script!("stage").args(["version", program.name(), checksum(file)])).await?;
+        let said =
+            self.call(&script!("stage", after "programs").args(["version", program.name(), checksum(file)])).await?;
         Version::find(&said)
             .ok_or_else(|| Error::Host(format!("{} gave no version: {:.200}", program.name(), said.trim())))
     }
 
     /// The images that a kubeadm needs for a ClusterConfiguration.
     pub async fn images_for(&self, kubeadm: Option<&Artifact>, configuration: &str) -> Result<Vec<String>, Error> {
-        let listed = self.call(&script!("stage").args(["images", checksum(kubeadm), configuration])).await?;
+        let listed =
+            self.call(&script!("stage", after "programs").args(["images", checksum(kubeadm), configuration])).await?;
         Ok(listed.lines().filter(|line| !line.is_empty() && !line.contains(' ')).map(normal_image).collect())
     }
 
@@ -60,7 +62,7 @@ impl Node {
     }
 }
 
-pub(super) fn checksum(file: Option<&Artifact>) -> &str {
+fn checksum(file: Option<&Artifact>) -> &str {
     file.map_or("", |file| &file.sha256)
 }
 
@@ -68,14 +70,20 @@ impl Payload {
     /// Imports staged archives, then checks and pins `images`.
     pub fn import(archives: &[Archive], images: &[&str]) -> Result<Self, Error> {
         let mut seen = BTreeSet::new();
+        let all = archives.iter().flat_map(|archive| &archive.images);
+        let renamed = all.filter_map(|image| Some([image.saved_as.as_ref()?, &image.name])).flatten();
         let archives = archives.iter().filter(|archive| seen.insert(&archive.file.sha256)).flat_map(|archive| {
             [archive.file.sha256.clone(), archive.file.name(), if archive.gzipped { "gzip" } else { "plain" }.into()]
         });
-        Self::of(&script!("import").args(archives).arg("--").args(images))
+        Self::of(&script!("import", after "runtime").args(archives).arg("--").args(renamed).arg("--").args(images))
+    }
+
+    pub fn pull(images: &[String]) -> Result<Self, Error> {
+        Self::of(&script!("pull", after "runtime").args(images))
     }
 
     /// Moves a staged file to its place.
     pub fn copy(file: &Artifact, to: &str, mode: u32) -> Result<Self, Error> {
-        Self::of(&script!("copy", after "install").args([&file.sha256, to]).arg(format!("{mode:o}")))
+        Self::of(&script!("copy", after "place").args([&file.sha256, to]).arg(format!("{mode:o}")))
     }
 }

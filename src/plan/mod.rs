@@ -2,6 +2,7 @@
 
 mod checks;
 mod edits;
+mod hops;
 mod needs;
 mod push;
 mod releases;
@@ -17,6 +18,7 @@ use std::{
     time::Duration,
 };
 
+pub use hops::{Waypoint, project, waypoints};
 pub use settle::settle;
 pub use validate::{check_timeouts, validate};
 
@@ -81,6 +83,37 @@ pub fn to_inspect<'a>(request: &'a Request, survey: &'a Survey) -> (BTreeSet<&'a
         needs.nodes().filter(|(host, _)| needs.upgrades(host)).map(|(host, _)| host.name.as_str()).collect();
     let control_planes = &hosts & &needs.old_control_planes;
     (hosts, control_planes)
+}
+
+/// The architectures whose binaries this hop needs, and each image that some host lacks, with its architecture.
+pub fn to_fetch(request: &Request, survey: &Survey) -> (BTreeSet<String>, BTreeSet<(String, String)>) {
+    let needs = needs::Needs::new(request, survey);
+    let upgraded = needs.nodes().filter(|(host, _)| needs.upgrades(host));
+    let architectures: BTreeSet<String> = upgraded.map(|(_, facts)| facts.arch.clone()).collect();
+    let lacking = needs.nodes().filter(|_| !architectures.is_empty() && !request.inventory.sources.pull).flat_map(
+        |(host, facts)| {
+            needs
+                .unsupplied_images(host, facts, &Contents::default())
+                .into_iter()
+                .map(|image| (image, facts.arch.clone()))
+        },
+    );
+    let images = lacking.collect();
+    (architectures, images)
+}
+
+/// Plans a later hop from a projected survey, and adds it and what can be foreseen of it to the first.
+pub fn foresee(first: &mut Plan, request: &Request, survey: &mut Survey) {
+    hops::project_etcd(survey);
+    let mut plan = build(request, survey);
+    for mut finding in std::mem::take(&mut plan.findings).into_iter().filter(checks::is_foreseeable) {
+        if first.findings.iter().all(|known| (&known.host, &known.message) != (&finding.host, &finding.message)) {
+            finding.message.extend(request.target.map(|hop| format!(" (on the hop to {hop})")));
+            first.findings.push(finding);
+        }
+    }
+    first.findings.sort_by_key(|finding| finding.severity);
+    first.later.push(plan);
 }
 
 pub fn build(request: &Request, survey: &Survey) -> Plan {

@@ -47,15 +47,34 @@ impl Needs<'_> {
             programs.push(Program::Kubectl);
         }
         let mut lacks = Contents::default();
-        lacks.binaries.extend(programs.into_iter().filter_map(|program| bundle.binary(program, &facts.arch)).cloned());
+        for program in programs {
+            if let Some(manager) = facts.manager(program) {
+                lacks.packaged.push(program);
+                lacks.packages.extend(bundle.packages(program, manager, &facts.arch).into_iter().cloned());
+            } else {
+                lacks.binaries.extend(bundle.binary(program, &facts.arch).cloned());
+            }
+        }
+        let listed = |name: &str| {
+            let mut listed = self.survey.release().into_iter().flat_map(|release| &release.images);
+            listed.any(|image| split_image(image) == split_image(name))
+        };
         for (archive, image) in bundle.images(&facts.arch) {
-            if is_for(host, self.upgrades(host), &image.name)
-                && !facts.has_image(image)
-                && !lacks.archives.contains(archive)
-            {
+            let supplied = facts.has_image(image) || (self.request.inventory.sources.pull && listed(&image.name));
+            if is_for(host, self.upgrades(host), &image.name) && !supplied && !lacks.archives.contains(archive) {
                 lacks.archives.push(archive.clone());
             }
         }
         lacks
+    }
+
+    /// The images that the host must have, has not, and will not be sent.
+    pub fn unsupplied_images(&self, host: &Host, facts: &HostFacts, lacks: &Contents) -> Vec<String> {
+        let sent = |name: &str| lacks.images(&facts.arch).any(|(_, image)| image.name == name);
+        self.required_images(host)
+            .into_iter()
+            .filter(|name| !facts.has_image_named(name) && !sent(name))
+            .cloned()
+            .collect()
     }
 }

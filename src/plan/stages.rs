@@ -15,7 +15,7 @@ fn is_goal(action: &Action) -> bool {
 
 /// Whether the step only prepares for other work, or follows it up.
 fn is_chore(action: &Action) -> bool {
-    matches!(action, Action::Push | Action::Backup | Action::Verify | Action::CleanUp)
+    matches!(action, Action::Push | Action::Pull | Action::Backup | Action::Verify | Action::CleanUp)
 }
 
 fn applies(action: &Action, host: &Host) -> bool {
@@ -61,9 +61,15 @@ pub fn build(needs: &Needs) -> Plan {
         builder.plan.finishing = &request.selected - &builder.plan.unfinished.iter().cloned().collect();
     }
     if upgrading {
-        let pushes = needs.nodes().map(|(host, facts)| (host, needs.lacks(host, facts)));
-        let pushes = pushes.filter(|(host, lacks)| needs.upgrades(host) || lacks.files().next().is_some());
-        builder.plan.pushes = pushes.map(|(host, lacks)| (host.name.clone(), lacks)).collect();
+        for (host, facts) in needs.nodes() {
+            let lacks = needs.lacks(host, facts);
+            let pulls =
+                if request.inventory.sources.pull { needs.unsupplied_images(host, facts, &lacks) } else { vec![] };
+            if needs.upgrades(host) || lacks.files().next().is_some() {
+                builder.plan.pushes.insert(host.name.clone(), lacks);
+            }
+            builder.plan.pulls.extend((!pulls.is_empty()).then(|| (host.name.clone(), pulls)));
+        }
     }
     let mut stages: Vec<Stage> = request.playbook.stages.iter().map(|stage| builder.stage(stage)).collect();
     if request.mode != Mode::Exec && !request.playbook.steps().any(|step| step.action == Action::CleanUp) {
@@ -244,13 +250,17 @@ impl Builder<'_> {
     }
 
     fn chore_due(&self, host: &Host, action: &Action) -> bool {
-        let pushed = self.plan.pushes.contains_key(&host.name);
+        let (pushed, pulls) = (self.plan.pushes.contains_key(&host.name), self.plan.pulls.contains_key(&host.name));
         match action {
             Action::Push => pushed,
+            Action::Pull => pulls,
             // Every control plane, whatever the limit: the backup is of the cluster.
             Action::Backup => self.upgrading,
             Action::Verify => self.active && self.plan.finishing.contains(&host.name),
-            _ => self.active && (self.needs.is_selected(host) || pushed || (self.upgrading && host.is_control_plane())),
+            _ => {
+                self.active
+                    && (self.needs.is_selected(host) || pushed || pulls || (self.upgrading && host.is_control_plane()))
+            }
         }
     }
 

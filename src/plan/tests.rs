@@ -102,7 +102,10 @@ fn each_check_blocks_on_its_fault_and_only_then() {
         ("packages", |_, survey| {
             host(survey, "w1").programs.values_mut().for_each(|p| p.package = Some("kubelet".into()))
         }),
-        ("backup", |_, survey| survey.cluster.as_mut().unwrap().external_etcd = true),
+        ("backup", |_, survey| {
+            survey.cluster.as_mut().unwrap().external_etcd = true;
+            ["m1", "m2", "m3"].iter().for_each(|name| host(survey, name).missing_tools.push("etcdctl".into()));
+        }),
     ];
     assert_eq!(blockers(|_, _| {}), [""; 0]);
     for (index, (check, fault)) in faults.iter().enumerate() {
@@ -111,11 +114,7 @@ fn each_check_blocks_on_its_fault_and_only_then() {
             fault(request, survey);
             request.allow.push((*check).into());
         });
-        assert_eq!(
-            allowed.is_empty(),
-            matches!(*check, "health" | "drain" | "images" | "packages" | "backup"),
-            "fault {index}"
-        );
+        assert_eq!(allowed.is_empty(), matches!(*check, "health" | "drain" | "images" | "backup"), "fault {index}");
     }
 }
 
@@ -211,4 +210,70 @@ fn a_flag_beats_the_inventory_which_beats_the_playbook() {
     });
     let timeout = |name: &str| plan.steps().find(|(_, step)| step.name == name).unwrap().1.timeout.as_secs();
     assert_eq!([timeout("drain"), timeout("kubelet"), timeout("gate")], [9, 7, 600]);
+}
+
+#[test]
+fn hops_finish_what_was_begun_and_skip_no_minor_release() {
+    let route = |change: fn(&mut Fleet, &mut Survey)| {
+        let mut fleet = Fleet::new(2, 1);
+        let request = Request { target: Some(Version::new(1, 35, 1)), ..fleet.request() };
+        let mut spare = fleet.survey(&request);
+        change(&mut fleet, &mut spare);
+        let mut survey = fleet.survey(&request);
+        host(&mut survey, "w1").journals = host(&mut spare, "w1").journals.clone();
+        waypoints(&request, &survey)
+    };
+    let [next, after] = [33, 34].map(Waypoint::Minor);
+    assert_eq!(route(|_, _| {}), [next, after]);
+    assert_eq!(route(|fleet, _| fleet.machine("m2").control_plane = Some(NEW)), [Waypoint::Begun(NEW), after]);
+    let unfinished =
+        route(|_, survey| host(survey, "w1").journals = [(format!("upgrade-{OLD}"), Journal::default())].into());
+    assert_eq!(unfinished, [Waypoint::Begun(OLD), next, after]);
+}
+
+#[test]
+fn a_worker_that_would_fall_too_far_behind_blocks_before_the_first_hop() {
+    let fleet = Fleet::new(3, 2);
+    let blockers = |last: u16| {
+        let mut request = fleet.request();
+        only(&mut request, "m1 m2 m3 w1");
+        let mut survey = fleet.survey(&request);
+        let mut plan = build(&request, &survey);
+        for minor in 34..=last {
+            project(&mut survey, plan.last_hop());
+            let version = Version::new(1, minor, 1);
+            survey.release = Some(Ok(Release { version, images: vec![] }));
+            foresee(&mut plan, &Request { target: Some(version), ..request.clone() }, &mut survey);
+        }
+        assert!(
+            plan.hops().all(|hop| steps(hop, "w1").contains("kubelet") && steps(hop, "m3").contains("kubeadm-apply"))
+        );
+        plan.findings.into_iter().filter(|finding| finding.blocks).map(|finding| finding.message).collect::<Vec<_>>()
+    };
+    assert_eq!(blockers(35), [""; 0]);
+    assert!(matches!(&blockers(36)[..], [only] if only.contains("w2.example") && only.contains("the hop to v1.36.1")));
+}
+
+#[test]
+fn each_host_gets_its_own_architecture_and_a_packaged_one_no_binary() {
+    let plan = plan_with(&Fleet::new(1, 2), |request, survey| {
+        let both = |binary: &Binary| {
+            ["amd64", "arm64"].map(|arch| Binary {
+                arch: Some(arch.into()),
+                file: Artifact { sha256: arch.into(), ..binary.file.clone() },
+                ..*binary
+            })
+        };
+        request.contents.binaries = request.contents.binaries.iter().flat_map(both).collect();
+        request.contents.archives.iter_mut().for_each(|archive| archive.images[0].arch = Some("amd64".into()));
+        host(survey, "w1").arch = "arm64".into();
+        for (program, installed) in &mut host(survey, "w2").programs {
+            (installed.manager, installed.package) = (Some(Manager::Dnf), Some(program.name().into()));
+        }
+    });
+    let files = |host: &str| text::list(plan.pushes[host].files().map(|file| &file.sha256), 9);
+    assert_eq!([files("w1"), files("w2")], ["arm64, arm64", "kube-proxy"]);
+    assert_eq!(plan.pushes["w2"].packaged, [Program::Kubeadm, Program::Kubelet]);
+    let blockers: Vec<_> = plan.findings.iter().filter(|f| f.blocks).map(|f| (f.host.as_deref(), &*f.check)).collect();
+    assert_eq!(blockers, [(Some("w1"), "images")]);
 }

@@ -1,5 +1,6 @@
 //! Events and results go in; text or JSON comes out. Nothing else prints or prompts.
 
+pub mod bundle;
 mod lines;
 mod live;
 pub mod plan;

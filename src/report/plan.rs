@@ -43,6 +43,14 @@ pub fn render(plan: &Plan) -> String {
     if !out.is_empty() && !plan.stages.is_empty() {
         out.push('\n');
     }
+    for hop in plan.hops() {
+        out.extend(hop.target.filter(|_| !plan.later.is_empty()).map(|target| format!("To {target}:\n")));
+        stages(hop, &mut out);
+    }
+    out
+}
+
+fn stages(plan: &Plan, out: &mut String) {
     for (index, stage) in plan.stages.iter().enumerate() {
         out.push_str(&format!("{}. {}{}\n", index + 1, stage.name, pace(stage)));
         let steps = stage
@@ -53,7 +61,6 @@ pub fn render(plan: &Plan) -> String {
             out.push_str(&format!("     {}: {steps}\n", text::list(hosts, MOST_HOSTS)));
         }
     }
-    out
 }
 
 fn pace(stage: &Stage) -> String {

@@ -76,8 +76,12 @@ impl Fleet {
 
     pub fn request(&self) -> Request {
         let archive = |name: &&str| {
-            let images =
-                vec![Image { name: image(name, NEW), arch: None, id: (*name).into(), digest: Some((*name).into()) }];
+            let images = vec![Image {
+                name: image(name, NEW),
+                id: (*name).into(),
+                digest: Some((*name).into()),
+                ..Image::default()
+            }];
             Archive { file: file(name), gzipped: false, images }
         };
         Request {
@@ -88,6 +92,7 @@ impl Fleet {
             contents: Contents {
                 binaries: Program::ALL.map(|program| Binary { program, arch: None, file: file(program.name()) }).into(),
                 archives: COMPONENTS.iter().chain(&["kube-proxy"]).map(archive).collect(),
+                ..Contents::default()
             },
             patched_kubelet_settings: Default::default(),
             selected: self.machines.keys().cloned().collect(),
@@ -107,7 +112,8 @@ impl Fleet {
         let mut hosts = BTreeMap::new();
         let images = || request.contents.images("amd64").map(|(_, image)| image);
         for (name, machine) in &self.machines {
-            let installed = |version| Installed { path: "/usr/bin/k".into(), version: Some(version), package: None };
+            let installed =
+                |version| Installed { path: "/usr/bin/k".into(), version: Some(version), ..Installed::default() };
             let pods = || {
                 machine
                     .control_plane

@@ -49,6 +49,13 @@ pub struct Target {
 }
 
 impl Target {
+    /// What this has and `other` lacks: a key, jump hosts, and a ProxyCommand.
+    pub fn beyond(&self, other: &Self) -> (Option<&PathBuf>, Option<String>, bool) {
+        let key = self.keys.iter().find(|key| key.exists() && !other.keys.contains(key));
+        let jump = (other.jumps.is_empty() && !self.jumps.is_empty()).then(|| self.jumps.join(","));
+        (key, jump, self.proxy_command.is_some() && other.proxy_command.is_none())
+    }
+
     /// The name that its host certificate must have.
     pub(super) fn principal(&self) -> &str {
         let bracketed = self.key_name.strip_prefix('[').and_then(|rest| rest.rsplit_once("]:"));

@@ -23,12 +23,17 @@ pub enum Kind {
 }
 
 /// The variables that hold secrets, which no child process is given.
-pub const VARIABLES: [&str; 4] =
-    ["UPKEEL_SSH_PASSWORD", "UPKEEL_JUMP_PASSWORD", "UPKEEL_SUDO_PASSWORD", "UPKEEL_KEY_PASSPHRASE"];
+pub const VARIABLES: [&str; 5] = [
+    "UPKEEL_SSH_PASSWORD",
+    "UPKEEL_JUMP_PASSWORD",
+    "UPKEEL_SUDO_PASSWORD",
+    "UPKEEL_KEY_PASSPHRASE",
+    "UPKEEL_MIRROR_LOGIN",
+];
 
 impl Kind {
     fn words(self) -> (&'static str, &'static str) {
-        let [login, jump, sudo, passphrase] = VARIABLES;
+        let [login, jump, sudo, passphrase, _] = VARIABLES;
         match self {
             Self::Login => (login, "SSH password"),
             Self::Jump => (jump, "SSH password"),

@@ -4,7 +4,7 @@ use super::{Laptop, Site, job, wait};
 use crate::{
     cluster::Cluster,
     engine::Done,
-    model::{Failure, Survey, Version},
+    model::{Failure, Plan, Survey, Version},
     node::{Payload, TOP, hop_name},
 };
 
@@ -12,6 +12,7 @@ pub async fn run(
     site: Site<'_>,
     cluster: &Cluster,
     survey: &Survey,
+    plan: &Plan,
     target: Version,
     laptop: &dyn Laptop,
 ) -> Result<Done, Failure> {
@@ -20,7 +21,10 @@ pub async fn run(
     if !taken {
         let configmaps = wait::retry(site.context, || cluster.kubeadm_configmaps()).await?;
         let certificates = survey.cluster.as_ref().map_or("/etc/kubernetes/pki", |facts| &facts.certificates_dir);
-        job::run(site, &Payload::backup(target, site.facts, certificates, &configmaps)?, job::Role::Part).await?;
+        let image = survey.release().and_then(|release| release.image("etcd"));
+        let image = image.filter(|image| plan.will_have_image(site.node.name(), site.facts, image));
+        job::run(site, &Payload::backup(target, site.facts, image, certificates, &configmaps)?, job::Role::Part)
+            .await?;
     }
     let copy = wait::retry(site.context, || async {
         let local = |error: std::io::Error| Failure::Failed(format!("cannot write the copy of the backup: {error}"));

@@ -8,7 +8,7 @@ use crate::{
     cluster::Cluster,
     engine::Done,
     model::{Action, Artifact, Failure, Release, Remedies, text},
-    node::{Payload, kubeadm::Upgrade, kubelet},
+    node::{Payload, Supply, kubeadm::Upgrade, kubelet},
 };
 
 pub async fn run(
@@ -16,7 +16,7 @@ pub async fn run(
     cluster: &Cluster,
     release: &Release,
     remedies: &Remedies,
-    kubeadm: Option<&Artifact>,
+    kubeadm: Supply<'_>,
     kubectl: Option<&Artifact>,
 ) -> Result<Done, Failure> {
     let (context, step) = (site.context, &site.context.step);

@@ -7,16 +7,16 @@ use super::{
 use crate::{
     cluster::{Cluster, Fresh},
     engine::Done,
-    model::{Artifact, Failure, Version},
-    node::kubelet,
+    model::{Failure, Version},
+    node::{Supply, kubelet},
 };
 
 pub async fn run(
     site: Site<'_>,
     cluster: &Cluster,
     target: Version,
-    new: Option<&Artifact>,
-    kubectl: Option<&Artifact>,
+    new: Supply<'_>,
+    kubectl: Supply<'_>,
 ) -> Result<Done, Failure> {
     wait::retry(site.context, || api_servers_are_new(cluster, target)).await?;
     // The job puts the previous kubelet back by itself if it fails or is stopped.

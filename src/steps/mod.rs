@@ -29,8 +29,8 @@ use crate::{
     cluster::{Cluster, drain::Rules},
     engine::{Context, Done, Step, Trouble},
     inventory::Inventory,
-    model::{Action, Artifact, Effect, Event, Failure, Fence, HostFacts, Plan, PlannedStep, Program, Survey, Version},
-    node::{Claim, Fleet, Lease, Node, Payload},
+    model::{Action, Effect, Event, Failure, Fence, HostFacts, Plan, PlannedStep, Program, Survey, Version},
+    node::{Claim, Fleet, Lease, Node, Payload, Supply},
 };
 
 /// What steps need of the machine that upkeel runs on.
@@ -145,14 +145,20 @@ impl Steps<'_> {
     async fn perform(&self, site: Site<'_>) -> Result<Done, Failure> {
         let (context, cluster, host) = (site.context, self.cluster, site.node.name());
         let target = || self.plan.target.ok_or(Failure::Failed("there is no version to upgrade to".into()));
-        let staged = |program: Program| -> Option<&Artifact> {
-            Some(&self.plan.pushes.get(host)?.binary(program, &site.facts.arch)?.file)
+        let lacks = self.plan.pushes.get(host);
+        let staged = |program: Program| Some(&lacks?.binary(program, &site.facts.arch)?.file);
+        let supply = |program: Program| match staged(program) {
+            // A kubectl that was staged only for the supervisor's use is not installed.
+            Some(_) if program == Program::Kubectl && !site.facts.programs.contains_key(&program) => Supply::Nothing,
+            Some(file) => Supply::File(file),
+            None if lacks.is_some_and(|lacks| lacks.packaged.contains(&program)) => Supply::Packages(&self.claim.work),
+            None => Supply::Nothing,
         };
-        // A kubectl that was staged only for the supervisor's use is not installed.
-        let kubectl = || staged(Program::Kubectl).filter(|_| site.facts.programs.contains_key(&Program::Kubectl));
+        let kubectl = || supply(Program::Kubectl);
         match &context.step.action {
             Action::Push => push::run(site, self.plan, self.survey, &self.bundle.patches).await,
-            Action::Backup => backup::run(site, cluster, self.survey, target()?, self.laptop).await,
+            Action::Pull => push::pull(site, self.plan).await,
+            Action::Backup => backup::run(site, cluster, self.survey, self.plan, target()?, self.laptop).await,
             Action::Gate => self.gate(site).await,
             Action::KubeadmApply | Action::KubeadmNode => {
                 let release = self.survey.release().ok_or(Failure::Failed("the release is not known".into()))?;
@@ -161,7 +167,7 @@ impl Steps<'_> {
                     cluster,
                     release,
                     &self.plan.remedies,
-                    staged(Program::Kubeadm),
+                    supply(Program::Kubeadm),
                     staged(Program::Kubectl),
                 )
                 .await
@@ -171,7 +177,7 @@ impl Steps<'_> {
                 let Inventory { delete_emptydir_data, evict_unmanaged, .. } = *self.inventory;
                 drain::run(site, cluster, Rules { delete_emptydir_data, evict_unmanaged }).await
             }
-            Action::Kubelet => kubelet::run(site, cluster, target()?, staged(Program::Kubelet), kubectl()).await,
+            Action::Kubelet => kubelet::run(site, cluster, target()?, supply(Program::Kubelet), kubectl()).await,
             Action::Kubectl => job::run(site, &crate::node::kubelet::swap_kubectl(kubectl())?, job::Role::Whole).await,
             Action::Uncordon => drain::uncordon(site, cluster).await,
             Action::Ready => ready::run(site, cluster).await,

@@ -26,15 +26,28 @@ pub async fn run(site: Site<'_>, plan: &Plan, survey: &Survey, patches: &Patches
         Ok(sent)
     };
     let sent = site.context.cancellable(stage).await?;
+    if let Some((manager, target)) =
+        lacks.packaged.first().and_then(|program| site.facts.manager(*program)).zip(plan.target)
+    {
+        job::run(site, &Payload::stage_packages(manager, target, &site.claim.work, lacks)?, job::Role::Part).await?;
+    }
     let arrived = lacks.images(&site.facts.arch).map(|(_, image)| image.name.as_str());
     // An image that the host had already is pinned too, or the kubelet might collect it before its turn.
     let listed = survey.release().into_iter().flat_map(|release| &release.images).map(String::as_str);
     let images: Vec<&str> = arrived.chain(listed.filter(|name| site.facts.has_image_named(name))).collect();
     job::run(site, &Payload::import(&lacks.archives, &images)?, job::Role::Part).await?;
     Ok(match sent {
+        0 if !lacks.packaged.is_empty() => Done::OK,
         0 if lacks.archives.is_empty() => Done::Skipped("it has everything already".into()),
         bytes => Done::Ok(format!("sent {} MiB", bytes.div_ceil(1 << 20))),
     })
+}
+
+/// Has the host fetch images from a registry by itself.
+pub async fn pull(site: Site<'_>, plan: &Plan) -> Result<Done, Failure> {
+    let images = plan.pulls.get(site.node.name()).map_or(&[][..], Vec::as_slice);
+    job::run(site, &Payload::pull(images)?, job::Role::Part).await?;
+    Ok(Done::Ok(format!("pulled {}", crate::model::text::count(images.len(), "image"))))
 }
 
 /// Uploads those of `files` that are not staged intact, and returns their size.

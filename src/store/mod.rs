@@ -21,6 +21,12 @@ pub fn default_folder() -> Option<PathBuf> {
     Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("upkeel"))
 }
 
+/// The folder with a bundle for each version that has been downloaded.
+pub fn cached_bundles() -> PathBuf {
+    let xdg = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    xdg.or_else(|| Some(std::env::home_dir()?.join(".cache"))).unwrap_or_default().join("upkeel/bundles")
+}
+
 /// Opens a file that only its owner can read, in folders that only its owner can enter.
 fn private(path: &Path, append: bool) -> io::Result<File> {
     if let Some(folder) = path.parent() {

@@ -66,7 +66,10 @@ impl Inspector<'_> {
             asked(|| cluster.budgets()),
             asked(|| cluster.admission(self.release.pause())),
         );
+        let hosts: BTreeMap<String, _> = hosts;
+        let repositories = stream::iter(hosts.keys()).map(|host| self.repository(host)).buffer_unordered(HOSTS_AT_ONCE);
         let mut inspection = Inspection {
+            repositories: repositories.filter_map(std::future::ready).collect().await,
             hosts,
             etcd,
             settings,
@@ -84,6 +87,20 @@ impl Inspector<'_> {
 
     fn host(&self, name: &str) -> Probe<(&Node, &HostFacts)> {
         self.fleet.get(name).zip(self.survey.host(name)).ok_or_else(|| "it was not surveyed".into())
+    }
+
+    /// Asks the host's repository for the packages that the bundle does not have.
+    async fn repository(&self, host: &str) -> Option<(String, Probe<()>)> {
+        let ((node, facts), version) = (self.host(host).ok()?, self.release.version);
+        let manager = Program::ALL.into_iter().find_map(|program| facts.manager(program))?;
+        let wanted = |program: &Program| {
+            facts.manager(*program).is_some()
+                && facts.installed(*program) < Some(version)
+                && self.bundle.contents.packages(*program, manager, &facts.arch).is_empty()
+        };
+        let wanted: Vec<Program> = Program::ALL.into_iter().filter(wanted).collect();
+        wanted.first()?;
+        Some((host.into(), bounded(STAGING_TIME, node.probe_repository(manager, version, &wanted)).await))
     }
 
     /// The target's copy of a program on a host.

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::{
     cluster::{Cluster, Endpoint},
     model::{
-        ClusterFacts, Host, HostFacts, Probe, StaticPod, Survey, Unreachable,
+        ClusterFacts, EtcdClient, Host, HostFacts, Probe, Survey, Unreachable,
         clock::{self, Backoff},
     },
     node::{self, Fleet, Node},
@@ -86,17 +86,29 @@ pub async fn connect(hosts: &[Host], fleet: &Fleet, survey: &Survey) -> (Arc<Clu
             Err(why) => failures.push((node.name().to_owned(), why)),
         }
     }
-    let stacked = known.iter().filter(|(node, _)| endpoints.iter().any(|endpoint| endpoint.host == node.name()));
-    let stacked = stacked.filter_map(|(node, facts)| Some((node, facts.manifests.get("etcd")?)));
-    let members = join_all(stacked.map(async |(node, pod)| (node.name().to_owned(), etcd(node, pod).await))).await;
+    let ours = || known.iter().filter(|(node, _)| endpoints.iter().any(|endpoint| endpoint.host == node.name()));
+    let mut members: Vec<(String, &Node, &EtcdClient, &String)> = Vec::new();
+    for (node, facts) in ours().filter(|(_, facts)| facts.manifests.contains_key("etcd")) {
+        members.extend(
+            facts.etcd_client().and_then(|client| Some((node.name().into(), *node, client, client.servers.first()?))),
+        );
+    }
+    if let Some((node, client)) =
+        ours().find_map(|(node, facts)| Some((node, facts.etcd_client()?))).filter(|_| members.is_empty())
+    {
+        members.extend(client.servers.iter().map(|server| (server.clone(), *node, client, server)));
+    }
+    let open = async |(place, node, client, server): (String, _, _, &String)| (place, etcd(node, client, server).await);
+    let members = join_all(members.into_iter().map(open)).await;
     (Arc::new(Cluster::new(endpoints, members)), failures)
 }
 
-async fn etcd(node: &Node, pod: &StaticPod) -> Probe<Endpoint> {
-    let folder = pod.reads.iter().find_map(|path| path.strip_suffix("/ca.crt")).ok_or("its manifest names no CA")?;
-    let credentials = node.etcd_credentials(folder).await.map_err(|error| error.to_string())?;
-    let address = pod.endpoint.clone().ok_or("its manifest has no client URL")?;
-    Endpoint::etcd_at(node.link.clone(), address, credentials).await.map_err(|error| error.message)
+async fn etcd(node: &Node, client: &EtcdClient, server: &str) -> Probe<Endpoint> {
+    let credentials = match server.starts_with("https:") {
+        true => Some(node.secret_files(&client.files).await.map_err(|error| error.to_string())?),
+        false => None,
+    };
+    Endpoint::etcd_at(node.link.clone(), server, credentials).await.map_err(|error| error.message)
 }
 
 /// The cluster's part of a survey, asked for until `patience` runs out. `failures` is from `connect`.

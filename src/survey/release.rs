@@ -52,6 +52,12 @@ pub async fn release<'a>(
         configuration
             .as_object_mut()
             .map(|fields| fields.insert("kubernetesVersion".into(), Value::from(version.to_string())));
+        // For external etcd kubeadm lists no image, but a snapshot needs the etcdctl in it.
+        if let Some(etcd) =
+            configuration.get_mut("etcd").filter(|etcd| etcd.get("external").is_some() && !facts.has_tool("etcdctl"))
+        {
+            *etcd = serde_json::json!({"local": {}});
+        }
         let images = node.images_for(kubeadm, &configuration.to_string()).await;
         Ok(Release {
             version,

@@ -4,15 +4,20 @@
 #![cfg(test)]
 
 mod harness {
+    pub mod client;
     pub mod history;
     pub mod judge;
     pub mod lab;
+    pub mod mirror;
     pub mod run;
 }
 
 mod short {
+    mod bundles;
     mod checks;
     mod drain;
+    mod hardened;
+    mod inventories;
     mod jobs;
     mod lock;
     mod playbooks;
@@ -22,6 +27,7 @@ mod short {
 
 mod long {
     mod failures;
+    mod fleets;
     mod foresight;
     mod interruptions;
     mod playbooks;

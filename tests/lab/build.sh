@@ -17,23 +17,24 @@ conda_install() {
 }
 
 build_base() {
-  [[ -e $LAB/base/.done ]] && return
+  local packages="systemd,systemd-sysv,dbus,openssh-server,sudo,containerd,runc,containernetworking-plugins,\
+iptables,nftables,conntrack,iproute2,ethtool,procps,busybox-static,curl,haproxy,python3,dnf,dnf-plugins-core,tcsh"
+  [[ $(cat "$LAB/base/.done" 2>/dev/null) == "$packages" ]] && return
   say "building the node root file system"
-  rm -rf "$LAB/base"
-  mmdebstrap --quiet --variant=minbase bookworm "$LAB/base" --include="systemd,systemd-sysv,\
-dbus,openssh-server,sudo,containerd,runc,containernetworking-plugins,iptables,nftables,conntrack,\
-iproute2,ethtool,procps,busybox-static,curl,haproxy,python3"
+  down
+  rm -rf "$LAB/base" "$LAB/saved"
+  mmdebstrap --quiet --variant=minbase bookworm "$LAB/base" --include="$packages"
   # These units would reach through to the kernel that all nodes share with this machine.
   systemctl --root "$LAB/base" mask systemd-{sysctl,binfmt,modules-load,pstore}.service \
     systemd-journald-audit.socket getty.target console-getty.service sys-kernel-{debug,tracing,config}.mount \
-    {apt-daily,apt-daily-upgrade,fstrim,e2scrub_all}.timer e2scrub_reap.service &>/dev/null
+    {dnf-makecache,apt-daily,apt-daily-upgrade,fstrim,e2scrub_all}.timer e2scrub_reap.service &>/dev/null
   systemctl --root "$LAB/base" disable haproxy containerd &>/dev/null
   [[ -e $LAB/id_ed25519 ]] || ssh-keygen -q -t ed25519 -N '' -C lab -f "$LAB/id_ed25519"
   chroot "$LAB/base" useradd -m -s /bin/bash -p '*' ops
   for home in root home/ops; do install -D -m 644 "$LAB/id_ed25519.pub" "$LAB/base/$home/.ssh/authorized_keys"; done
   rm -f "$LAB"/base/etc/ssh/ssh_host_*
   : | tee "$LAB/base/etc/machine-id" >"$LAB/base/etc/resolv.conf"
-  touch "$LAB/base/.done"
+  echo "$packages" >"$LAB/base/.done"
 }
 
 build_parts() {

@@ -6,6 +6,7 @@ apiVersion: kubeadm.k8s.io/v1beta3
 kind: ClusterConfiguration
 kubernetesVersion: "@VERSION@"
 controlPlaneEndpoint: 10.77.0.1:6443
+# @MORE@
 networking:
   podSubnet: 10.244.0.0/16
 ---

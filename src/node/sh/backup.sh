@@ -1,9 +1,9 @@
 # shellcheck shell=sh
-# usage: HOP CONFIGMAPS ETCD_IMAGE ETCD_ENDPOINT CERTIFICATES_FOLDER [PATH...]
-# With no image there is no snapshot: kubeadm does not run this cluster's etcd.
+# usage: HOP CONFIGMAPS TOOLS ENDPOINTS CA CERTIFICATE KEY CERTIFICATES_FOLDER [PATH...]
+# TOOLS is an image with etcdctl, or `host` for the host's own. With none there is no snapshot.
 
-backup=$TOP/backups/$1 configmaps=$2 image=$3 endpoint=$4 pki=$5
-shift 5
+backup=$TOP/backups/$1 configmaps=$2 tools=$3 endpoints=$4 ca=$5 certificate=$6 key=$7 pki=$8
+shift 8
 [ ! -d "$backup" ] || exit 0
 part=$backup.part
 rm -rf "$part"
@@ -11,25 +11,42 @@ mkdir -p "$part/files"
 trap 'rm -rf "$part"' EXIT
 trap 'exit 143' TERM
 
-# Hosts have no etcdctl, but etcd's own image does.
-etcd_tool() {
-  containerd tasks delete --force upkeel-etcd >/dev/null 2>&1 || true
-  containerd containers delete upkeel-etcd >/dev/null 2>&1 || true
-  containerd run --rm --net-host --mount "type=bind,src=$part,dst=/backup,options=rbind:rw" \
-    --mount "type=bind,src=$pki/etcd,dst=/pki,options=rbind:ro" "$image" upkeel-etcd "$@" </dev/null
+work=/work
+[ "$tools" != host ] || work=$part
+etcd_tool() { if [ "$tools" = host ]; then ETCDCTL_API=3 "$@"; else in_image "$tools" "$part" "$@"; fi; }
+
+# A snapshot comes from one member, so take the first that gives one.
+snapshot() {
+  if [ -n "$ca" ]; then
+    mkdir "$part/client"
+    cat "$ca" >"$part/client/ca"
+    set -- --cacert "$work/client/ca"
+  fi
+  if [ -n "$key" ]; then
+    cat "$certificate" >"$part/client/certificate"
+    cat "$key" >"$part/client/key"
+    set -- "$@" --cert "$work/client/certificate" --key "$work/client/key"
+  fi
+  for endpoint in $endpoints; do
+    if etcd_tool etcdctl --endpoints "$endpoint" "$@" endpoint status >/dev/null &&
+      etcd_tool etcdctl --endpoints "$endpoint" "$@" snapshot save "$work/etcd.db"; then
+      rm -rf "$part/client"
+      return
+    fi
+  done
+  die "no etcd member gave a snapshot"
 }
 
-if [ -n "$image" ]; then
+if [ -n "$tools" ]; then
   echo "upkeel: taking an etcd snapshot"
-  etcd_tool etcdctl --endpoints "https://$endpoint" --cacert /pki/ca.crt --cert /pki/healthcheck-client.crt \
-    --key /pki/healthcheck-client.key snapshot save /backup/etcd.db
+  snapshot
   echo "upkeel: verifying the snapshot"
   # etcd ends a snapshot with the SHA-256 of all that comes before.
   [ "$(head -c -32 "$part/etcd.db" | sha256sum | cut -d' ' -f1)" = "$(tail -c 32 "$part/etcd.db" | od -An -v -tx1 | tr -d ' \n')" ] ||
     die "the etcd snapshot does not match its own checksum"
   # etcd 3.6 has this only in etcdutl, which older images lack.
-  etcd_tool etcdutl snapshot status /backup/etcd.db -w json >"$part/etcd-status.json" 2>/dev/null ||
-    etcd_tool etcdctl snapshot status /backup/etcd.db -w json >"$part/etcd-status.json"
+  etcd_tool etcdutl snapshot status "$work/etcd.db" -w json >"$part/etcd-status.json" 2>/dev/null ||
+    etcd_tool etcdctl snapshot status "$work/etcd.db" -w json >"$part/etcd-status.json"
 fi
 
 echo "upkeel: copying the manifests, the PKI and the files that they refer to"

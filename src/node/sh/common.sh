@@ -6,6 +6,8 @@ export LC_ALL=C
 export PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"
 cd /
 TOP=/var/lib/upkeel
+# shellcheck disable=SC2034
+COMPONENTS="etcd kube-apiserver kube-controller-manager kube-scheduler"
 
 die() {
   printf '%s\n' "$*" >&2
@@ -67,25 +69,7 @@ phase() {
   fi
 }
 
-# The socket that the kubelet uses, or containerd's usual one.
-runtime_socket() {
-  {
-    tr '\0' '\n' <"/proc/$(systemctl show kubelet -p MainPID --value)/cmdline" | tac || true
-    cat /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/instance-config.yaml /var/lib/kubelet/config.yaml || true
-    echo containerRuntimeEndpoint: /run/containerd/containerd.sock
-  } 2>/dev/null | sed -n 's,.*\(container-runtime-endpoint=\|containerRuntimeEndpoint: \)"\?\(unix://\)\?\(/[^" ]*\).*,\3,p' | sed -n 1p
-}
-
-containerd() { ctr --address "${SOCKET:=$(runtime_socket)}" --namespace k8s.io "$@"; }
-
-# Prints the name and digest of every image that is complete and unpacked.
-whole_images() {
-  checked=$(containerd images check) || return 1
-  printf '%s\n' "$checked" | sed -n 's/^\([^ ]*\)  *[^ ]*  *\(sha256:[^ ]*\)  *complete .* true *$/\1 \2/p'
-}
-
-# Keeps the kubelet's image collector away from an image.
-pin() { containerd images label "$1" io.cri-containerd.pinned=pinned >/dev/null; }
+has() { command -v "$1" >/dev/null; }
 
 # Prints the real path of an installed program, or nothing.
 locate() {
@@ -95,4 +79,16 @@ locate() {
   fi
   [ -n "$found" ] || found=$(command -v "$1") || return 0
   readlink -f "$found"
+}
+
+# Puts back the package holds that an installation lifted, however that ended.
+restore_holds() {
+  [ -e "$TOP/holds" ] || return 0
+  while read -r manager name; do
+    case $manager in
+      apt) echo "$name hold" | dpkg --set-selections ;;
+      dnf) dnf -q --disablerepo='*' versionlock delete "$name"; dnf -q --disablerepo='*' versionlock add "$name" ;;
+    esac || return 1
+  done <"$TOP/holds"
+  rm -f "$TOP/holds"
 }

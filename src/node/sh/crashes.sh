@@ -2,7 +2,7 @@
 # usage: SECONDS. Prints each control-plane component whose container has ended within that time, and why.
 
 since=$(($(date +%s) - $1))
-for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+for component in $COMPONENTS; do
   # A pod's logs are numbered by restart, so the one before the newest is of a container that ended.
   # shellcheck disable=SC2012
   newest=$(ls -t /var/log/pods/kube-system_"$component"-*/"$component"/*.log 2>/dev/null | sed -n 1p)

@@ -22,7 +22,7 @@ done
 for file in /etc/kubernetes/manifests/*; do
   [ ! -f "$file" ] || piece "manifests/${file##*/}" cat "$file"
 done
-for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+for component in $COMPONENTS; do
   for log in /var/log/pods/kube-system_"$component"-*/"$component"/*.log; do
     pod=${log%/*/*}
     [ ! -f "$log" ] || piece "pods/$component-${pod##*_}-${log##*/}" tail -n 1000 "$log"

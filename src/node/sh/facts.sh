@@ -1,18 +1,6 @@
 # shellcheck shell=sh
 # Prints what upkeel needs to know about this host, as `KEY VALUE` lines. It changes nothing.
 
-version_of() {
-  case $1 in
-    kubeadm) timeout 20 "$2" version -o short ;;
-    kubelet) timeout 20 "$2" --version ;;
-    kubectl) timeout 20 "$2" version --client ;;
-  esac 2>/dev/null | tr '\n' ' '
-}
-
-package_of() {
-  { dpkg-query -S "$1" | sed -n 's/^\([^ ]*\): .*/\1/p' | grep . || { rpm -qf "$1" >/dev/null && rpm -qf "$1"; }; } 2>/dev/null || true
-}
-
 echo "format $(cat "$TOP/format" 2>/dev/null || echo 1)"
 # Jobs come first: if none is running now, all that follows is of a host at rest.
 for job in "$TOP"/jobs/*; do
@@ -22,8 +10,8 @@ for job in "$TOP"/jobs/*; do
 done
 echo "hostname $(uname -n)"
 echo "arch $(uname -m)"
-for tool in systemctl systemd-run journalctl flock tar gzip ctr; do
-  command -v $tool >/dev/null || echo "missing $tool"
+for tool in systemctl systemd-run journalctl flock tar gzip ctr podman crictl etcdctl apt-get dnf; do
+  has $tool || echo "missing $tool"
 done
 
 kubeconfig_pem client-certificate /etc/kubernetes/kubelet.conf | encoded identity
@@ -33,12 +21,13 @@ for program in kubeadm kubelet kubectl; do
   path=$(locate $program)
   [ -f "$path" ] || continue
   echo "path $program $path"
-  echo "version $program $(version_of $program "$path")"
-  echo "package $program $(package_of "$path")"
+  echo "version $program $(version_of $program "$path" 2>/dev/null | tr '\n' ' ')"
+  echo "package $program $(owner "$path")"
+  [ -w "${path%/*}" ] || echo "read-only $program"
 done
 pid=$(systemctl show kubelet -p MainPID --value 2>/dev/null) || pid=0
 case $(readlink "/proc/$pid/exe" || true) in
-  */kubelet*) echo "running $(version_of kubelet "/proc/$pid/exe")" ;;
+  */kubelet*) echo "running $(version_of kubelet "/proc/$pid/exe" 2>/dev/null)" ;;
 esac
 
 SOCKET=$(runtime_socket)
@@ -48,7 +37,7 @@ if [ -S "$SOCKET" ] && images=$(whole_images 2>/dev/null); then
   printf '%s\n' "$images" | sed 's/^/image /'
 fi
 
-for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+for component in $COMPONENTS; do
   file=/etc/kubernetes/manifests/$component.yaml
   cat $file >/dev/null 2>&1 || continue
   encoded "manifest $component" <$file || true

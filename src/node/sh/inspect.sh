@@ -13,12 +13,19 @@ for name in admin controller-manager scheduler kubelet; do
   kubeconfig_pem client-certificate "/etc/kubernetes/$name.conf" | certificate "/etc/kubernetes/$name.conf"
 done
 
-config=$(command containerd config dump 2>/dev/null) || config=
-setting() { printf '%s\n' "$config" | sed -n "s/^ *\($1\) = [\"']\?\([^\"']*\).*/\2/p" | sed -n 1p; }
-echo "sandbox $(setting 'sandbox_image\|sandbox')"
-echo "systemd-cgroups $(setting SystemdCgroup)"
-echo "containerd $(containerd version 2>/dev/null | sed -n 's/^ *Version: *//p' | tail -n 1)"
-containerd plugins ls 2>/dev/null | grep -qE '^io\.containerd\.grpc\.v1 +cri +.* ok' || echo "no-cri yes"
+if is_crio; then
+  # It prints a setting that is at its default as a comment.
+  echo "sandbox $(crio config 2>/dev/null | sed -n 's/^\(# \)\?pause_image = "\(.*\)"/\2/p' | tail -n 1)"
+  echo "crio $(crio --version 2>/dev/null | sed -n 's/^crio version //p')"
+  images=/var/lib/containers/storage
+else
+  containerd_setting root >/dev/null
+  echo "sandbox $(containerd_setting 'sandbox_image\|sandbox')"
+  echo "systemd-cgroups $(containerd_setting SystemdCgroup)"
+  echo "containerd $(containerd version 2>/dev/null | sed -n 's/^ *Version: *//p' | tail -n 1)"
+  containerd plugins ls 2>/dev/null | grep -qE '^io\.containerd\.grpc\.v1 +cri +.* ok' || echo "no-cri yes"
+  images=$(containerd_setting root)
+fi
 
 # disk PURPOSE PATH: the file system that the path is on, or would be.
 disk() {
@@ -28,7 +35,6 @@ disk() {
 }
 disk upkeel "$TOP"
 disk programs "$(locate kubelet)"
-images=$(setting root)
 disk images "${images:-/var/lib/containerd}"
 disk kubeadm /etc/kubernetes/tmp
 data=$(sed -n 's/^ *- --data-dir=//p' /etc/kubernetes/manifests/etcd.yaml 2>/dev/null) || data=

@@ -3,32 +3,43 @@
 
 KUBELET_FILES="config.yaml kubeadm-flags.env instance-config.yaml"
 
-# put_in_place SOURCE DESTINATION MODE [CHECKSUM]: a running program keeps its old file.
-put_in_place() {
-  beside=${2%/*}/.${2##*/}.upkeel
-  (umask 077 && cat "$1" >"$beside")
-  if [ -n "${4:-}" ] && [ "$(checksum "$beside")" != "$4" ]; then
-    rm -f "$beside" "$1"
-    die "the staged copy of ${2##*/} is damaged, and was removed"
-  fi
-  [ ! -e "$2" ] || chown --reference="$2" "$beside"
-  chmod "$3" "$beside"
-  sync "$beside"
-  mv -f "$beside" "$2"
-  if command -v restorecon >/dev/null; then restorecon "$2" || true; fi
-}
-
-# install_program NAME CHECKSUM: an empty checksum means that the installed one is right already.
+# install_program NAME SUPPLY: a staged file's checksum, a staged folder of packages, or nothing if it is right already.
 install_program() {
   [ -n "$2" ] || return 0
   path=$(locate "$1")
-  put_in_place "$TOP/stage/$2" "${path:-/usr/bin/$1}" 755 "$2"
+  case $2 in
+    */*)
+      staged=$TOP/stage/$2/$1
+      [ -d "$staged" ] || die "the $1 package is not staged"
+      echo "upkeel: installing the $1 package"
+      [ ! -e "$staged/from-repository" ] || move_repository "$(value "$staged/meta" manager)" "$(value "$staged/meta" version)"
+      install_packages "$(value "$staged/meta" manager)" "$staged"
+      ;;
+    *)
+      [ -z "$(owner "$path")" ] || die "$path has come to belong to a package since the plan was made"
+      put_in_place "$TOP/stage/$2" "${path:-/usr/bin/$1}" 755 "$2"
+      ;;
+  esac
   echo "upkeel: installed ${path:-/usr/bin/$1}"
+}
+
+# Puts back the copy of a program that `keep_previous` made.
+reinstall_previous() {
+  path=$(locate "$1")
+  manager=$(owner "$path" | cut -d' ' -f1)
+  if [ -z "$manager" ]; then
+    put_in_place "$PREVIOUS/$1" "$path" 755
+  elif [ -n "$(ls "$PREVIOUS/packages/$1" 2>/dev/null)" ]; then
+    install_packages "$manager" "$PREVIOUS/packages/$1"
+  elif [ "$(checksum "$path")" != "$(checksum "$PREVIOUS/$1")" ]; then
+    die "upkeel: the previous $1 package was in no repository, so it must be installed by hand"
+  fi
 }
 
 # keep_previous HOP: the old binaries, kubelet configuration and images, once a hop.
 keep_previous() {
-  PREVIOUS=$TOP/previous/$1
+  # shellcheck disable=SC2034
+  HOP=$1 PREVIOUS=$TOP/previous/$1
   [ ! -d "$PREVIOUS" ] || return 0
   echo "upkeel: keeping the current binaries, kubelet configuration and images"
   rm -rf "$PREVIOUS.part"
@@ -36,7 +47,10 @@ keep_previous() {
   echo 1 >"$PREVIOUS.part/format"
   for program in kubeadm kubelet kubectl; do
     path=$(locate $program)
-    [ -z "$path" ] || cp -p "$path" "$PREVIOUS.part/$program"
+    [ -n "$path" ] || continue
+    cp -p "$path" "$PREVIOUS.part/$program"
+    manager=$(owner "$path" | cut -d' ' -f1)
+    [ -z "$manager" ] || keep_package "$manager" $program "$PREVIOUS.part"
   done
   for file in $KUBELET_FILES; do
     [ ! -e "/var/lib/kubelet/$file" ] || cp -p "/var/lib/kubelet/$file" "$PREVIOUS.part/"
@@ -44,6 +58,6 @@ keep_previous() {
   cp -p /etc/kubernetes/kubelet.conf "$PREVIOUS.part/"
   whole_images | sed -n 's,^\([^ ]*/\(kube-[a-z-]*\|etcd\|coredns\|pause\):[^ ]*\) .*,\1,p' >"$PREVIOUS.part/images"
   while read -r image; do pin "$image"; done <"$PREVIOUS.part/images"
-  sync "$PREVIOUS.part"/*
+  find "$PREVIOUS.part" -type f -exec sync {} +
   mv "$PREVIOUS.part" "$PREVIOUS"
 }

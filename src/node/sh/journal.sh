@@ -12,6 +12,7 @@ case $2 in
   clean)
     work=$3
     shift 3
+    restore_holds
     for job in "$TOP"/jobs/*; do
       [ ! -d "$job" ] || [ "$(phase "$job")" = running ] || rm -rf "$job"
     done

@@ -3,16 +3,17 @@
 
 prepare() {
   mkdir -p "$dir/manifests" "$dir/pods"
-  for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+  for component in $COMPONENTS; do
     [ ! -e "$MANIFESTS/$component.yaml" ] || cp -p "$MANIFESTS/$component.yaml" "$dir/manifests/"
   done
   sync "$dir"/manifests/* 2>/dev/null || true
   began=$(date +%s) kubelet_down=''
-  watched=0 swapping='' known='' starts=0 first='' reason=''
+  unblocked=0 closed='' watched=0 swapping='' known='' starts=0 first='' reason=''
 }
 
 # A rollback deletes the log of the container that crashed, so keep copies while kubeadm waits.
 watch() {
+  unblock
   [ "$now" -ge $((watched + 200)) ] || return 0
   watched=$now
   for kept in "$dir"/manifests/*.yaml; do
@@ -31,6 +32,25 @@ watch() {
     kubelet_down=$(kubelet_words "$began" | tail -n 1)
     [ -z "$kubelet_down" ] || say "watching the kubelet, which has crashed: $kubelet_down"
   fi
+}
+
+# Resets the connections to this host's API server at the two times when it can answer none of them.
+# docs/upgrades.md says why. Without ss, or a kernel that lets it, the swap only takes longer.
+unblock() {
+  [ "$now" -ge $((unblocked + 100)) ] && has ss || return 0
+  unblocked=$now
+  port=$(value "$dir/meta" kube-apiserver)
+  port=${port##*:}
+  case $swapping in
+    etcd) [ -z "$(ss -Htln "sport = :$(value "$dir/meta" etcd | sed 's/.*://')")" ] || return 0 ;;
+    kube-apiserver)
+      # It has stopped listening, and requests in flight get five seconds. Only watches keep it from exiting then.
+      if [ -n "$(ss -Htln "sport = :$port")" ]; then closed=''; else closed=${closed:-$now}; fi
+      [ -n "$closed" ] && [ "$now" -ge $((closed + 500)) ] || return 0
+      ;;
+    *) return 0 ;;
+  esac
+  ss -HKtn state established "sport = :$port" >/dev/null 2>&1 || true
 }
 
 # Each start of a container has a log of its own, so new logs since the swap began count the new pod's starts.
@@ -82,7 +102,7 @@ same() { [ -e "$2" ] && [ "$(checksum "$1")" = "$(checksum "$2")" ]; }
 
 # Whether the component answers its own health check, and the kubelet reports its old image as ready.
 healthy() {
-  admin() { timeout 10 "$(value "$dir/meta" kubectl)" --kubeconfig /etc/kubernetes/admin.conf "$@" 2>/dev/null; }
+  admin() { ask "$(value "$dir/meta" kubectl)" --request-timeout 10s --kubeconfig /etc/kubernetes/admin.conf "$@" 2>/dev/null; }
   image=$(sed -n 's/^ *image: *//p' "$MANIFESTS/$1.yaml" | tr -d '"' | sed -n 1p)
   probe=/healthz
   [ "$1" != kube-apiserver ] || probe=/readyz

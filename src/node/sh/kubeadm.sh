@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# usage: HOP WORK KUBEADM_CHECKSUM CONFIGURATION KUBEADM_ARGUMENT...
+# usage: HOP WORK KUBEADM_SUPPLY CONFIGURATION KUBEADM_ARGUMENT...
 
 keep_previous "$1"
 install_program kubeadm "$3"

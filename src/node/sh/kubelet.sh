@@ -1,9 +1,9 @@
 # shellcheck shell=sh
 # Swaps the kubelet, and puts the previous one back unless the new one comes up.
-#   swap HOP KUBELET_CHECKSUM KUBECTL_CHECKSUM
+#   swap HOP KUBELET_SUPPLY KUBECTL_SUPPLY
 #   restore HOP
 #   restart
-#   kubectl KUBECTL_CHECKSUM
+#   kubectl KUBECTL_SUPPLY
 
 show() { systemctl show kubelet -p "$1" --value; }
 
@@ -45,7 +45,7 @@ restore() {
       put_in_place "$PREVIOUS/$file" "/var/lib/kubelet/$file" "$(stat -c %a "$PREVIOUS/$file")"
     fi
   done
-  put_in_place "$PREVIOUS/kubelet" "$(locate kubelet)" 755
+  reinstall_previous kubelet
   if restart; then
     echo "upkeel: the previous kubelet and its configuration are back, and it is running"
   else

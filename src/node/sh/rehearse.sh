@@ -1,16 +1,7 @@
 # shellcheck shell=sh
 # Asks kubeadm and the kubelet what they would do. It writes only inside upkeel's own folder.
-# A PROGRAM is a staged file's checksum, nothing for the installed one, or HOP/NAME for one that was kept.
 #   render PROGRAM CONFIGURATION [PATCH_NAME TEXT]...   prints each manifest
 #   refusals PROGRAM FLAG...                            prints each flag that the kubelet refuses, and why
-
-program() {
-  case $2 in
-    '') locate "$1" ;;
-    */*) echo "$TOP/previous/$2" ;;
-    *) echo "$TOP/stage/$2" ;;
-  esac
-}
 
 case $1 in
   render)
@@ -27,13 +18,14 @@ case $1 in
       printf '%s' "$2" >"patches/$1"
       shift 2
     done
-    # Without --dry-run these would overwrite the live manifests. The environment is as bare as a job's.
+    # Without --dry-run these would overwrite the live manifests.
+    # shellcheck disable=SC2034
+    DRY_RUN=$scratch/out
     for phase in control-plane/all etcd/local; do
-      env -i PATH="$PATH" KUBEADM_INIT_DRYRUN_DIR="$scratch/out" \
-        "$kubeadm" init phase "${phase%/*}" "${phase#*/}" --config config.yaml --dry-run >log 2>&1 ||
+      ask "$kubeadm" init phase "${phase%/*}" "${phase#*/}" --config config.yaml --dry-run >log 2>&1 ||
         die "$(grep -v -e '^To see the stack' -e '^[IW][0-9]' log | tail -n 2)"
     done
-    for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+    for component in $COMPONENTS; do
       find out -name "$component.yaml" -exec cat {} \; -quit | encoded "$component"
     done
     ;;
@@ -42,7 +34,7 @@ case $1 in
     shift 2
     # The kubelet judges its flags and gates first, and then always ends over the missing file.
     for flag; do
-      said=$(timeout 20 "$kubelet" "$flag" "--config=$TOP/no-such-file" 2>&1) || true
+      said=$(ask "$kubelet" "$flag" "--config=$TOP/no-such-file" 2>&1) || true
       case $said in
         *"unknown flag"*) ;;
         *no-such-file* | *"invalid argument"*) continue ;;

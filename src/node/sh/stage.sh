@@ -8,7 +8,6 @@
 #   patches GENERATION WORK [NAME TEXT]...  replaces the kubeadm patches
 
 stage=$TOP/stage
-program() { if [ -n "$2" ]; then echo "$stage/$2"; else locate "$1"; fi; }
 
 mode=$1
 shift
@@ -30,14 +29,8 @@ case $mode in
     mv -f "$part" "$stage/$1"
     ;;
   remove) rm -f "$stage/$1" ;;
-  version)
-    case $1 in
-      kubeadm) "$(program "$@")" version -o short ;;
-      kubelet) "$(program "$@")" --version ;;
-      kubectl) "$(program "$@")" version --client ;;
-    esac
-    ;;
-  images) printf '%s' "$2" | "$(program kubeadm "$1")" config images list --config /dev/stdin ;;
+  version) version_of "$1" "$(program "$@")" ;;
+  images) printf '%s' "$2" | ask "$(program kubeadm "$1")" config images list --config /dev/stdin ;;
   patches)
     fence "$1"
     patches=$stage/$2/patches

@@ -97,6 +97,7 @@ if [ "$outcome" = exited ] && signal 0; then
   end_all
 fi
 tidy
+restore_holds || say "the package holds in $TOP/holds could not be put back yet"
 
 [ -z "$note" ] || say "$note"
 key=$(value "$dir/meta" key)

@@ -7,9 +7,18 @@ pub fn check(review: &mut Review) {
     if review.hosts_with(|action| *action == Action::Backup).is_empty() {
         return;
     }
-    if review.needs.cluster().is_some_and(|cluster| cluster.external_etcd) {
-        let fix = "take a snapshot yourself, then pass --allow backup";
-        review.report(Severity::Blocker, None, "etcd is external, so the backup will hold no snapshot", fix);
+    let (plan, image) = (review.plan, review.needs.survey.release().and_then(|release| release.image("etcd")));
+    let can = review.hosts_with(|action| *action == Action::Backup).into_iter().any(|(host, facts)| {
+        facts.has_tool("etcdctl") || image.is_some_and(|image| plan.will_have_image(&host.name, facts, image))
+    });
+    if !can && review.needs.cluster().is_some_and(|cluster| cluster.external_etcd) {
+        let message = "etcd is external, and no control plane has etcdctl or an etcd image to take a snapshot with";
+        review.report(
+            Severity::Blocker,
+            None,
+            message,
+            "install etcdctl on one, or take a snapshot and pass --allow backup",
+        );
     }
     if review.needs.request.inventory.recipient.is_none() {
         let fix = "set recipient = \"age1...\" under [backup] to keep an encrypted copy on this machine";

@@ -12,12 +12,14 @@ pub fn binaries(review: &mut Review) {
             Severity::Blocker,
             None,
             why,
-            "give --bundle a folder with the target's binaries and images",
+            "give --bundle a folder with that version's binaries and images; `upkeel bundle create` makes one",
         );
     }
     for (host, facts) in needs.nodes() {
         let mut missing = needs.programs(host, facts);
-        missing.retain(|program| needs.request.contents.binary(*program, &facts.arch).is_none());
+        missing.retain(|program| {
+            facts.manager(*program).is_none() && needs.request.contents.binary(*program, &facts.arch).is_none()
+        });
         if !missing.is_empty() {
             let message =
                 format!("the bundle has no {} for {}", text::list(missing.iter().map(|p| p.name()), 3), facts.arch);
@@ -31,19 +33,23 @@ pub fn images(review: &mut Review) {
     if review.plan.pushes.is_empty() {
         return;
     }
+    let all = needs.request.contents.archives.iter().flat_map(|archive| &archive.images);
+    let renamed: std::collections::BTreeSet<&String> = all.filter(|i| i.saved_as.is_some()).map(|i| &i.name).collect();
+    if needs.request.inventory.sources.pull {
+        return;
+    } else if !renamed.is_empty() {
+        let message = format!("the bundle has {} under another repository's name", text::list(renamed, 2));
+        review.report(Severity::Handled, None, message, "upkeel gives the bundle's images the cluster's names too");
+    }
     for (host, facts) in needs.nodes().filter(|(_, facts)| facts.images.is_some()) {
-        let bundled = |name: &str| needs.request.contents.images(&facts.arch).any(|(_, image)| image.name == name);
-        let missing: Vec<&String> = needs
-            .required_images(host)
-            .into_iter()
-            .filter(|name| !facts.has_image_named(name) && !bundled(name))
-            .collect();
+        let missing =
+            needs.unsupplied_images(host, facts, review.plan.pushes.get(&host.name).unwrap_or(&Default::default()));
         if !missing.is_empty() {
             let message = format!("neither the host nor the bundle has {} for {}", text::list(missing, 10), facts.arch);
             review.block(
                 host,
                 message,
-                "add it to the bundle's images/, or pass --allow images if the hosts can pull it",
+                "add it to the bundle's images/, or set pull = true under [artifacts] if the hosts can pull it",
             );
         }
     }

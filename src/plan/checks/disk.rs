@@ -12,12 +12,14 @@ use crate::{
 
 /// An image is stored as it came, and again unpacked.
 const UNPACKED: u64 = 4;
+const PACKAGED_PROGRAM: u64 = 100 << 20;
 const MARGIN: u64 = 100 << 20;
 
 pub fn check(review: &mut Review) {
     for (host, inspection) in review.inspected() {
         let Some(lacks) = review.plan.pushes.get(&host.name) else { continue };
-        let programs: u64 = lacks.binaries.iter().map(|binary| binary.file.size).sum();
+        let packaged = lacks.packaged.len() as u64 * PACKAGED_PROGRAM;
+        let programs = packaged + lacks.binaries.iter().map(|binary| binary.file.size).sum::<u64>();
         let images: u64 = lacks.archives.iter().map(|archive| archive.file.size).sum();
         let etcd = if review.needs.kubeadm(host) { inspection.etcd_bytes } else { 0 };
         // upkeel's folder holds the new programs, the old ones, the archives and the snapshot.

@@ -10,9 +10,9 @@ const DEFAULT_QUOTA: u64 = 2 << 30;
 
 pub fn check(review: &mut Review) {
     let needs = review.needs;
-    let Some(inspection) =
-        needs.survey.inspection.as_ref().filter(|i| i.hosts.keys().any(|host| i.etcd.0.contains_key(host)))
-    else {
+    let Some(inspection) = needs.survey.inspection.as_ref().filter(|i| {
+        i.hosts.keys().any(|host| i.etcd.0.contains_key(host)) || (i.etcd.is_external() && !i.renderings.is_empty())
+    }) else {
         return;
     };
     // A member may be restarting under an interrupted run. The gate asks again before each control plane.
@@ -20,7 +20,7 @@ pub fn check(review: &mut Review) {
     for (message, fix) in inspection.etcd.hazards(None) {
         review.report(severity, None, message, fix);
     }
-    if inspection.etcd.0.values().flatten().any(|member| member.members.len() == 2) {
+    if inspection.etcd.0.values().flatten().any(|member| member.members.len() == 2) && !inspection.etcd.is_external() {
         let message = "etcd has two members, so it loses its quorum while either restarts";
         review.report(Severity::Warning, None, message, "expect the API to pause, or add a third control plane");
     }
@@ -36,7 +36,8 @@ pub fn check(review: &mut Review) {
             .filter_map(|word| word.strip_prefix("--quota-backend-bytes=")?.parse().ok())
             .find(|&quota| quota > 0)
             .unwrap_or(DEFAULT_QUOTA);
-        if member.size / 9 >= quota / 10 {
+        // The quota of an external member is not known.
+        if member.size / 9 >= quota / 10 && !inspection.etcd.is_external() {
             let message = format!("etcd's database is {} MiB of its quota of {} MiB", member.size >> 20, quota >> 20);
             review.report(
                 Severity::Blocker,

@@ -36,6 +36,10 @@ pub fn check(review: &mut Review) {
             let fix = "take cri out of disabled_plugins in its configuration; `ctr plugins ls` shows its state";
             review.block(host, "containerd's CRI plugin is not running, so the kubelet cannot start", fix);
         }
+        if let Some(crio) = inspection.crio.filter(|crio| target.minors_ahead_of(*crio) > 0) {
+            let message = format!("CRI-O {crio} is made for an older Kubernetes than {target}");
+            review.report(Severity::Warning, Some(&host.name), message, "upgrade it in a hook after the drain");
+        }
         let driver = setting("--cgroup-driver", "cgroupDriver").unwrap_or_else(|| "cgroupfs".into());
         // From 2.0 containerd tells the kubelet which driver to use.
         if let Some(containerd) = inspection.containerd.filter(|version| version.major < 2) {

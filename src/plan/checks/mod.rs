@@ -84,7 +84,7 @@ pub const ALL: &[Check] = &[
     allowable("images", Scope::Target, bundle::images),
     firm("skew", Scope::Upgrade, skew::check),
     firm("order", Scope::Upgrade, order::check),
-    allowable("packages", Scope::Upgrade, installation::packages),
+    firm("packages", Scope::Upgrade, installation::packages),
     allowable("backup", Scope::Upgrade, backup::check),
     allowable("hand-edits", Scope::Upgrade, hand_edits::manifests),
     allowable("kubelet-settings", Scope::Upgrade, hand_edits::kubelet),
@@ -129,6 +129,24 @@ pub fn run(needs: &Needs, plan: &Plan) -> Vec<Finding> {
         Mode::Upgrade => Scope::Upgrade,
     };
     review(needs, plan, reach)
+}
+
+/// Whether a check can judge a later hop before the earlier ones have run.
+pub fn is_foreseeable(finding: &Finding) -> bool {
+    let checks = [
+        "tools",
+        "bundle",
+        "images",
+        "skew",
+        "order",
+        "packages",
+        "etcd",
+        "flags",
+        "host-fit",
+        "release",
+        "removed-apis",
+    ];
+    checks.contains(&finding.check.as_str()) && finding.severity != Severity::Handled
 }
 
 pub fn before_settling(needs: &Needs, plan: &Plan) -> Vec<Finding> {

@@ -10,6 +10,7 @@ pub fn check(review: &mut Review) {
     let order: Vec<&str> = needs.request.inventory.control_planes().map(|host| host.name.as_str()).collect();
     let mut old = needs.old_control_planes.clone();
     let mut unpushed: BTreeSet<&str> = plan.pushes.keys().map(String::as_str).collect();
+    let mut unpulled: BTreeSet<&str> = plan.pulls.keys().map(String::as_str).collect();
     let mut backed_up = false;
     // An unreachable control plane that is selected has no steps, and is a blocker already.
     old.retain(|name| needs.survey.host(name).is_some() || !needs.request.selected.contains(*name));
@@ -20,10 +21,10 @@ pub fn check(review: &mut Review) {
             let ahead = order.iter().take(place.filter(|_| action.is_kubeadm()).unwrap_or(order.len()));
             let waits_for: Vec<&&str> = ahead.filter(|name| old.contains(**name)).collect();
             let core = action.is_kubeadm() || matches!(action, Action::Kubelet | Action::Manifests);
-            let fault = if action.effect() > Effect::Harmless && !unpushed.is_empty() {
+            let fault = if action.effect() > Effect::Harmless && !(unpushed.is_empty() && unpulled.is_empty()) {
                 Some((
                     "before every host has its artifacts".into(),
-                    "put a stage with the push step, for all hosts, first",
+                    "put a stage with the push and pull steps, for all hosts, first",
                 ))
             } else if core && !backed_up {
                 Some((
@@ -53,6 +54,9 @@ pub fn check(review: &mut Review) {
             backed_up |= task.steps.iter().any(|step| step.action == Action::Backup);
             if task.steps.iter().any(|step| step.action == Action::Push) {
                 unpushed.remove(task.host.as_str());
+            }
+            if task.steps.iter().any(|step| step.action == Action::Pull) {
+                unpulled.remove(task.host.as_str());
             }
         }
     }

@@ -32,7 +32,7 @@ pub fn check(review: &mut Review) {
         let next = format!("{}.{}", oldest.major, u32::from(oldest.minor) + 1);
         block(
             format!("an API server is at {oldest}, and {target} would skip a minor release"),
-            format!("upgrade to {next} first"),
+            format!("give a --bundle for {next} too, or upgrade to that first"),
         );
     }
     let behind: Vec<String> = kubelets()

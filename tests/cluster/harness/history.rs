@@ -140,6 +140,12 @@ impl History {
         assert!(order.is_sorted(), "{seen:?}");
         assert_eq!(seen.most_cordoned["master"], 1, "{seen:?}");
         assert!((1..=window).contains(&seen.most_cordoned["worker"]), "{seen:?}");
+        drop(seen);
+        self.assert_budget_kept();
+    }
+
+    pub fn assert_budget_kept(&self) {
+        let seen = self.seen.lock().unwrap();
         // Three replicas, of which the budget lets one be away. Exactly two shows that the watch saw the evictions.
         assert_eq!(seen.fewest_after_an_eviction, Some(2), "{seen:?}");
     }

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 pub const OLD: &str = "v1.32.3";
 pub const NEW: &str = "v1.33.4";
+const NO_MIRROR: &str = "artifacts = { binaries = 'http://127.0.0.1:1', registry = 'http://127.0.0.1:1' }";
 pub const USUAL_SYNC: &str = "1m";
 
 /// Whether the cluster that is up is the small one, fit for the next test.
@@ -47,6 +48,11 @@ pub fn attempt(command: &mut Command) -> Result<String, String> {
     }
 }
 
+pub fn shell(folder: &Path, script: &str) -> String {
+    let mut bash = Command::new("bash");
+    attempt(bash.args(["-ec", script]).current_dir(folder).env("LAB", home()).env("PROJECT", project(""))).unwrap()
+}
+
 pub fn kubectl() -> Command {
     let mut command = Command::new(format!("{}/bin/kubectl", release()));
     command.arg("--kubeconfig").arg(home().join("kubeconfig")).arg("--cache-dir").arg(home().join("kubectl-cache"));
@@ -76,6 +82,22 @@ impl Lab {
         lab.use_up();
         lab.boot(sync);
         lab
+    }
+
+    /// `prepare` is a script that runs here before Kubernetes is installed; `config` is a line of ClusterConfiguration.
+    pub fn custom(version: &str, workers: usize, prepare: &str, config: &str) -> Self {
+        let mut lab = Self::describe(1, workers);
+        lab.use_up();
+        let mut up = Command::new(project("tests/lab/lab"));
+        up.args(["up", version, "1", &workers.to_string(), "10s"]).current_dir(&lab.scratch).env("LAB", home());
+        attempt(up.env("LAB_PREPARE", prepare).env("LAB_CONFIG", config).env("LAB_TOOL", project("tests/lab/lab")))
+            .unwrap();
+        lab
+    }
+
+    /// Runs a script on this machine, in the scratch folder.
+    pub fn shell(&self, script: &str) -> String {
+        shell(self.scratch.path(), script)
     }
 
     /// One control plane and one worker, shared by the tests that leave them as they were.
@@ -116,6 +138,8 @@ impl Lab {
         } else {
             format!("ssh.config = '{}/ssh_config'", home().display())
         };
+        // No test may fall back on the official locations.
+        let config = if more.contains("artifacts.") { config } else { format!("{config}\n{NO_MIRROR}") };
         let hosts = format!("control_planes = {:?}\nworkers = {:?}", self.masters, self.workers);
         self.write(
             "lab.toml",
@@ -162,6 +186,12 @@ impl Lab {
     /// Runs a script as root in a node.
     pub fn on(&self, host: &str, script: &str) -> String {
         self.try_on(host, script).unwrap()
+    }
+
+    /// Replaces the host's extra sshd settings.
+    pub fn reconfigure_sshd(&self, host: &str, lines: &str) {
+        let restart = "systemctl reset-failed ssh; systemctl restart ssh";
+        self.on(host, &format!("echo '{lines}' >/etc/ssh/sshd_config.d/00-test.conf; {restart}"));
     }
 
     pub fn wait_on(&self, host: &str, script: &str) -> String {

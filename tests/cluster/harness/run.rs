@@ -35,19 +35,30 @@ pub struct Ended {
     pub laptop: PathBuf,
 }
 
+/// The built binary, or the one that `UPKEEL` names. It is given no proxy.
+pub fn upkeel() -> Command {
+    let mut command = Command::new(std::env::var_os("UPKEEL").unwrap_or(env!("CARGO_BIN_EXE_upkeel").into()));
+    for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
+        command.env_remove(name).env_remove(name.to_uppercase());
+    }
+    command
+}
+
 impl Lab {
     /// Every run gets a state folder of its own, as if from another laptop.
     pub fn command(&self, arguments: &[&str]) -> (Command, PathBuf) {
         let laptop = self.scratch.path().join(format!("laptop{}", RUNS.fetch_add(1, Ordering::Relaxed)));
         fs::create_dir(&laptop).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_upkeel"));
+        let mut command = upkeel();
+        let own_inventory = arguments.contains(&"-i") || matches!(arguments[0], "bundle" | "inventory");
         command
             .args(&arguments[..1])
-            .args(if arguments.contains(&"-i") { &[][..] } else { &["-i", "lab.toml"] })
+            .args(if own_inventory { &[][..] } else { &["-i", "lab.toml"] })
             .args(&arguments[1..]);
         command
             .current_dir(&self.scratch)
             .env("XDG_STATE_HOME", &laptop)
+            .env("XDG_CACHE_HOME", self.scratch.path().join("cache"))
             .env("USER", "alice")
             .env_remove("SUDO_USER")
             .env_remove("SSH_AUTH_SOCK");
@@ -60,6 +71,12 @@ impl Lab {
 
     pub fn upkeel(&self, arguments: &[&str]) -> Ended {
         self.start(arguments).end()
+    }
+
+    pub fn upkeel_with(&self, environment: &[(&str, &str)], arguments: &[&str]) -> Ended {
+        let (mut command, laptop) = self.command(arguments);
+        command.envs(environment.iter().copied());
+        Run::spawn((command, laptop)).end()
     }
 
     pub fn start_upgrade(&self, bundle: &str, more: &[&str]) -> Run {

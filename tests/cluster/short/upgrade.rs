@@ -17,7 +17,7 @@ fn plan_refuses_what_cannot_work_and_changes_nothing() {
     let before = lab.fingerprint();
     let plan = |to: &str, bundle: &str| lab.upkeel(&["plan", "--to", to, "--bundle", bundle]);
     plan("1.33.4", &release()).exits(0).says("worker0: gate, drain, kubeadm-node, kubelet, uncordon, ready");
-    plan("1.34.0", &release()).exits(3).says("would skip a minor release");
+    plan("1.35.1", &release()).exits(3).says("would skip a minor release");
     plan(NEW, &format!("{}/release/{OLD}", home().display())).exits(3).says("is v1.32.3, not v1.33.4");
     let partial = lab.bundle_without(&["images/kube-proxy.tar", "bin/kubelet"]);
     plan(NEW, &partial)

@@ -1,0 +1,169 @@
+//! `upkeel bundle`
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{
+    Exit,
+    args::{Common, Tuning},
+    desk::Record,
+    route::Router,
+    session::Work,
+};
+use crate::{
+    bundle::{Bundle, Label, UNFINISHED},
+    fetch::{Fetcher, Folder},
+    model::{Event, InputError, Probe, Release, Sources, Verdict, Version, normal_image},
+    plan::Mode,
+    playbook::Playbook,
+    report::{self, Format, Reporter},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Download a release's binaries and images into a folder; run it again to finish one that broke off
+    Create(Box<Create>),
+    /// Check a bundle's every file, offline, and list what it holds
+    Verify {
+        /// The bundle
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// The form of the results on standard output
+        #[arg(long, value_enum, default_value_t)]
+        output: Format,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Create {
+    /// The folder to fill
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// The release, such as v1.33.4
+    #[arg(long, value_name = "VERSION")]
+    to: Version,
+    /// Take the architectures, the image names and the mirrors from this cluster
+    #[arg(short, long, value_name = "FILE")]
+    inventory: Option<PathBuf>,
+    /// Architectures, separated by commas [default: the cluster's, or amd64]
+    #[arg(long, value_delimiter = ',', value_parser = ["amd64", "arm64", "ppc64le", "s390x"])]
+    arch: Vec<String>,
+    /// Another image to include; it may be given many times
+    #[arg(long, value_name = "NAME")]
+    image: Vec<String>,
+    /// A mirror of https://dl.k8s.io/release
+    #[arg(long, value_name = "URL")]
+    binaries: Option<String>,
+    /// A mirror of registry.k8s.io; write http:// before one that has no TLS
+    #[arg(long, value_name = "REGISTRY")]
+    registry: Option<String>,
+    /// The form of the results on standard output
+    #[arg(long, value_enum, default_value_t)]
+    output: Format,
+}
+
+pub async fn run(command: Command) -> Exit {
+    let (folder, output) = match command {
+        Command::Verify { folder, output } => (folder, output),
+        Command::Create(create) => match create.fill().await? {
+            Ok(()) => (create.folder, create.output),
+            Err(why) => {
+                report::error(&why);
+                return Ok(Verdict::Failed);
+            }
+        },
+    };
+    let (bundle, reporter) = (Bundle::read(&folder)?, Reporter::new(output, false));
+    let summary =
+        report::bundle::Summary::new(bundle.likely_version(), &bundle.contents, folder.join("SHA256SUMS").exists());
+    match output {
+        Format::Json => reporter.json(&summary),
+        Format::Text => reporter.result(&summary.render()),
+    }
+    Ok(Verdict::Done)
+}
+
+impl Create {
+    async fn fill(&self) -> Result<Probe<()>, InputError> {
+        let mirror = |flag: &str, given: &Option<String>, needs_scheme| {
+            let checked = given.as_deref().map(|text| Sources::mirror(text, needs_scheme)).transpose();
+            checked.map_err(|why| InputError::new(format!("{flag}: {why}")))
+        };
+        let (binaries, registry) =
+            (mirror("--binaries", &self.binaries, true)?, mirror("--registry", &self.registry, false)?);
+        refuse_another_bundle(&self.folder, self.to)?;
+        let mut architectures: BTreeSet<String> = self.arch.iter().cloned().collect();
+        let Some(inventory) = &self.inventory else {
+            architectures.extend(self.arch.is_empty().then(|| "amd64".into()));
+            return Ok(self.by_itself(&Sources { binaries, registry, pull: false }, &architectures).await);
+        };
+        let common = Common::whole(inventory.clone(), self.output);
+        let mut work = Work::new(Mode::Push, &common, Tuning::default(), Playbook::upgrade()?, Some(self.to), &[])?;
+        let sources = &mut work.request.inventory.sources;
+        (sources.binaries, sources.registry) =
+            (binaries.or(sources.binaries.take()), registry.or(sources.registry.take()));
+        let session = work.open(&common, "bundle", Record::Nothing)?;
+        let router = Router::new(&session, &work, session.survey_hosts(&work.request).await).await;
+        if let Err(why) = &router.survey.cluster {
+            return Ok(Err(format!("the cluster cannot be asked: {why}; `upkeel status` says more")));
+        }
+        architectures
+            .extend(router.survey.reachable().filter(|_| self.arch.is_empty()).map(|(_, facts)| facts.arch.clone()));
+        let filled = async {
+            claim(&self.folder, self.to)?;
+            let (release, _) = router
+                .fill(&self.folder, self.to, &architectures, |release| self.images(release, &architectures))
+                .await?;
+            self.label(&release, &architectures)
+        };
+        Ok(filled.await)
+    }
+
+    /// With no cluster to ask, the release's kubeadm is run here.
+    async fn by_itself(&self, sources: &Sources, architectures: &BTreeSet<String>) -> Probe<()> {
+        let reporter = Reporter::new(self.output, false);
+        let remark = move |event| {
+            if let Event::Notice { message } = event {
+                reporter.remark(&message)
+            }
+        };
+        let fetcher = Fetcher::new(sources, Arc::new(remark))?;
+        claim(&self.folder, self.to)?;
+        let folder = Folder::open(&self.folder).await?;
+        fetcher.binaries(&folder, self.to, architectures).await?;
+        let release = fetcher.ask_here(&folder, self.to).await?;
+        fetcher.images(&folder, &self.images(&release, architectures)).await?;
+        folder.finish().and_then(|_| self.label(&release, architectures))
+    }
+
+    fn images(&self, release: &Release, architectures: &BTreeSet<String>) -> BTreeSet<(String, String)> {
+        let names = release.images.iter().chain(&self.image).map(|name| normal_image(name));
+        names.flat_map(|name| architectures.iter().map(move |arch| (name.clone(), arch.clone()))).collect()
+    }
+
+    fn label(&self, release: &Release, architectures: &BTreeSet<String>) -> Probe<()> {
+        let images = self.images(release, architectures).into_iter().map(|(name, _)| name).collect();
+        let label = Label { version: self.to, architectures: architectures.clone(), images };
+        label.write(&self.folder).map_err(|error| format!("cannot write in {}: {error}", self.folder.display()))
+    }
+}
+
+/// Says which version a new folder is for, so that no other is mixed into it.
+fn claim(folder: &Path, version: Version) -> Probe<()> {
+    let label = Label { version, architectures: BTreeSet::new(), images: BTreeSet::new() };
+    let claimed = std::fs::create_dir_all(folder.join(UNFINISHED)).and_then(|()| label.write(folder));
+    claimed.map_err(|error| format!("cannot write in {}: {error}", folder.display()))
+}
+
+fn refuse_another_bundle(folder: &Path, version: Version) -> Result<(), InputError> {
+    let filled = ["bin", "images"].iter().any(|name| folder.join(name).exists());
+    match Label::read(folder)? {
+        Some(label) if label.version == version => Ok(()),
+        None if !filled => Ok(()),
+        _ => Err(InputError::file(folder, format!("it holds something other than a download of {version}"))
+            .hint("choose a new folder")),
+    }
+}

@@ -1,0 +1,89 @@
+//! One download: resumed from where it broke off, and held to its checksum.
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use futures::{StreamExt, stream::BoxStream};
+use tokio::io::{AsyncSeekExt, AsyncWriteExt};
+
+use crate::{
+    bundle,
+    model::{Event, Events, Probe, clock::Backoff},
+};
+
+pub const CONNECT_TIME: Duration = Duration::from_secs(15);
+pub const READ_TIME: Duration = Duration::from_secs(60);
+/// Tries in a row that may bring no new byte.
+const FRUITLESS: usize = 4;
+const REPORT_EVERY: Duration = Duration::from_secs(10);
+
+pub struct Body {
+    /// A server may ignore the range, and send everything.
+    pub from_offset: bool,
+    pub chunks: BoxStream<'static, Result<bytes::Bytes, String>>,
+}
+
+pub enum Trouble {
+    Passing(String),
+    Lasting(String),
+}
+
+/// Leaves the file in `folder`, named by its SHA-256. `request` asks for the bytes from an offset on.
+pub async fn download<F: Future<Output = Result<Body, Trouble>>>(
+    name: &str,
+    sha256: &str,
+    folder: &Path,
+    events: &Events,
+    request: impl Fn(u64) -> F,
+) -> Probe<PathBuf> {
+    if sha256.len() != 64 || !sha256.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Err(format!("the checksum given for {name} is not a SHA-256"));
+    }
+    let path = folder.join(sha256);
+    let size = || path.metadata().map_or(0, |metadata| metadata.len());
+    let whole = || bundle::artifact(&path).is_ok_and(|file| file.sha256.eq_ignore_ascii_case(sha256));
+    let (mut fruitless, mut furthest, mut backoff) = (0, size(), Backoff::default());
+    while !whole() {
+        let offset = size();
+        let resuming = if offset > 0 { format!(", from byte {offset}") } else { String::new() };
+        events(Event::notice(format!("downloading {name}{resuming}")));
+        let why = match async { append(&path, name, request(offset).await?, events).await }.await {
+            Ok(()) if whole() => break,
+            Ok(()) => {
+                let _ = std::fs::remove_file(&path);
+                // Only a file that came in one piece shows that the server's is wrong.
+                if offset == 0 {
+                    return Err(format!("{name} does not match its checksum"));
+                }
+                "what was there of it was damaged".into()
+            }
+            Err(Trouble::Passing(why)) => why,
+            Err(Trouble::Lasting(why)) => return Err(format!("{name}: {why}")),
+        };
+        (fruitless, furthest) = if size() > furthest { (0, size()) } else { (fruitless + 1, furthest) };
+        if fruitless == FRUITLESS {
+            return Err(format!("{name}: {why}"));
+        }
+        backoff.pause().await;
+    }
+    Ok(path)
+}
+
+async fn append(path: &Path, name: &str, mut body: Body, events: &Events) -> Result<(), Trouble> {
+    let local = |error| Trouble::Lasting(format!("cannot write {}: {error}", path.display()));
+    let mut file = tokio::fs::OpenOptions::new();
+    let mut file = file.create(true).write(true).truncate(!body.from_offset).open(path).await.map_err(local)?;
+    let (mut size, mut reported) = (file.seek(std::io::SeekFrom::End(0)).await.map_err(local)?, Instant::now());
+    while let Some(chunk) = body.chunks.next().await {
+        let chunk = chunk.map_err(Trouble::Passing)?;
+        file.write_all(&chunk).await.and(file.flush().await).map_err(local)?;
+        size += chunk.len() as u64;
+        if reported.elapsed() > REPORT_EVERY {
+            events(Event::notice(format!("{name}: {} MiB so far", size >> 20)));
+            reported = Instant::now();
+        }
+    }
+    Ok(())
+}
