@@ -10,7 +10,7 @@ use std::{
 use serde_json::Value;
 
 use super::checksum::{artifact, sha256};
-use crate::model::{Archive, Image, InputError, normal_image};
+use crate::model::{Archive, Artifact, Image, InputError, normal_image};
 
 const LARGEST_DOCUMENT: u64 = 4 << 20;
 const ALL_DOCUMENTS: u64 = 128 << 20;
@@ -18,7 +18,9 @@ const DEEPEST_INDEX: usize = 4;
 
 /// An archive's members: their digests, and the content of those that are JSON.
 #[derive(Default)]
-struct Members(HashMap<String, (String, Option<Value>)>);
+struct Members(HashMap<String, (String, Option<Value>)>, Vec<(String, Artifact)>);
+
+const MOST_MEMBERS: usize = 300;
 
 pub fn read(path: &Path) -> Result<Archive, InputError> {
     let file = artifact(path)?;
@@ -31,7 +33,18 @@ pub fn read(path: &Path) -> Result<Archive, InputError> {
         let hint = "save it by its full name, as in `docker save registry.k8s.io/pause:3.10`, not by its ID";
         return Err(InputError::file(path, "no image in this archive has a name").hint(hint));
     }
-    Ok(Archive { file, gzipped, images })
+    let ours = |name: &str| matches!(name, "oci-layout" | "index.json") || name.starts_with("blobs/");
+    let Members(all, mut members) = members;
+    members.retain(|(name, file)| match name.strip_prefix("blobs/sha256/") {
+        Some(digest) => digest == file.sha256,
+        None => !name.starts_with("blobs/") && ours(name) && file.size <= Archive::SMALL,
+    });
+    // With a link, or a digest of another kind, it goes whole.
+    let whole = members.len() != all.keys().filter(|name| ours(name) && !name.ends_with('/')).count();
+    if gzipped || whole || !all.contains_key("oci-layout") || members.len() > MOST_MEMBERS {
+        members.clear();
+    }
+    Ok(Archive { file, gzipped, images, members: members.into() })
 }
 
 fn scan(path: &Path) -> io::Result<(bool, Members)> {
@@ -44,7 +57,7 @@ fn scan(path: &Path) -> io::Result<(bool, Members)> {
     for entry in tar.entries()? {
         let entry = entry?;
         let (name, size) = (entry.path()?.to_string_lossy().trim_start_matches("./").to_owned(), entry.size());
-        let regular = entry.header().entry_type().is_file();
+        let (regular, offset) = (entry.header().entry_type().is_file(), entry.raw_file_position());
         let mut entry = BufReader::new(entry);
         let mut document = Vec::new();
         if size <= LARGEST_DOCUMENT && kept < ALL_DOCUMENTS && matches!(entry.fill_buf()?.first(), Some(b'{' | b'[')) {
@@ -57,6 +70,9 @@ fn scan(path: &Path) -> io::Result<(bool, Members)> {
         if regular && name.strip_prefix("blobs/sha256/").is_some_and(|claimed| claimed != digest) {
             return Err(io::Error::other(format!("{name} does not match its digest")));
         }
+        members.1.extend(
+            regular.then(|| (name.clone(), Artifact { path: path.into(), offset, size, sha256: digest.clone() })),
+        );
         members.0.insert(name, (format!("sha256:{digest}"), serde_json::from_slice(&document).ok()));
     }
     // gzip's own checksum comes after the end of the tar.

@@ -30,7 +30,7 @@ pub fn artifact(path: &Path) -> Result<Artifact, InputError> {
         return Err(InputError::file(path, "this is not a regular file"));
     }
     let (size, sha256) = std::fs::File::open(path).and_then(sha256).map_err(|error| unreadable(path, &error))?;
-    Ok(Artifact { path: path.to_owned(), size, sha256 })
+    Ok(Artifact { path: path.to_owned(), offset: 0, size, sha256 })
 }
 
 pub fn verify(bundle: &Path, contents: &Contents) -> Result<(), InputError> {

@@ -5,6 +5,7 @@ mod checksum;
 mod label;
 pub mod manifests;
 mod packages;
+mod parcel;
 mod patches;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use std::{
 
 pub use checksum::{artifact, listed};
 pub use label::{Label, UNFINISHED};
+pub use parcel::{Parcel, Parcels};
 pub use patches::Patches;
 
 use crate::model::{Binary, Contents, InputError, Program, Version, image_version, split_image};

@@ -194,6 +194,8 @@ impl Driver<'_> {
             lease: lease.clone(),
             laptop: &**desk,
             gated: Default::default(),
+            relay: Default::default(),
+            events: desk.events(),
         };
         let (events, lost) = (desk.events(), async { Some(lease?.lost().await) });
         tokio::select! {

@@ -27,9 +27,13 @@ use tower::{BoxError, ServiceBuilder};
 use super::Error;
 use crate::ssh::{self, Link, Tunnel};
 
+const AT_ONCE: usize = 24;
+
 pub struct Endpoint {
     pub host: String,
     pub(super) client: Client,
+    /// Each request in flight takes a tunnel.
+    pub(super) turns: tokio::sync::Semaphore,
 }
 
 impl Endpoint {
@@ -67,11 +71,10 @@ impl Endpoint {
             Box::pin(async move { Ok::<_, ssh::Error>(Stream(TokioIo::new(link.tunnel(&address, port).await?))) })
         });
         let https = config.rustls_https_connector_with_connector(tunnels).map_err(Error::lasting)?;
-        let service = ServiceBuilder::new()
-            .layer(config.base_uri_layer())
-            .map_err(BoxError::from)
-            .service(legacy::Client::builder(TokioExecutor::new()).pool_max_idle_per_host(8).build::<_, Body>(https));
-        Ok(Self { host, client: Client::new(service, "default") })
+        let service = ServiceBuilder::new().layer(config.base_uri_layer()).map_err(BoxError::from).service(
+            legacy::Client::builder(TokioExecutor::new()).pool_max_idle_per_host(AT_ONCE).build::<_, Body>(https),
+        );
+        Ok(Self { host, client: Client::new(service, "default"), turns: tokio::sync::Semaphore::new(AT_ONCE) })
     }
 }
 

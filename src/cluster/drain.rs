@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use kube::{
     Api, ResourceExt,
     api::{Patch, PatchParams, PostParams},
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 use super::{
     Cluster, Error, Pending,
     pods::{self, Fate},
+    replicas::{is_batch, workload},
 };
 use crate::model::text;
 
@@ -19,6 +21,9 @@ use crate::model::text;
 pub const CORDONED: &str = "upkeel/cordoned-by";
 /// On a Node that upkeel drained, until its pods are back: how many each of their controllers had ready.
 pub const EVICTED: &str = "upkeel/evicted";
+/// A soft taint on the Nodes that have yet to be drained, so that evicted pods prefer the others.
+const PENDING: &str = "upkeel/pending";
+const AT_ONCE: usize = 8;
 
 /// Ready pods by `namespace/uid` of their controller.
 pub(super) type Workloads = BTreeMap<String, usize>;
@@ -27,10 +32,20 @@ pub(super) type Workloads = BTreeMap<String, usize>;
 pub struct Rules {
     pub delete_emptydir_data: bool,
     pub evict_unmanaged: bool,
+    /// Whether a replicated workload's last ready pod waits for another.
+    pub keep_a_replica: bool,
 }
 
-pub(super) fn workload(pod: &Pod) -> Option<String> {
-    Some(format!("{}/{}", pod.namespace()?, pods::controller(pod)?.uid))
+/// The Node's `spec.taints`, with or without ours. `None` if they are so already.
+fn taints(node: &Node, pending: bool) -> Option<Value> {
+    let all = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).cloned();
+    let (ours, mut others): (Vec<Taint>, Vec<Taint>) = all.partition(|taint| taint.key == PENDING);
+    others.extend(pending.then(|| Taint {
+        key: PENDING.into(),
+        effect: "PreferNoSchedule".into(),
+        ..Taint::default()
+    }));
+    (ours.is_empty() == pending).then(|| json!(others))
 }
 
 pub(super) fn evicted_from(node: &Node) -> Workloads {
@@ -75,13 +90,14 @@ impl Cluster {
     /// Cordons the Node unless somebody else has, and notes the workloads that its drain will disturb.
     pub async fn cordon(&self, name: &str, run: &str, rules: Rules) -> Result<(), Error> {
         let going = self.to_evict(name, rules).await?;
-        let mut workloads: Workloads =
-            going.iter().filter(|pod| pods::is_ready(pod)).filter_map(workload).map(|key| (key, 0)).collect();
-        for namespace in going.iter().filter_map(ResourceExt::namespace).collect::<std::collections::BTreeSet<_>>() {
-            for key in self.pods_in(&namespace).await?.iter().filter(|pod| pods::is_ready(pod)).filter_map(workload) {
-                workloads.entry(key).and_modify(|ready| *ready += 1);
-            }
-        }
+        let disturbed: BTreeMap<String, &Pod> =
+            going.iter().filter(|pod| pods::is_ready(pod)).filter_map(|pod| Some((workload(pod)?, pod))).collect();
+        let count = async |(key, pod): (String, &Pod)| {
+            self.wanted_replicas(pod).await?;
+            let ready = self.pods_of(&key).await?.into_iter().filter(pods::is_ready).count();
+            Ok::<_, Error>((key, ready))
+        };
+        let mut workloads: Workloads = try_join_all(disturbed.into_iter().map(count)).await?.into_iter().collect();
         let node = self.node(name).await?;
         workloads.extend(evicted_from(&node));
         let evicted = json!(workloads).to_string();
@@ -93,7 +109,7 @@ impl Cluster {
 
     /// The pods that are to be evicted from a cordoned Node. As with kubectl, they are listed once.
     pub async fn begin_drain(&self, node: &str, rules: Rules) -> Result<Drain, Error> {
-        Ok(Drain { node: node.to_owned(), pods: self.to_evict(node, rules).await? })
+        Ok(Drain { node: node.to_owned(), pods: self.to_evict(node, rules).await?, rules })
     }
 
     /// Undoes our own cordon. Returns whether the Node now takes pods.
@@ -102,7 +118,24 @@ impl Cluster {
         if !node.annotations().contains_key(CORDONED) {
             return Ok(!pods::node_is_cordoned(&node));
         }
-        self.patch_node(&node, json!({CORDONED: null}), json!({"unschedulable": null})).await.map(|()| true)
+        let spec = taints(&node, false)
+            .map_or(json!({"unschedulable": null}), |taints| json!({"unschedulable": null, "taints": taints}));
+        self.patch_node(&node, json!({CORDONED: null}), spec).await.map(|()| true)
+    }
+
+    /// Leaves our taint on exactly the Nodes that are `pending`.
+    pub async fn steer(&self, pending: &(dyn Fn(&str) -> bool + Sync)) -> Result<(), Error> {
+        let mut changes = Vec::new();
+        self.each(Default::default(), |mut node: Node| {
+            (node.status, node.metadata.managed_fields) = (None, None);
+            changes.extend(taints(&node, pending(&node.name_any())).map(|taints| (node, taints)));
+        })
+        .await?;
+        let patch = |(node, taints): (Node, Value)| async move {
+            self.patch_node(&node, json!({}), json!({"taints": taints})).await
+        };
+        let results: Vec<_> = stream::iter(changes).map(patch).buffer_unordered(AT_ONCE).collect().await;
+        results.into_iter().collect()
     }
 
     pub async fn forget_evictions(&self, name: &str) -> Result<(), Error> {
@@ -111,6 +144,21 @@ impl Cluster {
             self.patch_node(&node, json!({EVICTED: null}), json!({})).await?;
         }
         Ok(())
+    }
+
+    /// As `evict`, but never the last ready pod of a workload that has more than one, with a budget or without.
+    async fn evict_sparing(&self, pod: &Pod) -> Result<Option<String>, Error> {
+        let Some(key) = workload(pod).filter(|_| pods::is_ready(pod) && !is_batch(pod)) else {
+            return self.evict(pod).await;
+        };
+        let workload = self.workloads.get(&key);
+        let _turn = workload.turn.lock().await;
+        let (wanted, all) = (self.wanted_replicas(pod).await?, self.pods_of(&key).await?);
+        let replicated = wanted.map_or(all.len() > 1, |wanted| wanted > 1);
+        if replicated && !all.iter().any(|other| other.uid() != pod.uid() && pods::is_ready(other)) {
+            return Ok(Some("it is its workload's last ready replica".into()));
+        }
+        self.evict(pod).await
     }
 
     /// Asks to evict this very pod. `Some` is why that is refused for now.
@@ -142,6 +190,7 @@ impl Cluster {
 pub struct Drain {
     node: String,
     pods: Vec<Pod>,
+    rules: Rules,
 }
 
 impl Drain {
@@ -153,10 +202,14 @@ impl Drain {
     pub async fn advance(&self, cluster: &Cluster) -> Result<Pending, Error> {
         let mut present = cluster.pods_on(&self.node).await?;
         present.retain(|pod| self.pods.iter().any(|listed| listed.uid() == pod.uid()));
-        let mut refused = Vec::new();
-        for pod in present.iter().filter(|pod| !pods::is_leaving(pod)) {
-            refused.extend(cluster.evict(pod).await?.map(|why| format!("{} ({why})", pods::full_name(pod))));
-        }
+        let ask = |pod: Pod| async move {
+            let refusal =
+                if self.rules.keep_a_replica { cluster.evict_sparing(&pod).await } else { cluster.evict(&pod).await };
+            refusal.map(|why| why.map(|why| format!("{} ({why})", pods::full_name(&pod))))
+        };
+        let staying: Vec<Pod> = present.iter().filter(|pod| !pods::is_leaving(pod)).cloned().collect();
+        let answers: Vec<Option<String>> = stream::iter(staying).map(ask).buffered(AT_ONCE).try_collect().await?;
+        let refused: Vec<String> = answers.into_iter().flatten().collect();
         Ok(if !refused.is_empty() {
             Some(format!("waiting to evict {}", text::list(refused, 3)))
         } else if !present.is_empty() {

@@ -1,6 +1,6 @@
 //! Reads what the API says about the cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::{
     Cluster, Error, SYSTEM, drain,
     pods::{self, Fate},
+    replicas, requests,
 };
 use crate::model::{ClusterFacts, NodeFacts, Version};
 
@@ -46,6 +47,8 @@ impl Cluster {
                     .iter()
                     .any(|key| node.annotations().contains_key(*key)),
                 components: components.remove(&node.name_any()).unwrap_or_default(),
+                labels: node.labels().clone(),
+                free: requests::allocatable(&node),
                 ..NodeFacts::default()
             };
             let real =
@@ -53,17 +56,7 @@ impl Cluster {
             if real { &mut nodes } else { &mut virtual_nodes }.insert(node.name_any(), facts);
         })
         .await?;
-        let daemon_sets = self.daemon_sets().await?;
-        self.each(ListParams::default(), |pod: Pod| {
-            if let (Fate::Goes { emptydir, unmanaged }, Some(node)) =
-                (pods::fate(&pod, &daemon_sets), nodes.get_mut(pods::node_name(&pod)))
-                && !pods::is_leaving(&pod)
-            {
-                node.with_emptydir.extend(emptydir.then(|| pods::full_name(&pod)));
-                node.unmanaged.extend(unmanaged.then(|| pods::full_name(&pod)));
-            }
-        })
-        .await?;
+        self.add_pods(&mut nodes).await?;
         Ok(ClusterFacts {
             nodes,
             virtual_nodes,
@@ -79,6 +72,41 @@ impl Cluster {
                 .collect(),
             ..ClusterFacts::default()
         })
+    }
+
+    /// Goes through every pod once, and keeps only what a drain of each Node would mean.
+    async fn add_pods(&self, nodes: &mut BTreeMap<String, NodeFacts>) -> Result<(), Error> {
+        /// Its pods, its ready pods, and the Node and name of the last of those.
+        type Workload = (usize, usize, (String, String));
+        let (daemon_sets, mut workloads) = (self.daemon_sets().await?, HashMap::<String, Workload>::new());
+        let visit = |pod: Pod| {
+            let (name, live) = (|| pods::full_name(&pod), !pods::is_leaving(&pod) && !pods::is_finished(&pod));
+            let fate = pods::fate(&pod, &daemon_sets);
+            if let Some(key) =
+                replicas::workload(&pod).filter(|_| live && fate != Fate::Stays && !replicas::is_batch(&pod))
+            {
+                let (all, ready, last) = workloads.entry(key).or_default();
+                *all += 1;
+                if pods::is_ready(&pod) {
+                    (*ready, *last) = (*ready + 1, (pods::node_name(&pod).into(), name()));
+                }
+            }
+            let Some(node) = nodes.get_mut(pods::node_name(&pod)).filter(|_| live) else { return };
+            let requested = requests::requested(&pod);
+            node.free = (node.free - requested).each(Default::default(), i64::max);
+            if let Fate::Goes { emptydir, unmanaged } = fate {
+                node.evictable = node.evictable + requested;
+                node.with_emptydir.extend(emptydir.then(name));
+                node.unmanaged.extend(unmanaged.then(name));
+            }
+        };
+        self.each(ListParams::default(), visit).await?;
+        for (all, _, (node, pod)) in workloads.into_values().filter(|(_, ready, _)| *ready == 1) {
+            let Some(node) = nodes.get_mut(&node) else { continue };
+            let list = if all == 1 { &mut node.singletons } else { &mut node.last_replicas };
+            list.insert(list.partition_point(|other| *other < pod), pod);
+        }
+        Ok(())
     }
 
     /// kubeadm's ClusterConfiguration.

@@ -1,15 +1,12 @@
 //! Whether the control plane is working, judged by what is running.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use futures::future::join_all;
-use k8s_openapi::api::{
-    coordination::v1::Lease,
-    core::v1::{Node, Pod},
-};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{ResourceExt, api::ListParams};
 
-use super::{Cluster, Endpoint, Error, Pending, REQUEST_TIME, SYSTEM, drain, pods};
+use super::{Cluster, Endpoint, Error, Pending, REQUEST_TIME, SYSTEM, pods};
 use crate::model::{ApiServer, Component, Probe, Version, text};
 
 /// Mirror pods by Node and component.
@@ -69,21 +66,5 @@ impl Cluster {
         }
         Ok((!silent.is_empty())
             .then(|| format!("waiting for a sign of life from the leading {}", silent.join(" and "))))
-    }
-
-    /// Waits for these Nodes to be Ready, other than those that upkeel is working on.
-    pub async fn nodes_up(&self, expected: &BTreeSet<&str>) -> Result<Pending, Error> {
-        let mut down = Vec::new();
-        self.each(ListParams::default(), |node: Node| {
-            let name = node.name_any();
-            if expected.contains(name.as_str())
-                && !pods::node_is_ready(&node)
-                && !node.annotations().contains_key(drain::EVICTED)
-            {
-                down.push(name);
-            }
-        })
-        .await?;
-        Ok((!down.is_empty()).then(|| format!("waiting for {} to be Ready again", text::list(down, 3))))
     }
 }

@@ -7,8 +7,11 @@ mod etcd;
 mod facts;
 mod health;
 mod inspect;
+mod nodes;
 mod pods;
 mod readiness;
+mod replicas;
+mod requests;
 
 use std::{
     fmt::Debug,
@@ -90,11 +93,13 @@ pub struct Cluster {
     etcd: Vec<(String, Probe<Endpoint>)>,
     preferred: AtomicUsize,
     fence: OnceLock<Arc<dyn Fence>>,
+    workloads: replicas::Workloads,
+    nodes_down: nodes::Down,
 }
 
 impl Cluster {
     pub fn new(endpoints: Vec<Endpoint>, etcd: Vec<(String, Probe<Endpoint>)>) -> Self {
-        Self { endpoints, etcd, preferred: AtomicUsize::new(0), fence: OnceLock::new() }
+        Self { endpoints, etcd, ..Self::default() }
     }
 
     pub fn has_endpoints(&self) -> bool {
@@ -143,7 +148,15 @@ impl Cluster {
     }
 
     /// Lists page by page, in every namespace. A field selector can narrow it to one.
-    async fn each<K>(&self, filter: ListParams, mut visit: impl FnMut(K)) -> Result<(), Error>
+    async fn each<K>(&self, filter: ListParams, visit: impl FnMut(K)) -> Result<(), Error>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
+    {
+        self.pages(filter, visit).await.map(drop)
+    }
+
+    /// As `each`, and returns the list's version.
+    async fn pages<K>(&self, filter: ListParams, mut visit: impl FnMut(K)) -> Result<Option<String>, Error>
     where
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
     {
@@ -158,7 +171,7 @@ impl Cluster {
             list.items.into_iter().for_each(&mut visit);
             match list.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => page = page.continue_token(&token),
-                None => return Ok(()),
+                None => return Ok(list.metadata.resource_version),
             }
         }
     }
@@ -208,7 +221,11 @@ impl Endpoint {
         time: Duration,
         request: impl Fn(Client) -> F,
     ) -> Result<T, Error> {
-        let answer = clock::within(time, request(self.client.clone())).await;
+        let in_turn = async {
+            let _turn = self.turns.acquire().await;
+            request(self.client.clone()).await
+        };
+        let answer = clock::within(time, in_turn).await;
         Ok(answer.ok_or_else(|| Error::passing(format!("no answer in {}", clock::show(time))))??)
     }
 }

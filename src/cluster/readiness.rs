@@ -1,7 +1,6 @@
 //! Whether a Node is back in service.
 
-use std::collections::BTreeSet;
-
+use futures::future::try_join_all;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Event};
 use kube::api::ListParams;
 
@@ -47,20 +46,10 @@ impl Cluster {
     /// Waits for each workload that the drain disturbed to have as many pods ready as before, or all that it now has.
     pub async fn replacements_ready(&self, node: &str) -> Result<Pending, Error> {
         let workloads = drain::evicted_from(&self.node(node).await?);
-        let namespaces: BTreeSet<&str> = workloads.keys().filter_map(|key| key.split('/').next()).collect();
-        let mut live = Vec::new();
-        for namespace in namespaces {
-            live.extend(
-                self.pods_in(namespace)
-                    .await?
-                    .into_iter()
-                    .filter(|pod| !pods::is_finished(pod) && !pods::is_leaving(pod)),
-            );
-        }
         let mut awaited = Vec::new();
-        for (key, before) in &workloads {
-            let own = live.iter().filter(|pod| drain::workload(pod).as_ref() == Some(key));
-            let (ready, unready): (Vec<_>, Vec<_>) = own.partition(|pod| pods::is_ready(pod));
+        for (before, own) in workloads.values().zip(try_join_all(workloads.keys().map(|key| self.pods_of(key))).await?)
+        {
+            let (ready, unready): (Vec<_>, Vec<_>) = own.iter().partition(|pod| pods::is_ready(pod));
             if ready.len() < *before {
                 awaited.extend(unready.into_iter().map(pods::trouble));
             }

@@ -6,14 +6,20 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use std::{
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
 pub use context::Context;
 use futures::{StreamExt, stream::FuturesUnordered};
-use schedule::Progress;
+use schedule::Schedule;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Effect, Event, Events, Failure, Outcome, Plan, PlannedStep, Stage, Task};
+use crate::model::{Action, Effect, Event, Events, Failure, Outcome, Plan, PlannedStep, Stage, Task};
+
+/// This many drains that time out in a row show something wrong with more than their own Nodes.
+const MOST_SET_ASIDE: usize = 3;
 
 /// How a step succeeded, with anything worth saying.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +46,12 @@ pub trait Step: Sync {
 
     /// Gathers the evidence and says what it shows.
     async fn explain(&self, host: &str, step: &PlannedStep, trouble: Trouble) -> Option<Event>;
+
+    /// Sets up what the stage's hosts share. It may be dropped, and cannot fail the stage.
+    async fn open(&self, _stage: &Stage) {}
+
+    /// Takes that down again, however the stage ended.
+    async fn close(&self, _stage: &Stage) {}
 }
 
 /// The first two rungs of the Ctrl-C ladder.
@@ -78,7 +90,9 @@ pub async fn run(plan: &Plan, step: &dyn Step, controls: &Controls, events: &Eve
             break;
         }
         events(Event::StageStarted { stage: stage.name.clone(), hosts: stage.tasks.len() });
+        engine.halt.run_until_cancelled(step.open(stage)).await;
         engine.stage(stage, &mut summary).await;
+        step.close(stage).await;
     }
     summary
 }
@@ -88,6 +102,8 @@ struct Stopped<'a> {
     at: &'a PlannedStep,
     changed: bool,
     failure: Option<String>,
+    /// Its drain was blocked and has been undone, so the others can go on.
+    set_aside: bool,
 }
 
 impl Engine<'_> {
@@ -96,33 +112,54 @@ impl Engine<'_> {
     }
 
     async fn stage(&self, stage: &Stage, summary: &mut Summary) {
-        let mut progress = Progress::default();
-        let mut running = FuturesUnordered::new();
+        let schedule = Mutex::new(Schedule::new(stage));
+        let schedule = || schedule.lock().unwrap_or_else(PoisonError::into_inner);
+        let (mut running, hosts) = (FuturesUnordered::new(), stage.tasks.len());
+        let (mut finished, mut spent, mut in_a_row, mut any_set_aside) = (0, Duration::ZERO, 0, false);
         loop {
             while !self.halted()
-                && let Some(task) = progress.next(&stage.tasks, stage.window)
+                && let Some((index, task)) = { schedule().next() }
             {
-                progress.start(task);
-                running.push(async move { (task, self.task(task, stage.window.keep_going).await) });
+                let (drained, started) = (move || schedule().drained(index), tokio::time::Instant::now());
+                running.push(async move { (index, task, self.task(task, stage, drained).await, started.elapsed()) });
             }
-            let Some((task, result)) = running.next().await else { break };
-            progress.finish(task);
+            if finished > 0 {
+                // Those in flight are half done, on average.
+                let left = schedule().unstarted() as f64 + running.len() as f64 / 2.0;
+                let seconds = spent.as_secs_f64() / finished as f64 * left / running.len().max(1) as f64;
+                let seconds_left = if running.is_empty() { 0 } else { seconds.ceil() as u64 };
+                (self.events)(Event::StageProgress { stage: stage.name.clone(), finished, hosts, seconds_left });
+            }
+            let Some((index, task, result, took)) = running.next().await else { break };
+            schedule().finish(index, result.is_ok());
+            (finished, spent) = (finished + 1, spent + took);
+            let set_aside = result.as_ref().is_err_and(|stopped| stopped.set_aside);
+            (in_a_row, any_set_aside) = (if set_aside { in_a_row + 1 } else { 0 }, any_set_aside || set_aside);
+            if in_a_row == MOST_SET_ASIDE {
+                self.halt.cancel();
+            } else if set_aside && !self.halted() && schedule().unstarted() > 0 {
+                (self.events)(Event::notice(format!("{} is set aside, and the other hosts go on", task.host)));
+            }
             if let Err(stopped) = result {
                 summary.incomplete = true;
                 summary.failures.extend(stopped.failure);
                 summary.half_done.extend(stopped.changed.then(|| (task.host.clone(), stopped.at.name.clone())));
             }
         }
-        summary.incomplete |= progress.started < stage.tasks.len();
+        summary.incomplete |= schedule().unstarted() > 0;
+        if any_set_aside {
+            self.halt.cancel();
+        }
     }
 
-    async fn task<'t>(&self, task: &'t Task, keep_going: bool) -> Result<(), Stopped<'t>> {
+    async fn task<'t>(&self, task: &'t Task, stage: &Stage, drained: impl Fn()) -> Result<(), Stopped<'t>> {
         let mut changed = false;
         for step in &task.steps {
             // Until a host has been changed, stopping at once is the safe state. After that, finishing is.
             if self.controls.cancel.is_cancelled() || (!changed && self.halted()) {
-                return Err(Stopped { at: step, changed, failure: None });
+                return Err(Stopped { at: step, changed, failure: None, set_aside: false });
             }
+            let first_change = !changed;
             changed |= step.action.effect() > Effect::Harmless;
             let interrupted = async {
                 tokio::select! {
@@ -131,20 +168,23 @@ impl Engine<'_> {
                 }
             };
             match attempt::run(self.step, &task.host, step, interrupted, self.events).await {
+                (Outcome::Ok | Outcome::Skipped, _) if step.action == Action::Drain => drained(),
                 (Outcome::Ok | Outcome::Skipped, _) => {}
                 (Outcome::Cancelled, _) => {
                     self.halt.cancel();
-                    return Err(Stopped { at: step, changed, failure: None });
+                    return Err(Stopped { at: step, changed, failure: None, set_aside: false });
                 }
-                (Outcome::Failed | Outcome::TimedOut, trouble) => {
-                    if !keep_going {
+                (outcome @ (Outcome::Failed | Outcome::TimedOut), trouble) => {
+                    let blocked = outcome == Outcome::TimedOut && step.action == Action::Drain;
+                    let set_aside = blocked && first_change && stage.window.canary && !task.exclusive;
+                    if !stage.window.keep_going && !set_aside {
                         self.halt.cancel();
                     }
                     let failure = Some(trouble.message.clone());
                     if let Some(diagnosis) = self.step.explain(&task.host, step, trouble).await {
                         (self.events)(diagnosis);
                     }
-                    return Err(Stopped { at: step, changed, failure });
+                    return Err(Stopped { at: step, changed, failure, set_aside });
                 }
             }
         }

@@ -1,66 +1,228 @@
 //! Which host goes next.
 
-use crate::model::{Task, Window};
+use std::collections::VecDeque;
 
-/// Tasks start in the order of the plan.
-#[derive(Default)]
-pub struct Progress {
-    pub started: usize,
+use crate::model::{Footprint, Resources, Stage, Task};
+
+/// How many waiting hosts are weighed for one slot.
+const LOOKAHEAD: usize = 64;
+
+/// A stage under way. Tasks are known by their place in it.
+pub struct Schedule<'a> {
+    stage: &'a Stage,
+    /// Control planes and half-done hosts, which go in the order of the plan.
+    in_order: VecDeque<usize>,
+    /// The others, by zone.
+    waiting: Vec<VecDeque<usize>>,
     running: usize,
     exclusive_running: bool,
     canary_passed: bool,
+    /// What the running tasks have taken out of service: in all, and by zone and pool.
+    out: usize,
+    zones: Vec<usize>,
+    pools: Vec<(usize, Resources)>,
+    /// Pods under each budget on the Nodes that are being drained.
+    budgets: Vec<u32>,
+    draining: Vec<bool>,
 }
 
-impl Progress {
-    pub fn next<'a>(&self, tasks: &'a [Task], window: Window) -> Option<&'a Task> {
-        let task = tasks.get(self.started)?;
-        // A half-done host is out of service already, so it does not wait for the canary.
-        let alone = task.exclusive || self.exclusive_running || (window.canary && !self.canary_passed && !task.resumed);
-        (self.running < if alone { 1 } else { window.size.max(1) }).then_some(task)
+impl<'a> Schedule<'a> {
+    pub fn new(stage: &'a Stage) -> Self {
+        let (limits, tasks) = (&stage.limits, &stage.tasks);
+        let ordered = tasks.iter().rposition(|task| task.exclusive || task.resumed).map_or(0, |last| last + 1);
+        let mut waiting = vec![VecDeque::new(); tasks.iter().map(|task| task.footprint.zone + 1).max().unwrap_or(0)];
+        for (index, task) in tasks.iter().enumerate().skip(ordered) {
+            waiting.get_mut(task.footprint.zone).into_iter().for_each(|queue| queue.push_back(index));
+        }
+        Self {
+            stage,
+            in_order: (0..ordered).collect(),
+            waiting,
+            running: 0,
+            exclusive_running: false,
+            canary_passed: false,
+            out: 0,
+            zones: vec![0; limits.zones.len()],
+            pools: vec![Default::default(); limits.pools.len()],
+            budgets: vec![0; limits.budgets.len()],
+            draining: vec![false; tasks.len()],
+        }
     }
 
-    pub fn start(&mut self, task: &Task) {
-        self.started += 1;
-        self.running += 1;
-        self.exclusive_running |= task.exclusive;
+    pub fn unstarted(&self) -> usize {
+        self.in_order.len() + self.waiting.iter().map(VecDeque::len).sum::<usize>()
     }
 
-    pub fn finish(&mut self, task: &Task) {
-        self.running = self.running.saturating_sub(1);
-        self.exclusive_running = false;
-        self.canary_passed |= !task.exclusive;
+    /// Starts the best task that may start now.
+    pub fn next(&mut self) -> Option<(usize, &'a Task)> {
+        let tasks = &self.stage.tasks;
+        let index = match self.in_order.front() {
+            _ if self.exclusive_running || self.running >= self.stage.window.size.max(1) => return None,
+            Some(&first) => {
+                tasks.get(first).filter(|task| self.admits(task)).and_then(|_| self.in_order.pop_front())?
+            }
+            None => self.choose().and_then(|(zone, place)| self.waiting.get_mut(zone)?.remove(place))?,
+        };
+        let task = tasks.get(index)?;
+        (self.running, self.exclusive_running) = (self.running + 1, task.exclusive);
+        self.account(&task.footprint, true);
+        self.draining.get_mut(index).into_iter().for_each(|draining| *draining = true);
+        for (budget, pods) in &task.footprint.budgets {
+            self.budgets.get_mut(*budget).into_iter().for_each(|used| *used += pods);
+        }
+        Some((index, task))
+    }
+
+    /// A slot is never left empty for a budget's sake: the host that waits least for one takes it.
+    fn choose(&self) -> Option<(usize, usize)> {
+        let mut zones: Vec<_> = self.waiting.iter().enumerate().filter(|(_, queue)| !queue.is_empty()).collect();
+        // The longest queue is the one that could end up running alone.
+        zones.sort_by_key(|(_, queue)| std::cmp::Reverse(queue.len()));
+        let places = zones.into_iter().flat_map(|(zone, queue)| {
+            let open = queue.iter().enumerate().take(if self.zone_has_room(zone) { usize::MAX } else { 0 });
+            open.filter_map(move |(place, index)| Some(((zone, place), self.stage.tasks.get(*index)?)))
+        });
+        let mut best = None;
+        for (place, task) in places.take(LOOKAHEAD).filter(|(_, task)| self.admits(task)) {
+            match self.competition(&task.footprint) {
+                0 => return Some(place),
+                cost => best = best.filter(|(least, _)| *least <= cost).or(Some((cost, place))),
+            }
+        }
+        best.map(|(_, place)| place)
+    }
+
+    fn zone_has_room(&self, zone: usize) -> bool {
+        self.zones.get(zone).zip(self.stage.limits.zones.get(zone)).is_none_or(|(out, most)| *out == 0 || out < most)
+    }
+
+    /// Every limit lets one host through, or the stage could never end.
+    fn admits(&self, task: &Task) -> bool {
+        let (Stage { window, limits, .. }, own) = (self.stage, &task.footprint);
+        // A half-done host is out of service already, so it waits for nothing.
+        if task.exclusive || (window.canary && !self.canary_passed && !task.resumed) {
+            return self.running == 0;
+        }
+        let pool = self.pools.get(own.pool).zip(limits.pools.get(own.pool));
+        task.resumed
+            || own.down
+            || ((self.out == 0 || self.out + limits.down < window.size)
+                && self.zone_has_room(own.zone)
+                && pool.is_none_or(|((out, taken), room)| *out == 0 || (*taken + own.room).fits_in(*room)))
+    }
+
+    /// How many of its pods would have to wait, because of other drains or of a budget that allows nothing.
+    fn competition(&self, footprint: &Footprint) -> u32 {
+        let waiting = |(budget, pods): &(usize, u32)| {
+            let (used, allowed) = (*self.budgets.get(*budget)?, *self.stage.limits.budgets.get(*budget)?);
+            (used > 0 || allowed == 0).then(|| (used + pods).saturating_sub(allowed))
+        };
+        footprint.budgets.iter().filter_map(waiting).sum()
+    }
+
+    fn account(&mut self, footprint: &Footprint, taking: bool) {
+        let count = |out: &mut usize| *out = if taking { *out + 1 } else { out.saturating_sub(1) };
+        if footprint.down {
+            return;
+        }
+        count(&mut self.out);
+        self.zones.get_mut(footprint.zone).into_iter().for_each(count);
+        if let Some((out, taken)) = self.pools.get_mut(footprint.pool) {
+            count(out);
+            *taken = if taking { *taken + footprint.room } else { *taken - footprint.room };
+        }
+    }
+
+    /// The task's pods have gone, so it no longer draws on their budgets.
+    pub fn drained(&mut self, index: usize) {
+        let task = self.stage.tasks.get(index).filter(|_| self.draining.get_mut(index).is_some_and(std::mem::take));
+        for (budget, pods) in task.into_iter().flat_map(|task| &task.footprint.budgets) {
+            self.budgets.get_mut(*budget).into_iter().for_each(|used| *used = used.saturating_sub(*pods));
+        }
+    }
+
+    pub fn finish(&mut self, index: usize, succeeded: bool) {
+        let Some(task) = self.stage.tasks.get(index) else { return };
+        self.drained(index);
+        self.account(&task.footprint, false);
+        (self.running, self.exclusive_running) = (self.running.saturating_sub(1), false);
+        self.canary_passed |= !task.exclusive && (succeeded || self.stage.window.keep_going);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Limits, Window};
 
-    /// How many are in flight each time the oldest finishes. `C` is exclusive, `r` resumed, `w` neither.
-    fn widths(kinds: &str, size: usize, canary: bool) -> Vec<usize> {
-        let task = |kind| Task { host: String::new(), exclusive: kind == 'C', resumed: kind == 'r', steps: vec![] };
-        let tasks: Vec<Task> = kinds.chars().map(task).collect();
-        let mut progress = Progress::default();
-        let step = |oldest| {
-            while let Some(task) = progress.next(&tasks, Window { size, canary, keep_going: false }) {
-                progress.start(task);
-            }
-            let width = progress.running;
-            progress.finish(oldest);
-            width
+    /// The tasks in flight each time the oldest finishes. `C` is exclusive, `r` resumed, and `d` down.
+    fn flights(kinds: &str, size: usize, canary: bool, limits: Limits, footprint: fn(usize) -> Footprint) -> String {
+        let task = |(index, kind)| Task {
+            exclusive: kind == 'C',
+            resumed: kind == 'r',
+            footprint: Footprint { down: kind == 'd', ..footprint(index) },
+            ..Task::default()
         };
-        tasks.iter().map(step).collect()
+        let (window, tasks) =
+            (Window { size, canary, keep_going: false }, kinds.chars().enumerate().map(task).collect());
+        let stage = Stage { window, limits, tasks, ..Stage::default() };
+        let (mut schedule, mut running) = (Schedule::new(&stage), VecDeque::new());
+        let turn = |_| {
+            running.extend(std::iter::from_fn(|| schedule.next()).map(|(index, _)| index));
+            let flight: String = running.iter().map(usize::to_string).collect();
+            schedule.finish(running.pop_front().unwrap(), true);
+            flight
+        };
+        kinds.chars().map(turn).collect::<Vec<_>>().join(" ")
+    }
+
+    fn plain(kinds: &str, size: usize, canary: bool) -> String {
+        flights(kinds, size, canary, Limits::default(), |_| Footprint::default())
     }
 
     #[test]
     fn a_canary_goes_alone_and_then_the_window_slides() {
-        assert_eq!(widths("wwwwww", 3, true), [1, 3, 3, 3, 2, 1]);
-        assert_eq!(widths("rrww", 3, true), [2, 3, 2, 1]);
+        assert_eq!(plain("wwwwww", 3, true), "0 123 234 345 45 5");
+        assert_eq!(plain("rrww", 3, true), "01 123 23 3");
     }
 
     #[test]
     fn control_planes_go_alone_and_are_no_canary() {
-        assert_eq!(widths("CCwww", 9, true), [1, 1, 1, 2, 1]);
-        assert_eq!(widths("wwCww", 9, false), [2, 1, 1, 2, 1]);
+        assert_eq!(plain("CCwww", 9, true), "0 1 2 34 4");
+        assert_eq!(plain("wwCww", 9, false), "01 1 2 34 4");
+    }
+
+    #[test]
+    fn nodes_that_are_down_narrow_the_window_but_never_close_it() {
+        let with = |down| flights("wwdww", 3, false, Limits { down, ..Limits::default() }, |_| Footprint::default());
+        assert_eq!(with(1), "012 123 234 34 4");
+        assert_eq!(with(7), "02 21 1 3 4");
+    }
+
+    #[test]
+    fn a_zone_and_a_pool_hold_back_only_their_own() {
+        let zones = Limits { zones: vec![1, 2], ..Limits::default() };
+        let zoned = flights("wwwwww", 9, false, zones, |index| Footprint { zone: index / 3, ..Footprint::default() });
+        assert_eq!(zoned, "034 341 415 15 52 2");
+        fn pods(pods: i64) -> Resources {
+            Resources { pods, ..Resources::default() }
+        }
+        let pools = Limits { pools: vec![pods(25), pods(0)], ..Limits::default() };
+        let pooled = flights("wwwww", 9, false, pools, |index| Footprint {
+            pool: index / 3,
+            room: pods(10),
+            ..Footprint::default()
+        });
+        assert_eq!(pooled, "013 132 32 24 4");
+    }
+
+    #[test]
+    fn drains_that_share_a_budget_are_kept_apart_and_a_blocked_one_goes_last() {
+        let limits = Limits { budgets: vec![0, 1, 1], ..Limits::default() };
+        let paired = flights("wwwwww", 2, false, limits, |index| Footprint {
+            budgets: vec![(index / 2, 1)],
+            ..Footprint::default()
+        });
+        assert_eq!(paired, "24 43 35 50 01 1");
     }
 }

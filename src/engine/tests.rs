@@ -13,7 +13,7 @@ impl Step for Scripted {
     async fn run(&self, host: &str, step: &PlannedStep, context: &Context) -> Result<Done, Failure> {
         context.activity("pulling images");
         context.output("last words");
-        match if step.action == Action::Kubelet { host } else { "" } {
+        match if matches!(step.action, Action::Kubelet | Action::Drain) { host } else { "" } {
             "fails" => return Err(Failure::Failed("no".into())),
             "deaf" => std::future::pending().await,
             "overruns" => {
@@ -44,9 +44,13 @@ async fn run_hosts(
     interrupt: impl AsyncFn(&Controls),
 ) -> (Summary, Vec<String>, Vec<Event>) {
     let steps = [Action::Gate, Action::Kubelet, Action::Uncordon].map(|action| PlannedStep::new("s", action)).to_vec();
-    let tasks =
-        hosts.iter().map(|&host| Task { host: host.into(), exclusive: false, resumed: false, steps: steps.clone() });
-    let stage = Stage { name: "s".into(), window: Window { size, ..Window::ALL }, tasks: tasks.collect() };
+    let tasks = hosts.iter().map(|&host| Task { host: host.into(), steps: steps.clone(), ..Task::default() });
+    let stage = Stage {
+        name: "s".into(),
+        window: Window { size, ..Window::default() },
+        tasks: tasks.collect(),
+        ..Stage::default()
+    };
     let plan = Plan { stages: vec![stage], ..Plan::default() };
     let (seen, controls) = (Arc::new(Mutex::new(Vec::new())), Controls::default());
     let sink = seen.clone();
@@ -104,4 +108,26 @@ async fn one_interrupt_finishes_a_changed_host_and_two_cancel_it() {
     let (summary, finished, _) = run_hosts(&["a", "b"], 1, after(5000, true)).await;
     assert_eq!(finished, ["a kubelet Cancelled"]);
     assert!(summary.incomplete && summary.failures.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_blocked_drain_is_set_aside_until_three_in_a_row_are() {
+    let started = async |hosts: &[&str]| {
+        let task = |&host: &&str| Task {
+            host: host.into(),
+            steps: vec![PlannedStep::new("s", Action::Drain)],
+            ..Task::default()
+        };
+        let window = Window { size: 1, canary: true, keep_going: false };
+        let stage = Stage { window, tasks: hosts.iter().map(task).collect(), ..Stage::default() };
+        let (plan, seen) = (Plan { stages: vec![stage.clone(), stage], ..Plan::default() }, Arc::new(Mutex::new(0)));
+        let sink = seen.clone();
+        let events: Events =
+            Arc::new(move |event| *sink.lock().unwrap() += usize::from(matches!(event, Event::StepStarted { .. })));
+        assert!(run(&plan, &Scripted, &Controls::default(), &events).await.incomplete);
+        *seen.lock().unwrap()
+    };
+    assert_eq!(started(&["hangs", "hangs", "fine", "hangs", "fine"]).await, 5);
+    assert_eq!(started(&["fine", "hangs", "hangs", "hangs", "fine"]).await, 4);
+    assert_eq!(started(&["fails", "fine"]).await, 1);
 }

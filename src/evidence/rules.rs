@@ -33,6 +33,11 @@ const RULES: &[(&str, &str, &str)] = &[
         "a certificate has expired, or a clock is wrong",
         "check `kubeadm certs check-expiration` and the clocks",
     ),
+    (
+        r"upkeel: could not pull (\S+)",
+        "the host could not pull $1",
+        "see that the registry has it, and that the host can reach it and log in; the step's last lines say which",
+    ),
     (r"failed to pull image (\S+?):? ", "the image $1 could not be pulled", "add it to the bundle's images/"),
     (
         r"\[ERROR CreateJob\]",

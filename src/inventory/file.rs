@@ -67,6 +67,11 @@ struct Artifacts {
 #[serde(default, deny_unknown_fields)]
 struct Rollout {
     max_unavailable: Option<Spanned<toml::Value>>,
+    zone_label: Text,
+    max_per_zone: Option<std::num::NonZeroUsize>,
+    steer: Option<bool>,
+    relay: bool,
+    relay_port: Option<Spanned<i64>>,
     gate: Option<String>,
 }
 
@@ -154,6 +159,7 @@ pub fn parse(source: &Source) -> Result<Inventory, InputError> {
             registry: mirror(source, &file.artifacts.registry, false)?,
             pull: file.artifacts.pull,
         },
+        rollout: rollout(source, &file.rollout)?,
         max_unavailable: max_unavailable(source, file.rollout.max_unavailable)?,
         gate: file.rollout.gate.filter(|gate| !gate.trim().is_empty()),
         delete_emptydir_data: file.drain.delete_emptydir_data,
@@ -287,6 +293,25 @@ fn mirror(source: &Source, value: &Text, needs_scheme: bool) -> Result<Option<St
             .map_err(|why| source.error(value.span(), why).hint("see docs/bundles.md"))
     };
     value.as_ref().map(check).transpose()
+}
+
+fn rollout(source: &Source, written: &Rollout) -> Result<super::Rollout, InputError> {
+    if let (Some(label), None) = (&written.zone_label, written.max_per_zone) {
+        return Err(source
+            .error(label.span(), "zone_label means nothing without a limit")
+            .hint("set max_per_zone too"));
+    }
+    let relay_port = port(source, &written.relay_port)?.unwrap_or(7422);
+    Ok(super::Rollout {
+        zone_label: written
+            .zone_label
+            .as_ref()
+            .map_or("topology.kubernetes.io/zone", |label| label.get_ref().trim())
+            .into(),
+        max_per_zone: written.max_per_zone.map(Into::into),
+        steer: written.steer.unwrap_or(true),
+        relay: written.relay.then_some(relay_port),
+    })
 }
 
 fn max_unavailable(source: &Source, value: Option<Spanned<toml::Value>>) -> Result<MaxUnavailable, InputError> {

@@ -37,6 +37,7 @@ pub struct Inventory {
     pub ssh: SshSettings,
     pub sources: Sources,
     pub max_unavailable: MaxUnavailable,
+    pub rollout: Rollout,
     pub gate: Option<String>,
     pub delete_emptydir_data: bool,
     pub evict_unmanaged: bool,
@@ -45,6 +46,15 @@ pub struct Inventory {
     pub recipient: Option<String>,
     /// By step name, each with its line in the file.
     pub timeouts: BTreeMap<String, (Duration, usize)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rollout {
+    pub zone_label: String,
+    pub max_per_zone: Option<usize>,
+    pub steer: bool,
+    /// The port on which hosts pass files to each other, if they do.
+    pub relay: Option<u16>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -70,7 +80,7 @@ impl Inventory {
     }
 
     pub fn control_planes(&self) -> impl Iterator<Item = &Host> {
-        self.hosts.iter().filter(|host| host.is_control_plane())
+        self.hosts.iter().take_while(|host| host.is_control_plane())
     }
 
     pub fn is_master0(&self, host: &Host) -> bool {

@@ -5,9 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::Version;
 
 /// A file on the laptop that hosts may need.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Artifact {
     pub path: PathBuf,
+    /// Where it starts in that file: a layer is part of its archive.
+    #[serde(skip)]
+    pub offset: u64,
     pub size: u64,
     pub sha256: String,
 }
@@ -110,6 +113,18 @@ pub struct Archive {
     pub file: Artifact,
     pub gzipped: bool,
     pub images: Vec<Image>,
+    /// The files of a plain OCI archive, by name, so that a host is sent only the layers that it lacks. Empty for others.
+    #[serde(skip)]
+    pub members: std::sync::Arc<Vec<(String, Artifact)>>,
+}
+
+impl Archive {
+    /// Members up to this size travel with the import itself.
+    pub const SMALL: u64 = 32 << 10;
+
+    pub fn layers(&self) -> impl Iterator<Item = &Artifact> {
+        self.members.iter().map(|(_, file)| file).filter(|file| file.size > Self::SMALL)
+    }
 }
 
 /// The binaries and images of a bundle, or the part of them that one host needs.

@@ -84,6 +84,13 @@ pub enum Event {
         /// The last lines of output of a step that did not succeed.
         last_lines: Vec<String>,
     },
+    /// A host has come to the end of its part in a stage.
+    StageProgress {
+        stage: String,
+        finished: usize,
+        hosts: usize,
+        seconds_left: u64,
+    },
     Diagnosis {
         host: String,
         #[serde(flatten)]
@@ -107,7 +114,10 @@ impl Event {
     /// The fields that may hold a host's or a user's words.
     pub fn texts(&mut self) -> Vec<&mut String> {
         match self {
-            Self::RunStarted { .. } | Self::StageStarted { .. } | Self::StepStarted { .. } => vec![],
+            Self::RunStarted { .. }
+            | Self::StageStarted { .. }
+            | Self::StageProgress { .. }
+            | Self::StepStarted { .. } => vec![],
             Self::Notice { message } => vec![message],
             Self::Finding(finding) => vec![&mut finding.message, &mut finding.fix],
             Self::StepProgress { activity, .. } | Self::StepWaiting { activity, .. } => vec![activity],

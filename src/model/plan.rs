@@ -5,7 +5,7 @@ use std::{
 
 use serde::{Serialize, Serializer};
 
-use super::{Action, Contents, Finding, HostFacts, ManifestFile, Version};
+use super::{Action, Contents, Finding, Footprint, HostFacts, Limits, ManifestFile, Version};
 
 /// What `plan` prints and `upgrade` runs.
 #[derive(Clone, Debug, Default)]
@@ -53,10 +53,11 @@ impl Remedies {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Stage {
     pub name: String,
     pub window: Window,
+    pub limits: Limits,
     pub tasks: Vec<Task>,
 }
 
@@ -70,19 +71,29 @@ pub struct Window {
     pub keep_going: bool,
 }
 
-impl Window {
-    pub const ALL: Self = Self { size: usize::MAX, canary: false, keep_going: false };
+impl Default for Window {
+    /// For upkeel's own chores: as good as all at once, with a bound on connections and memory.
+    fn default() -> Self {
+        Self { size: 128, canary: false, keep_going: false }
+    }
 }
 
 /// One host's part in a stage.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Task {
     pub host: String,
     /// Nothing else in the stage runs beside this task.
     pub exclusive: bool,
     /// An earlier run left this task half done.
     pub resumed: bool,
+    pub footprint: Footprint,
     pub steps: Vec<PlannedStep>,
+}
+
+impl Task {
+    pub fn has(&self, wanted: impl Fn(&Action) -> bool) -> bool {
+        self.steps.iter().any(|step| wanted(&step.action))
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]

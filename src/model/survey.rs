@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Image, Inspection, Journal, Manager, Program, Settings, Version, split_image};
+use super::{Image, Inspection, Journal, Manager, Program, Resources, Settings, Version, split_image};
 
 /// The components whose version is the cluster's.
 pub const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -267,6 +267,21 @@ pub struct NodeFacts {
     /// Pods that a drain may evict only with a `[drain]` setting.
     pub with_emptydir: Vec<String>,
     pub unmanaged: Vec<String>,
+    /// Pods that are their workload's only replica.
+    pub singletons: Vec<String>,
+    /// Pods that are the only ready replica of a workload that has more.
+    pub last_replicas: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    /// What the pods that a drain would evict request, and what no pod has requested.
+    pub evictable: Resources,
+    pub free: Resources,
+}
+
+impl NodeFacts {
+    /// Whether it takes pods, or will again once an interrupted drain is finished.
+    pub fn in_service(&self) -> bool {
+        self.ready && (!self.cordoned || self.drained_by_us)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

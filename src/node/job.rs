@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Claim, Error, Node, script, stdout, value};
+use super::{Claim, Error, Node, script, value};
 use crate::ssh::{self, Script};
 
 /// What a job runs.
@@ -85,26 +85,23 @@ impl Node {
         &self,
         id: &str,
         offset: &mut u64,
-        mut output: impl FnMut(&[u8]),
+        mut output: impl FnMut(&[u8]) + Send,
     ) -> Result<Option<Ending>, Error> {
         let script = script!("job").args(["follow", id]).arg(*offset);
-        let mut session = self.link.start(&script).await?;
-        session.end_input().await;
-        output(&[]);
-        while let Some(chunk) = session.next().await? {
-            *offset += chunk.len() as u64;
-            output(&chunk);
-        }
-        // A host that is shutting down fails here; its state says what became of the job.
-        if let Err(error) = stdout(&script, session.finish().await?) {
-            tracing::debug!(host = self.name(), %error, "following a job");
-        }
-        let state = self.once(&script!("job").args(["state", id])).await?;
+        let mut attached = false;
+        let mut pass_on = |bytes: &[u8]| {
+            let skip = usize::from(!bytes.is_empty() && !std::mem::replace(&mut attached, true));
+            if let Some(log) = bytes.get(skip..).filter(|_| attached) {
+                *offset += log.len() as u64;
+                output(log);
+            }
+        };
+        let (_, state) = self.link.call(&script, &mut pass_on).await?;
         let unread = value(&state, "size").parse::<u64>().is_ok_and(|size| size > *offset);
         let note = value(&state, "note").to_owned();
         Ok(match (value(&state, "phase"), value(&state, "outcome")) {
             _ if unread => None,
-            ("running", _) => None,
+            ("running" | "", _) => None,
             ("finished", "exited") => {
                 Some(Ending::Exited { status: value(&state, "status").parse().unwrap_or(1), note })
             }

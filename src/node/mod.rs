@@ -12,6 +12,7 @@ mod lock;
 mod manifest;
 mod packages;
 mod rehearse;
+pub mod relay;
 mod stage;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -23,6 +24,7 @@ pub use packages::Supply;
 pub use rehearse::{Copy, Recipe};
 
 use crate::{
+    bundle::Parcels,
     model::{Host, clock::Backoff, text},
     ssh::{self, Dialer, Finished, Link, Script},
 };
@@ -73,13 +75,16 @@ impl Error {
 #[derive(Clone)]
 pub struct Node {
     pub link: Arc<Link>,
+    parcels: Arc<Parcels>,
 }
 
 /// Every host of an inventory, by name. None is connected to until it is used.
 pub type Fleet = BTreeMap<String, Node>;
 
 pub fn fleet(hosts: &[Host], dialer: &Arc<Dialer>) -> Fleet {
-    hosts.iter().map(|host| (host.name.clone(), Node { link: Link::new(host.clone(), dialer.clone()) })).collect()
+    let parcels = Arc::<Parcels>::default();
+    let node = |host: &Host| Node { link: Link::new(host.clone(), dialer.clone()), parcels: parcels.clone() };
+    hosts.iter().map(|host| (host.name.clone(), node(host))).collect()
 }
 
 impl Node {

@@ -3,6 +3,7 @@
 mod checks;
 mod edits;
 mod hops;
+mod limits;
 mod needs;
 mod push;
 mod releases;

@@ -13,13 +13,16 @@ pub struct Needs<'a> {
     pub request: &'a Request,
     pub survey: &'a Survey,
     work: String,
+    resumed: bool,
     /// Control planes on which kubeadm has yet to finish.
     pub old_control_planes: BTreeSet<&'a str>,
 }
 
 impl<'a> Needs<'a> {
     pub fn new(request: &'a Request, survey: &'a Survey) -> Self {
-        let mut needs = Self { request, survey, work: request.work(), old_control_planes: BTreeSet::new() };
+        let mut needs =
+            Self { request, survey, work: request.work(), resumed: false, old_control_planes: BTreeSet::new() };
+        needs.resumed = request.inventory.hosts.iter().any(|host| !needs.journal(host).is_empty());
         if let Some(target) = request.target {
             let old = request.inventory.control_planes().filter(|host| needs.control_plane_is_old(host, target));
             needs.old_control_planes = old.map(|host| host.name.as_str()).collect();
@@ -60,7 +63,7 @@ impl<'a> Needs<'a> {
 
     /// Whether an earlier run began this work and did not clean up after it.
     pub fn is_resumed(&self) -> bool {
-        self.request.inventory.hosts.iter().any(|host| !self.journal(host).is_empty())
+        self.resumed
     }
 
     fn control_plane_is_old(&self, host: &Host, target: Version) -> bool {

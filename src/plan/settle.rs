@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Mode, Request, checks, needs::Needs};
-use crate::model::{Action, JobPhase, JobRecord, Plan, PlannedStep, Stage, Survey, Task, Window};
+use crate::model::{Action, JobPhase, JobRecord, Plan, PlannedStep, Stage, Survey, Task};
 
 const STAGE: &str = "adopt";
 
@@ -11,11 +11,11 @@ const STAGE: &str = "adopt";
 pub fn settle(request: &Request, survey: &Survey) -> Option<Plan> {
     let tasks = survey.reachable().filter_map(|(host, facts)| {
         let steps: Vec<PlannedStep> = facts.jobs.iter().filter(|job| job.locked).filter_map(step).collect();
-        (!steps.is_empty()).then(|| Task { host: host.clone(), exclusive: false, resumed: true, steps })
+        (!steps.is_empty()).then(|| Task { host: host.clone(), resumed: true, steps, ..Task::default() })
     });
     let tasks: Vec<Task> = tasks.collect();
     (request.mode != Mode::Exec && !tasks.is_empty()).then(|| {
-        let stages = vec![Stage { name: STAGE.into(), window: Window::ALL, tasks }];
+        let stages = vec![Stage { name: STAGE.into(), tasks, ..Stage::default() }];
         let mut plan = Plan { target: request.target, work: request.work(), stages, ..Plan::default() };
         plan.findings = checks::before_settling(&Needs::new(request, survey), &plan);
         plan

@@ -79,11 +79,10 @@ pub fn build(needs: &Needs) -> Plan {
         let everywhere = |step: PlannedStep| {
             let task = |host: &&str| Task {
                 host: (*host).into(),
-                exclusive: false,
-                resumed: false,
                 steps: vec![builder.timed(step.clone())],
+                ..Task::default()
             };
-            Stage { name: step.stage.clone(), window: Window::ALL, tasks: touched.iter().map(task).collect() }
+            Stage { name: step.stage.clone(), tasks: touched.iter().map(task).collect(), ..Stage::default() }
         };
         let sealing = (request.mode == Mode::Run)
             .then(|| PlannedStep { journal: Some(seal), ..PlannedStep::new("seal", Action::Seal) });
@@ -171,13 +170,19 @@ impl Builder<'_> {
         // Half-done workers go first. Control planes keep their order whatever their state.
         tasks.sort_by_key(|(role, task)| (*role, *role != Role::ControlPlane && !task.resumed));
         let size = match stage.strategy {
+            Strategy::Parallel if stage.steps.iter().all(|step| is_chore(&step.planned.action)) => {
+                Window::default().size
+            }
             Strategy::Parallel => usize::MAX,
             Strategy::Serial => 1,
             Strategy::Rolling => request.max_unavailable.of(hosts().filter(|host| !host.is_control_plane()).count()),
         };
         let window =
             Window { size, canary: stage.strategy == Strategy::Rolling, keep_going: request.mode == Mode::Exec };
-        Stage { name: stage.name.clone(), window, tasks: tasks.into_iter().map(|(_, task)| task).collect() }
+        let tasks = tasks.into_iter().map(|(_, task)| task).collect();
+        let mut stage = Stage { name: stage.name.clone(), window, tasks, ..Stage::default() };
+        self.needs.limit(&mut stage);
+        stage
     }
 
     /// Adds the health gates that a playbook may not leave out, and says which steps the journal records.
@@ -246,7 +251,13 @@ impl Builder<'_> {
             steps.extend(keep.then(|| self.timed(step.clone())));
         }
         let exclusive = host.is_control_plane() && steps.iter().any(|step| step.action.effect() > Effect::Harmless);
-        (!steps.is_empty()).then(|| Task { host: host.name.clone(), exclusive, resumed: resumed && works, steps })
+        (!steps.is_empty()).then(|| Task {
+            host: host.name.clone(),
+            exclusive,
+            resumed: resumed && works,
+            steps,
+            ..Task::default()
+        })
     }
 
     fn chore_due(&self, host: &Host, action: &Action) -> bool {

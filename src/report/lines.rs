@@ -13,6 +13,7 @@ pub fn is_routine(event: &Event) -> bool {
         event,
         Event::RunStarted { .. }
             | Event::StageStarted { .. }
+            | Event::StageProgress { .. }
             | Event::StepStarted { .. }
             | Event::StepProgress { .. }
             | Event::StepFinished { outcome: Outcome::Ok, .. }
@@ -28,6 +29,11 @@ fn seconds(count: u64) -> String {
     clock::show(Duration::from_secs(count))
 }
 
+/// Rounded up, as befits a guess.
+pub fn time_left(count: u64) -> String {
+    format!("about {} left", seconds(count.next_multiple_of(if count < 60 { 5 } else { 60 })))
+}
+
 /// `live` says that a progress display shows what each step is doing.
 pub fn describe(event: &Event, live: bool) -> Option<String> {
     let (colour, text) = match event {
@@ -38,13 +44,23 @@ pub fn describe(event: &Event, live: bool) -> Option<String> {
         Event::StageStarted { stage, hosts } => {
             (Some(Color::Cyan), format!("== {stage} ({})", text::count(*hosts, "host")))
         }
+        Event::StageProgress { finished, hosts, seconds_left, .. }
+            if live || finished == hosts || *seconds_left < 10 =>
+        {
+            return None;
+        }
+        Event::StageProgress { stage, finished, hosts, seconds_left } => {
+            (None, format!("{stage}: {finished} of {hosts} hosts, {}", time_left(*seconds_left)))
+        }
         Event::StepStarted { host, step, .. } => (None, format!("{host}: {step} started")),
         Event::StepProgress { host, step, activity } => (None, format!("{host}: {step}: {activity}")),
         Event::StepOutput { host, step, line } => {
             // A built-in step's output is in the run folder, but for what the supervisor says of crashes and of stopping it.
             let built_in = Action::PLAIN.iter().any(|action| action.name() == step);
             let notable = line.starts_with("upkeel: ")
-                && ["crashed", "grace", "SIGTERM", "to finish"].iter().any(|word| line.contains(word));
+                && ["crashed", "grace", "SIGTERM", "to finish", "falling back", "no repository"]
+                    .iter()
+                    .any(|word| line.contains(word));
             if built_in && !notable {
                 return None;
             }

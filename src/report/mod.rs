@@ -112,6 +112,7 @@ impl Reporter {
         }
         self.with_live(|live| live.update(event));
         match event {
+            _ if self.with_live(|live| live.covers(event)) == Some(true) => {}
             Event::StepOutput { host, line, .. } if self.output_is_result => self.result(&format!("{host}: {line}")),
             Event::RunFinished { .. } if !self.output_is_result => self.result(&lines::summary(event)),
             _ if self.output_is_result && lines::is_routine(event) => {}

@@ -69,6 +69,7 @@ fn pace(stage: &Stage) -> String {
         _ if stage.tasks.len() == 1 => return String::new(),
         size if size == 1 || shared <= 1 => return " (one at a time)".into(),
         size if stage.window.canary => format!("one first, then {size} at a time"),
+        size if size < shared => format!("{size} at a time"),
         _ => "all at once".into(),
     };
     format!(" ({}{pace})", if shared < stage.tasks.len() { "control planes one at a time; the others " } else { "" })

@@ -42,7 +42,7 @@ fn image(name: &str, version: Version) -> String {
 }
 
 fn file(name: &str) -> Artifact {
-    Artifact { path: name.into(), size: 1, sha256: name.into() }
+    Artifact { path: name.into(), offset: 0, size: 1, sha256: name.into() }
 }
 
 impl Fleet {
@@ -82,7 +82,7 @@ impl Fleet {
                 digest: Some((*name).into()),
                 ..Image::default()
             }];
-            Archive { file: file(name), gzipped: false, images }
+            Archive { file: file(name), gzipped: false, images, members: Default::default() }
         };
         Request {
             mode: Mode::Upgrade,

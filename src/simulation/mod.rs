@@ -2,6 +2,7 @@
 
 mod fleet;
 mod promises;
+mod scale;
 mod steps;
 
 pub use fleet::{Fleet, NEW, OLD};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use futures::{Stream, StreamExt};
 use russh::{Channel, ChannelMsg, ChannelReadHalf, ChannelWriteHalf, client::Msg};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 
 use super::{Error, Script};
 use crate::model::text;
@@ -195,22 +196,24 @@ impl Session {
     }
 
     /// Streams `input` to the script, reporting the bytes sent so far, and reads to the end.
-    pub async fn feed(self, mut input: impl AsyncRead + Unpin, mut sent: impl FnMut(u64)) -> Result<Finished, Error> {
+    pub async fn feed(
+        self,
+        input: impl Stream<Item = std::io::Result<Vec<u8>>>,
+        mut sent: impl FnMut(u64),
+    ) -> Result<Finished, Error> {
         let write = self.write.clone();
         let send = async {
-            let (mut writer, mut buffer, mut total) = (Box::pin(write.make_writer()), vec![0; 256 << 10], 0);
-            loop {
-                let count = input
-                    .read(&mut buffer)
-                    .await
-                    .map_err(|error| Error::Local(format!("cannot read the file: {error}")))?;
-                if count == 0 || writer.write_all(buffer.get(..count).unwrap_or_default()).await.is_err() {
-                    let _ = write.eof().await;
-                    return std::future::pending().await;
+            let (mut writer, mut input, mut total) = (Box::pin(write.make_writer()), std::pin::pin!(input), 0);
+            while let Some(chunk) = input.next().await {
+                let chunk = chunk.map_err(|error| Error::Local(format!("cannot read the file: {error}")))?;
+                if writer.write_all(&chunk).await.is_err() {
+                    break;
                 }
-                total += count as u64;
+                total += chunk.len() as u64;
                 sent(total);
             }
+            let _ = write.eof().await;
+            std::future::pending().await
         };
         // A writer hangs for good once the script has ended, so the reader decides.
         tokio::select! {

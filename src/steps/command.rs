@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::{
-    Site, job, push,
+    Site, job,
+    push::Courier,
     wait::{self, met},
 };
 use crate::{
@@ -24,8 +25,8 @@ pub async fn run(site: Site<'_>, payload: &Payload) -> Result<Done, Failure> {
     result
 }
 
-pub async fn copy(site: Site<'_>, from: &Artifact, to: &str, mode: u32) -> Result<Done, Failure> {
-    site.context.cancellable(push::send(site, vec![from])).await?;
+pub async fn copy(site: Site<'_>, courier: Courier<'_>, from: &Artifact, to: &str, mode: u32) -> Result<Done, Failure> {
+    site.context.cancellable(courier.send(site, &[from], &[])).await?;
     job::run(site, &Payload::copy(from, to, mode)?, job::Role::Whole).await
 }
 

@@ -1,6 +1,6 @@
 //! Takes a Node out of service, and puts it back.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use super::{
     Site, ready,
@@ -9,10 +9,15 @@ use super::{
 use crate::{
     cluster::{Cluster, drain::Rules},
     engine::Done,
-    model::{Failure, clock, text},
+    model::{
+        Failure,
+        clock::{self, Backoff},
+        text,
+    },
 };
 
-const BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
+const STEERING_TIME: Duration = Duration::from_secs(120);
 const UNDO_TIME: Duration = Duration::from_secs(45);
 
 pub async fn run(site: Site<'_>, cluster: &Cluster, rules: Rules) -> Result<Done, Failure> {
@@ -49,4 +54,20 @@ pub async fn uncordon(site: Site<'_>, cluster: &Cluster) -> Result<Done, Failure
         true => Done::OK,
         false => Done::Skipped("it was cordoned before the run, and stays so".into()),
     })
+}
+
+/// Marks these Nodes as the ones that evicted pods should avoid, and no others. Says why if that could not be done.
+pub async fn steer(cluster: &Cluster, pending: &HashSet<&str>) -> Option<String> {
+    let (mut backoff, mut last) = (Backoff::default(), None);
+    let attempts = async {
+        loop {
+            match cluster.steer(&|node| pending.contains(node)).await {
+                Err(error) if error.passing => last = Some(error.message),
+                result => return result.err().map(|error| error.message),
+            }
+            backoff.pause().await;
+        }
+    };
+    let ended = clock::within(STEERING_TIME, attempts).await;
+    ended.unwrap_or_else(|| last.or(Some("the API is too slow".into())))
 }

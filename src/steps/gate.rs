@@ -1,6 +1,6 @@
 //! Holds a host back until the rest of the cluster can spare it.
 
-use std::{collections::BTreeSet, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use super::{
     Site, health, local,
@@ -9,7 +9,7 @@ use super::{
 use crate::{
     cluster::{Cluster, Heartbeats},
     engine::Context,
-    model::{Failure, Survey},
+    model::{Failure, NodeFacts, Survey, text},
 };
 
 const BETWEEN_TRIES: Duration = Duration::from_secs(5);
@@ -19,9 +19,9 @@ pub async fn cluster_is_healthy(site: Site<'_>, cluster: &Cluster, survey: &Surv
     let facts = survey.cluster.as_ref().map_err(|why| Failure::Failed(why.clone()))?;
     let (own, strict) = (site.node_name()?, site.node.link.host().is_control_plane());
     // A control plane needs every other one. A worker does not wait for what was down before the run.
-    let others = facts.nodes.iter().filter(|(name, _)| *name != own);
-    let up = others.filter(|(_, node)| node.ready || (strict && !node.components.is_empty()));
-    let nodes: BTreeSet<&str> = up.clone().map(|(name, _)| name.as_str()).collect();
+    let counts =
+        |name: &String, node: &NodeFacts| name != own && (node.ready || (strict && !node.components.is_empty()));
+    let up = facts.nodes.iter().filter(|(name, node)| !node.components.is_empty() && counts(name, node));
     let servers = facts.api_servers.iter().filter(|(host, _)| *host != site.node.name());
     let servers = servers.filter(|(_, server)| strict || server.as_ref().is_ok_and(|server| server.unready.is_none()));
     let heartbeats = Heartbeats::default();
@@ -33,8 +33,10 @@ pub async fn cluster_is_healthy(site: Site<'_>, cluster: &Cluster, survey: &Surv
             let mut watched = known.components.iter().filter(|(_, pod)| strict || pod.ready);
             watched.try_for_each(|(name, _)| health::component(node, name, None, &components))?;
         }
-        met(cluster.nodes_up(&nodes).await?)?;
-        met(cluster.leaders_alive(&heartbeats).await?)
+        met(cluster.leaders_alive(&heartbeats).await?)?;
+        let mut down = cluster.nodes_down().await?;
+        down.retain(|name| facts.nodes.get(name).is_some_and(|node| counts(name, node)));
+        met((!down.is_empty()).then(|| format!("waiting for {} to be Ready again", text::list(down, 3))))
     };
     wait::retry(site.context, healthy).await
 }

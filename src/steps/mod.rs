@@ -14,6 +14,7 @@ mod local;
 mod push;
 mod ready;
 mod reboot;
+mod relay;
 mod verify;
 mod wait;
 
@@ -29,7 +30,9 @@ use crate::{
     cluster::{Cluster, drain::Rules},
     engine::{Context, Done, Step, Trouble},
     inventory::Inventory,
-    model::{Action, Effect, Event, Failure, Fence, HostFacts, Plan, PlannedStep, Program, Survey, Version},
+    model::{
+        Action, Effect, Event, Events, Failure, Fence, HostFacts, Plan, PlannedStep, Program, Stage, Survey, Version,
+    },
     node::{Claim, Fleet, Lease, Node, Payload, Supply},
 };
 
@@ -63,6 +66,8 @@ pub struct Steps<'a> {
     pub laptop: &'a dyn Laptop,
     /// The lease's count of absences when each host last passed its gate.
     pub gated: Mutex<BTreeMap<String, u64>>,
+    pub relay: relay::Relay,
+    pub events: Events,
 }
 
 /// The host that a step runs on.
@@ -80,6 +85,11 @@ impl Site<'_> {
     }
 }
 
+/// A command is nothing but its job, which writes the journal by itself.
+fn recorded_here(step: &PlannedStep) -> Option<&String> {
+    step.journal.as_ref().filter(|_| !matches!(step.action, Action::Run { .. }))
+}
+
 #[async_trait::async_trait]
 impl Step for Steps<'_> {
     async fn run(&self, host: &str, step: &PlannedStep, context: &Context) -> Result<Done, Failure> {
@@ -88,10 +98,31 @@ impl Step for Steps<'_> {
         let site = Site { context, node, facts, claim: self.claim };
         context.cancellable(self.begin(site)).await?;
         let done = self.perform(site).await?;
-        if let Some(key) = &step.journal {
+        if let Some(key) = recorded_here(step) {
             node.record_done(self.claim, key).await?;
         }
         Ok(done)
+    }
+
+    async fn open(&self, stage: &Stage) {
+        if stage.limits.steer {
+            let drained =
+                stage.tasks.iter().filter(|task| !task.exclusive && task.has(|action| *action == Action::Drain));
+            let pending = drained.filter_map(|task| self.survey.host(&task.host)?.node_name.as_deref()).collect();
+            if let Some(why) = drain::steer(self.cluster, &pending).await {
+                (self.events)(Event::notice(format!("evicted pods may move more than once: {why}")));
+            }
+        }
+    }
+
+    async fn close(&self, stage: &Stage) {
+        self.relay.close().await;
+        // An earlier run may have died with Nodes marked.
+        if stage.tasks.iter().any(|task| !task.exclusive && task.has(|action| *action == Action::Uncordon))
+            && let Some(why) = drain::steer(self.cluster, &Default::default()).await
+        {
+            (self.events)(Event::notice(format!("Nodes may still have the taint upkeel/pending: {why}")));
+        }
     }
 
     async fn explain(&self, host: &str, step: &PlannedStep, trouble: Trouble) -> Option<Event> {
@@ -123,7 +154,7 @@ impl Steps<'_> {
                 self.gate(site).await?;
             }
         }
-        if let Some(key) = &step.journal {
+        if let Some(key) = recorded_here(step) {
             wait::slowly(site.context, "reconnecting", site.node.record_begun(self.claim, key)).await?;
         }
         Ok(())
@@ -154,9 +185,11 @@ impl Steps<'_> {
             None if lacks.is_some_and(|lacks| lacks.packaged.contains(&program)) => Supply::Packages(&self.claim.work),
             None => Supply::Nothing,
         };
+        let courier =
+            push::Courier { survey: self.survey, relay: self.inventory.rollout.relay.map(|port| (&self.relay, port)) };
         let kubectl = || supply(Program::Kubectl);
         match &context.step.action {
-            Action::Push => push::run(site, self.plan, self.survey, &self.bundle.patches).await,
+            Action::Push => push::run(site, self.plan, courier, &self.bundle.patches).await,
             Action::Pull => push::pull(site, self.plan).await,
             Action::Backup => backup::run(site, cluster, self.survey, self.plan, target()?, self.laptop).await,
             Action::Gate => self.gate(site).await,
@@ -175,7 +208,8 @@ impl Steps<'_> {
             Action::Health => health::run(site, cluster).await,
             Action::Drain => {
                 let Inventory { delete_emptydir_data, evict_unmanaged, .. } = *self.inventory;
-                drain::run(site, cluster, Rules { delete_emptydir_data, evict_unmanaged }).await
+                let keep_a_replica = !self.plan.remedies.allowed.contains("replicas");
+                drain::run(site, cluster, Rules { delete_emptydir_data, evict_unmanaged, keep_a_replica }).await
             }
             Action::Kubelet => kubelet::run(site, cluster, target()?, supply(Program::Kubelet), kubectl()).await,
             Action::Kubectl => job::run(site, &crate::node::kubelet::swap_kubectl(kubectl())?, job::Role::Whole).await,
@@ -194,7 +228,7 @@ impl Steps<'_> {
             Action::Reboot => reboot::run(site).await,
             Action::Run { command } => command::run(site, &Payload::command(command, &self.environment(site))?).await,
             Action::Local { command, folder } => local::step(context, command, folder, &self.environment(site)).await,
-            Action::Copy { from, to, mode } => command::copy(site, from, to, *mode).await,
+            Action::Copy { from, to, mode } => command::copy(site, courier, from, to, *mode).await,
             Action::Apply { objects, .. } => apply::run(context, cluster, objects).await,
             Action::Wait { until } => command::wait(site, cluster, until, &self.environment(site)).await,
             Action::Confirm { message } => local::confirm(context, self.laptop, host, message).await,

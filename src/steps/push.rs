@@ -2,18 +2,33 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Site, job};
+use super::{Site, job, relay::Relay};
 use crate::{
     bundle::Patches,
     engine::Done,
-    model::{Artifact, Failure, Plan, Survey},
+    model::{Archive, Artifact, Failure, Plan, Survey},
     node::Payload,
 };
 
-pub async fn run(site: Site<'_>, plan: &Plan, survey: &Survey, patches: &Patches) -> Result<Done, Failure> {
+const WORTH_RELAYING: u64 = 256 << 10;
+
+/// How files reach a host.
+#[derive(Clone, Copy)]
+pub struct Courier<'a> {
+    pub survey: &'a Survey,
+    /// With its port, if the inventory asks for it.
+    pub relay: Option<(&'a Relay, u16)>,
+}
+
+pub async fn run(site: Site<'_>, plan: &Plan, courier: Courier<'_>, patches: &Patches) -> Result<Done, Failure> {
     let Some(lacks) = plan.pushes.get(site.node.name()) else { return Ok(Done::Skipped("it lacks nothing".into())) };
     let stage = async {
-        let sent = send(site, lacks.files().collect()).await?;
+        let in_layers = |file: &&Artifact| {
+            lacks.archives.iter().any(|archive| archive.file == **file && !archive.members.is_empty())
+        };
+        let whole: Vec<&Artifact> = lacks.files().filter(|file| !in_layers(file)).collect();
+        let sent =
+            courier.send(site, &whole, &lacks.archives.iter().flat_map(Archive::layers).collect::<Vec<_>>()).await?;
         for binary in &lacks.binaries {
             let version = site.node.version_of(binary.program, Some(&binary.file)).await?;
             if let Some(target) = plan.target.filter(|target| *target != version) {
@@ -33,13 +48,14 @@ pub async fn run(site: Site<'_>, plan: &Plan, survey: &Survey, patches: &Patches
     }
     let arrived = lacks.images(&site.facts.arch).map(|(_, image)| image.name.as_str());
     // An image that the host had already is pinned too, or the kubelet might collect it before its turn.
-    let listed = survey.release().into_iter().flat_map(|release| &release.images).map(String::as_str);
+    let listed = courier.survey.release().into_iter().flat_map(|release| &release.images).map(String::as_str);
     let images: Vec<&str> = arrived.chain(listed.filter(|name| site.facts.has_image_named(name))).collect();
     job::run(site, &Payload::import(&lacks.archives, &images)?, job::Role::Part).await?;
-    Ok(match sent {
-        0 if !lacks.packaged.is_empty() => Done::OK,
-        0 if lacks.archives.is_empty() => Done::Skipped("it has everything already".into()),
-        bytes => Done::Ok(format!("sent {} MiB", bytes.div_ceil(1 << 20))),
+    Ok(match sent.map(|bytes| bytes.div_ceil(1 << 20)) {
+        [0, 0] if !lacks.packaged.is_empty() => Done::OK,
+        [0, 0] if lacks.archives.is_empty() => Done::Skipped("it has everything already".into()),
+        [direct, 0] => Done::Ok(format!("sent {direct} MiB")),
+        [direct, relayed] => Done::Ok(format!("sent {direct} MiB, and other hosts {relayed} MiB")),
     })
 }
 
@@ -50,20 +66,37 @@ pub async fn pull(site: Site<'_>, plan: &Plan) -> Result<Done, Failure> {
     Ok(Done::Ok(format!("pulled {}", crate::model::text::count(images.len(), "image"))))
 }
 
-/// Uploads those of `files` that are not staged intact, and returns their size.
-pub async fn send(site: Site<'_>, files: Vec<&Artifact>) -> Result<u64, Failure> {
-    let mut total = 0;
-    for file in site.node.lacks(files).await? {
-        let (started, reported) = (std::time::Instant::now(), AtomicU64::new(0));
-        site.context.activity(format!("sending {}", file.name()));
-        let progress = |sent: u64| {
-            let tick = started.elapsed().as_secs() / 3;
-            if reported.swap(tick, Ordering::Relaxed) != tick {
-                site.context.activity(format!("sending {} ({} of {} MiB)", file.name(), sent >> 20, file.size >> 20));
+impl Courier<'_> {
+    /// Stages what the host lacks of these. Returns the bytes that came from this machine, and from other hosts.
+    pub async fn send(self, site: Site<'_>, files: &[&Artifact], layers: &[&Artifact]) -> Result<[u64; 2], Failure> {
+        let [mut direct, mut relayed] = [0; 2];
+        for file in site.node.lacks(files, layers).await? {
+            let (started, reported) = (std::time::Instant::now(), AtomicU64::new(0));
+            site.context.activity(format!("sending {}", file.name()));
+            let parcel = site.node.parcel(file).await?;
+            let progress = |sent: u64| {
+                let tick = started.elapsed().as_secs() / 3;
+                if reported.swap(tick, Ordering::Relaxed) != tick {
+                    site.context.activity(format!(
+                        "sending {} ({} of {} MiB)",
+                        file.name(),
+                        sent >> 20,
+                        parcel.size >> 20
+                    ));
+                }
+            };
+            let relay = self.relay.filter(|_| parcel.size >= WORTH_RELAYING);
+            if let Some((relay, port)) = relay
+                && relay.fetch(site, self.survey, port, &parcel, &progress).await
+            {
+                relayed += parcel.size;
+            } else {
+                let sent = site.node.upload(&parcel, relay.is_some(), &progress).await;
+                sent.map_err(|error| Failure::Failed(format!("{}: {error}", file.path.display())))?;
+                direct += parcel.size;
             }
-        };
-        site.node.upload(file, &progress).await?;
-        total += file.size;
+            site.node.unpack(&parcel, file).await?;
+        }
+        Ok([direct, relayed])
     }
-    Ok(total)
 }

@@ -1,6 +1,6 @@
 //! Tests on a real kubeadm cluster, judged from outside. They need root, so plain `cargo test` ignores them.
 //!
-//! `tests/run` runs those under `short`, and `tests/scenarios` those under `long`.
+//! `tests/run` runs those under `short`, `tests/scenarios` those under `long`, and `tests/bench` those under `bench`.
 #![cfg(test)]
 
 mod harness {
@@ -10,6 +10,7 @@ mod harness {
     pub mod lab;
     pub mod mirror;
     pub mod run;
+    pub mod workload;
 }
 
 mod short {
@@ -21,7 +22,9 @@ mod short {
     mod jobs;
     mod lock;
     mod playbooks;
+    mod podman;
     mod ssh;
+    mod transfer;
     mod upgrade;
 }
 
@@ -31,5 +34,12 @@ mod long {
     mod foresight;
     mod interruptions;
     mod playbooks;
+    mod rollouts;
     mod upgrades;
+}
+
+mod bench {
+    mod hosts;
+    mod upgrade;
+    mod workers;
 }

@@ -15,7 +15,12 @@ die() {
 }
 
 # value FILE KEY: prints the value of a KEY=VALUE line.
-value() { sed -n "s/^$2=//p" "$1" 2>/dev/null || true; }
+value() {
+  [ -r "$1" ] || return 0
+  while IFS= read -r entry; do
+    case $entry in "$2="*) printf '%s\n' "${entry#*=}" ;; esac
+  done <"$1"
+}
 
 # Writes standard input to a file that is either whole or absent, even after a power cut.
 write() {
@@ -24,9 +29,12 @@ write() {
   mv -f "$1.part" "$1"
 }
 
-boot_id() { cat /proc/sys/kernel/random/boot_id; }
+read -r BOOT </proc/sys/kernel/random/boot_id
 
-checksum() { sha256sum <"$1" | cut -d' ' -f1; }
+# The SHA-256 of standard input. OpenSSL uses the processor's instructions for it, where coreutils may not.
+digest() { if has openssl; then openssl dgst -sha256 -r; else sha256sum; fi | cut -c 1-64; }
+
+checksum() { digest <"$1"; }
 
 make_top() {
   [ ! -e "$TOP/format" ] || return 0
@@ -47,14 +55,16 @@ generation() { cat "$TOP/generation" 2>/dev/null || echo 0; }
 fence() {
   exclusively
   [ "$1" -gt 0 ] || return 0
-  [ "$(generation)" -le "$1" ] || die "another run has taken over this host"
-  [ "$(generation)" -eq "$1" ] || echo "$1" | write "$TOP/generation"
+  known=0
+  [ ! -e "$TOP/generation" ] || read -r known <"$TOP/generation"
+  [ "$known" -le "$1" ] || die "another run has taken over this host"
+  [ "$known" -eq "$1" ] || echo "$1" | write "$TOP/generation"
 }
 
 # record WORK begun|done KEY: adds a line to the journal.
 record() {
-  mkdir -p "$TOP/work"
-  printf '%s %s %s\n' "$2" "$(boot_id)" "$3" >>"$TOP/work/$1"
+  [ -d "$TOP/work" ] || mkdir -p "$TOP/work"
+  printf '%s %s %s\n' "$2" "$BOOT" "$3" >>"$TOP/work/$1"
   sync "$TOP/work/$1"
 }
 

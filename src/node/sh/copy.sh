@@ -3,5 +3,5 @@
 
 [ ! -d "$2" ] || die "$2 is a folder"
 (umask 022 && mkdir -p "${2%/*}/")
-put_in_place "$TOP/stage/$1" "$(readlink -f "$2")" "$3" "$1"
+put_in_place "$TOP/stage/$1" "$(readlink -f "$2")" "$3" link
 rm -f "$TOP/stage/$1"

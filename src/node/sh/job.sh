@@ -2,8 +2,7 @@
 # Jobs: commands that run under systemd, with their log and result on disk.
 #   start ID GENERATION META SUPERVISOR GUARD PAYLOAD   does nothing if the job exists
 #   cancel ID GENERATION timed_out|cancelled
-#   follow ID OFFSET                                    prints the log until the job ends
-#   state ID
+#   follow ID OFFSET                                    prints the log until the job ends, then its state as errors
 #   forget ID
 
 dir=$TOP/jobs/$2 unit=upkeel-job-$2
@@ -12,7 +11,7 @@ case $1 in
     fence "$3"
     [ ! -e "$dir" ] || exit 0
     for other in "$TOP"/jobs/*; do
-      if [ "$3" -gt 0 ] && [ -e "$other/meta" ] && [ "$(value "$other/meta" generation)" != 0 ] && [ "$(phase "$other")" = running ]; then
+      if [ "$3" -gt 0 ] && [ ! -e "$other/result" ] && [ -e "$other/meta" ] && [ "$(value "$other/meta" generation)" != 0 ] && [ "$(phase "$other")" = running ]; then
         die "the job '$(value "$other/meta" step)' of an earlier run is still running here"
       fi
     done
@@ -21,7 +20,9 @@ case $1 in
     [ -z "$6" ] || printf '%s' "$6" >"$dir/guard.sh"
     printf '%s' "$7" >"$dir/payload.sh"
     : >"$dir/log"
-    printf 'format=1\ngeneration=%s\nboot=%s\n%s\n' "$3" "$(boot_id)" "$4" | write "$dir/meta"
+    printf 'format=1\ngeneration=%s\nboot=%s\n%s\n' "$3" "$BOOT" "$4" | write "$dir/meta"
+    key=$(value "$dir/meta" key)
+    [ -z "$key" ] || record "$(value "$dir/meta" work)" begun "$key"
     if ! systemd-run --quiet --collect --unit="$unit" --description="upkeel job" --setenv=HOME=/root \
       --property=IgnoreSIGPIPE=no /bin/sh "$dir/supervise.sh" "$dir" 9<&-; then
       rm -rf "$dir"
@@ -40,16 +41,22 @@ case $1 in
     fi
     ;;
   follow)
-    [ -e "$dir/log" ] || exit 0
-    pid=$(systemctl show "$unit" -p MainPID --value)
-    [ "$pid" -eq 0 ] || exec tail -c "+$(($3 + 1))" -f -s 0.1 --pid="$pid" "$dir/log"
-    tail -c "+$(($3 + 1))" "$dir/log"
-    ;;
-  state)
+    printf . # shows the laptop that it is attached
+    pid=0
+    [ -e "$dir/result" ] || pid=$(systemctl show "$unit" -p MainPID --value) || pid=0
+    # A host that is shutting down fails here; the state says what became of the job.
+    if [ "$pid" -gt 0 ]; then
+      tail -c "+$(($3 + 1))" -f -s 0.1 --pid="$pid" "$dir/log"
+    else
+      tail -c "+$(($3 + 1))" "$dir/log"
+    fi 2>/dev/null || true
+    exec >&2
     echo "phase=$(phase "$dir")"
-    echo "size=$(stat -c %s "$dir/log" 2>/dev/null || echo 0)"
-    [ ! -e "$dir/meta" ] || [ "$(value "$dir/meta" boot)" = "$(boot_id)" ] || echo rebooted=yes
-    cat "$dir/result" 2>/dev/null || true
+    size=0
+    [ ! -s "$dir/log" ] || size=$(stat -c %s "$dir/log")
+    echo "size=$size"
+    [ ! -e "$dir/meta" ] || [ "$(value "$dir/meta" boot)" = "$BOOT" ] || echo rebooted=yes
+    [ ! -e "$dir/result" ] || cat "$dir/result"
     ;;
   forget)
     rm -rf "$dir"

@@ -16,7 +16,7 @@ case $2 in
     for job in "$TOP"/jobs/*; do
       [ ! -d "$job" ] || [ "$(phase "$job")" = running ] || rm -rf "$job"
     done
-    rm -rf "$TOP"/stage/*.part "$TOP"/render.*.part
+    rm -rf "$TOP"/stage/*.part "$TOP"/render.*.part "$TOP/relay"
     for file; do rm -f "$TOP/stage/$file"; done
     [ -z "$work" ] || rm -rf "$TOP/stage/$work" "$TOP/work/$work"
     rmdir "$TOP/jobs" "$TOP/stage" "$TOP/work" 2>/dev/null || true

@@ -11,6 +11,6 @@ for image; do
   else
     hosts=$(containerd_setting config_path)
     containerd images pull --hosts-dir "${hosts%%:*}" "$image"
-  fi >/dev/null
+  fi >/dev/null || die "upkeel: could not pull $image"
 done
 confirm_images "$@"

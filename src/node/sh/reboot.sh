@@ -3,7 +3,7 @@
 
 fence "$1"
 while read -r what boot key; do
-  if [ "$what" = begun ] && [ "$key" = "$3" ] && [ "$boot" != "$(boot_id)" ]; then
+  if [ "$what" = begun ] && [ "$key" = "$3" ] && [ "$boot" != "$BOOT" ]; then
     case $(systemctl is-system-running || true) in
       initializing | starting) echo booting ;;
       *) echo rebooted ;;

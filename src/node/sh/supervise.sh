@@ -22,10 +22,14 @@ nap() {
   tick
 }
 
-group=$(systemctl show "upkeel-job-${dir##*/}" -p ControlGroup --value)
-for root in /sys/fs/cgroup /sys/fs/cgroup/unified /sys/fs/cgroup/systemd; do
-  if grep -qx $$ "$root$group/cgroup.procs" 2>/dev/null; then procs=$root$group/cgroup.procs; fi
-done
+find_processes() {
+  for root in /sys/fs/cgroup /sys/fs/cgroup/unified /sys/fs/cgroup/systemd; do
+    [ -r "$root$1/cgroup.procs" ] || continue
+    while read -r pid; do [ "$pid" != $$ ] || procs=$root$1/cgroup.procs; done <"$root$1/cgroup.procs"
+  done
+}
+find_processes "/system.slice/upkeel-job-${dir##*/}.service"
+[ -n "${procs:-}" ] || find_processes "$(systemctl show "upkeel-job-${dir##*/}" -p ControlGroup --value)"
 [ -n "${procs:-}" ] || die "upkeel: cannot find the control group of this job"
 
 # signal NAME: signals every other process in the job, however it has detached itself. Fails if there is none.

@@ -26,6 +26,7 @@ mod order;
 mod reach;
 mod release;
 mod resume;
+mod rollout;
 mod skew;
 #[cfg(test)]
 mod tests;
@@ -79,6 +80,9 @@ pub const ALL: &[Check] = &[
     firm("node-match", Scope::Cluster, node_match::check),
     allowable("health", Scope::Cluster, health::check),
     allowable("drain", Scope::Cluster, drain::check),
+    allowable("replicas", Scope::Cluster, rollout::replicas),
+    firm("capacity", Scope::Cluster, rollout::capacity),
+    firm("relay", Scope::Target, rollout::relay),
     firm("runtime", Scope::Target, installation::runtime),
     firm("bundle", Scope::Target, bundle::binaries),
     allowable("images", Scope::Target, bundle::images),

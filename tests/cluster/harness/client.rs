@@ -2,7 +2,7 @@
 
 use std::{
     io::{Read, Write},
-    net::{SocketAddr, TcpStream},
+    net::{SocketAddr, TcpStream, UdpSocket},
     sync::mpsc::{Sender, TryRecvError, channel},
     thread::JoinHandle,
     time::Duration,
@@ -19,11 +19,29 @@ fn request(address: SocketAddr) -> std::io::Result<bool> {
     stream.read_to_string(&mut answer).map(|_| answer.contains("200 OK"))
 }
 
+fn look_up(address: SocketAddr) -> std::io::Result<bool> {
+    let (socket, mut answer) = (UdpSocket::bind("10.77.0.2:0")?, [0; 512]);
+    socket.set_read_timeout(Some(PATIENCE))?;
+    let query = b"id\x01\0\0\x01\0\0\0\0\0\0\x03web\x07default\x03svc\x07cluster\x05local\0\0\x01\0\x01";
+    socket.connect(address).and_then(|()| socket.send(query))?;
+    // No error, and one answer.
+    socket.recv(&mut answer).map(|_| answer[3] & 15 == 0 && answer[7] == 1)
+}
+
 impl Client {
     /// Asks master0's node port five times a second.
     pub fn start() -> Self {
-        let address = "10.77.0.10:30080".parse().unwrap();
-        super::lab::eventually(|| request(address).map_err(|error| error.to_string()));
+        Self::asking("10.77.0.10:30080", request)
+    }
+
+    /// The same for DNS, which must have been given this node port.
+    pub fn dns() -> Self {
+        Self::asking("10.77.0.10:30053", look_up)
+    }
+
+    fn asking(address: &str, request: fn(SocketAddr) -> std::io::Result<bool>) -> Self {
+        let address = address.parse().unwrap();
+        super::lab::eventually(|| request(address).ok().filter(|&good| good).ok_or("no answer".into()));
         let (stop, stopped) = channel();
         let ask = move || {
             let (mut sent, mut failed) = (0, vec![]);

@@ -6,7 +6,7 @@ use std::{
     process::Stdio,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicI64, Ordering},
     },
 };
 
@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::{
     judge::{is_ready, items},
-    lab::{Lab, NEW, attempt, kubectl},
+    lab::{Lab, NEW, attempt, eventually, kubectl},
 };
 
 type Objects = BTreeMap<String, Value>;
@@ -148,6 +148,28 @@ impl History {
         let seen = self.seen.lock().unwrap();
         // Three replicas, of which the budget lets one be away. Exactly two shows that the watch saw the evictions.
         assert_eq!(seen.fewest_after_an_eviction, Some(2), "{seen:?}");
+    }
+}
+
+/// Follows one collection, and keeps the greatest value that `measure` gives it.
+pub struct Peak(Arc<AtomicI64>, Arc<AtomicBool>);
+
+impl Peak {
+    pub fn of(path: &'static str, measure: fn(&mut dyn Iterator<Item = &Value>) -> i64) -> Self {
+        let (peak, over) = (Arc::new(AtomicI64::new(i64::MIN)), Arc::<AtomicBool>::default());
+        let this = Self(peak.clone(), over.clone());
+        std::thread::spawn(move || {
+            watch(path, &over, |objects| {
+                peak.fetch_max(measure(&mut objects.values()), Ordering::Relaxed);
+            })
+        });
+        eventually(|| Some(()).filter(|()| this.0.load(Ordering::Relaxed) > i64::MIN).ok_or("no list yet".into()));
+        this
+    }
+
+    pub fn end(self) -> i64 {
+        self.1.store(true, Ordering::Relaxed);
+        self.0.load(Ordering::Relaxed)
     }
 }
 

@@ -74,6 +74,7 @@ impl Lab {
     pub fn assert_tidy(&self) {
         for node in items(&self.get("nodes")) {
             assert!(!node["metadata"]["annotations"].to_string().contains("upkeel"), "{}", node["metadata"]);
+            assert!(!node["spec"].to_string().contains("upkeel"), "{}", node["spec"]);
         }
         let strays = "systemctl list-units --all --no-legend 'upkeel*'
             find /var/lib/upkeel /run/upkeel -mindepth 1 -maxdepth 1 2>/dev/null | grep -vE '/(format|generation|backups|previous)$' || true

@@ -95,6 +95,34 @@ impl Lab {
         lab
     }
 
+    /// Machines with no cluster. The first stands in for a control plane, which keeps the lock.
+    pub fn machines(count: usize) -> Self {
+        let mut lab = Self::describe(0, count);
+        lab.use_up();
+        lab.masters.push(lab.workers.remove(0));
+        lab.inventory("");
+        lab.control(&["hosts", &count.to_string()]);
+        lab
+    }
+
+    /// The bytes that this machine sends to the lab during `work`.
+    pub fn uplink<T>(&self, work: impl FnOnce() -> T) -> (u64, T) {
+        let sent =
+            || fs::read_to_string("/sys/class/net/lab0/statistics/tx_bytes").unwrap().trim().parse::<u64>().unwrap();
+        let (before, value) = (sent(), work());
+        (sent() - before, value)
+    }
+
+    /// `rate` is as tc takes it.
+    pub fn throttle(&self, rate: Option<&str>) {
+        let limit = rate.map(|rate| format!("tc qdisc add dev lab0 root tbf rate {rate} burst 256kb latency 100ms"));
+        self.shell(&format!("tc qdisc del dev lab0 root 2>/dev/null || true; {}", limit.unwrap_or_default()));
+    }
+
+    pub fn apply(&self, objects: &str) {
+        self.kubectl(&format!("apply -f {}", self.write("objects.yaml", objects)));
+    }
+
     /// Runs a script on this machine, in the scratch folder.
     pub fn shell(&self, script: &str) -> String {
         shell(self.scratch.path(), script)

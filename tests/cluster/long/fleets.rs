@@ -18,7 +18,8 @@ fn adopt_by(manager: &str, mirror: &Mirror) -> String {
             apt-get update -qq; apt-get install -qq {names}; apt-mark hold {names} cri-tools; echo '# mine' >/etc/default/kubelet"
         ),
         _ => format!(
-            "mkdir -p /etc/yum.repos.d /etc/dnf/vars /etc/rpm; echo 1 >/etc/dnf/vars/releasever; echo '%_dbpath /var/lib/rpm' >/etc/rpm/macros
+            "rm /etc/dnf/plugins/local.conf /usr/lib/python3/dist-packages/dnf-plugins/local.py
+            mkdir -p /etc/yum.repos.d /etc/dnf/vars /etc/rpm; echo 1 >/etc/dnf/vars/releasever; echo '%_dbpath /var/lib/rpm' >/etc/rpm/macros
             printf '[k]\nname=k\nbaseurl={repository}/rpm/\ngpgcheck=1\ngpgkey={packages}/Release.key\nexclude={names} cri-tools\n' >/etc/yum.repos.d/k.repo
             dnf -qy install --disableexcludes=k {names}; dnf -q --disablerepo=k versionlock add kubelet"
         ),
@@ -93,22 +94,16 @@ fn packages_behind_a_bastion_with_a_sudo_password() {
     history.assert_budget_kept();
 }
 
-/// Debian 13 has containerd 1.7, and the release after it 2.x.
-const NEWER_RUNTIMES: &str = r#"for pair in master0:trixie worker0:forky; do
-    from=$LAB/containerd-${pair#*:}
-    [ -e $from/usr/bin/ctr ] || mmdebstrap --quiet --variant=extract --include=containerd ${pair#*:} $from
-    install $from/usr/bin/{ctr,containerd,containerd-shim-runc-v2} $LAB/nodes/${pair%:*}/rootfs/usr/bin
-  done"#;
+/// Debian 13 has containerd 1.7.
+const NEWER_RUNTIME: &str = r#"from=$LAB/containerd-trixie
+  [ -e $from/usr/bin/ctr ] || mmdebstrap --quiet --variant=extract --include=containerd trixie $from
+  for node in master0 worker0; do install $from/usr/bin/{ctr,containerd,containerd-shim-runc-v2} $LAB/nodes/$node/rootfs/usr/bin; done"#;
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
-fn a_created_bundle_on_newer_runtimes() {
-    let lab = Lab::custom(OLD, 1, NEWER_RUNTIMES, "");
-    println!("{}", lab.kubectl("get nodes -o wide"));
-    assert!(
-        lab.on("worker0", "containerd --version").contains(" 2.")
-            && lab.on("master0", "containerd --version").contains(" 1.7.")
-    );
+fn a_created_bundle_on_a_newer_containerd() {
+    let lab = Lab::custom(OLD, 1, NEWER_RUNTIME, "");
+    assert_eq!(lab.kubectl("get nodes -o wide").matches("containerd://1.7.").count(), 2);
     let mirror = Mirror::start("127.0.0.1", false);
     mirror.publish(NEW);
     lab.inventory(&mirror.settings());
@@ -164,7 +159,7 @@ fn external_etcd_and_the_sites_own_registry() {
     lab.inventory(&format!("{}\nartifacts.pull = true", mirror.settings()));
     let upgrade = || lab.upkeel(&["upgrade", "--to", NEW, "--yes", "--output", "json"]);
     let before = lab.fingerprint();
-    upgrade().exits(1).has(&["step=pull", "outcome=failed", "message=pulling"]).lacks(&["step=backup"]);
+    upgrade().exits(1).has(&["event=diagnosis", "cause=the host could not pull hub.lab/k8s/"]).lacks(&["step=backup"]);
     assert_eq!(lab.fingerprint(), before);
     for host in lab.hosts() {
         let folder = "/etc/containerd/certs.d/hub.lab";

@@ -1,0 +1,78 @@
+//! Works out what the hosts of a rolling stage compete for.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::needs::Needs;
+use crate::model::{Action, Effect, Footprint, Limits, NodeFacts, Resources, Stage};
+
+/// Numbers things in the order in which they are first met.
+fn number<K: Ord>(known: &mut BTreeMap<K, usize>, key: K) -> usize {
+    let next = known.len();
+    *known.entry(key).or_insert(next)
+}
+
+impl<'a> Needs<'a> {
+    /// Workers that are out of service, other than half-done ones that this run will finish.
+    pub fn workers_down(&self) -> Vec<(&'a String, &'a NodeFacts)> {
+        let selected = self.nodes().filter(|(host, _)| self.is_selected(host));
+        let ours: HashSet<&String> = selected.filter_map(|(_, facts)| facts.node_name.as_ref()).collect();
+        let nodes = self.cluster().into_iter().flat_map(|cluster| &cluster.nodes);
+        let down = |(name, node): &(&String, &NodeFacts)| {
+            (!node.ready || node.cordoned) && !(node.drained_by_us && ours.contains(name))
+        };
+        nodes.filter(|(_, node)| !node.control_plane).filter(down).collect()
+    }
+
+    pub fn limit(&self, stage: &mut Stage) {
+        let disrupts =
+            stage.tasks.iter().any(|task| !task.exclusive && task.has(|action| action.effect() == Effect::Disrupts));
+        let Some(cluster) = self.cluster().filter(|_| stage.window.canary && disrupts) else { return };
+        let (rollout, down) = (&self.request.inventory.rollout, self.workers_down());
+        let zone = |node: &'a NodeFacts| rollout.max_per_zone.and_then(|_| node.labels.get(&rollout.zone_label));
+        let (mut zones, mut pools, mut limits) = (BTreeMap::new(), BTreeMap::new(), Limits::default());
+        for node in cluster.nodes.values() {
+            let (_, pool) = (number(&mut zones, zone(node)), number(&mut pools, &node.taints));
+            limits.pools.resize(pools.len(), Resources::default());
+            limits
+                .pools
+                .get_mut(pool)
+                .filter(|_| node.in_service())
+                .into_iter()
+                .for_each(|room| *room = *room + node.free);
+        }
+        limits.zones = rollout.max_per_zone.map(|most| vec![most; zones.len()]).unwrap_or_default();
+        for (_, node) in &down {
+            limits
+                .zones
+                .get_mut(number(&mut zones, zone(node)))
+                .into_iter()
+                .for_each(|most| *most = most.saturating_sub(1));
+        }
+        let mut covered: HashMap<&String, Vec<(usize, u32)>> = HashMap::new();
+        for (index, budget) in self.survey.inspection.iter().flat_map(|all| all.budgets.iter().flatten()).enumerate() {
+            limits.budgets.push(budget.allowed.try_into().unwrap_or(0));
+            for (_, node) in &budget.pods {
+                let own = covered.entry(node).or_default();
+                match own.last_mut().filter(|(last, _)| *last == index) {
+                    Some((_, pods)) => *pods += 1,
+                    None => own.push((index, 1)),
+                }
+            }
+        }
+        let mut drains = 0;
+        for task in stage.tasks.iter_mut().filter(|task| !task.exclusive) {
+            let name = self.survey.host(&task.host).and_then(|facts| facts.node_name.as_ref());
+            let Some((name, node)) = name.zip(self.survey.node(&task.host)) else { continue };
+            let drained = task.has(|action| *action == Action::Drain);
+            drains += usize::from(drained);
+            task.footprint = Footprint {
+                down: !node.in_service() && !node.drained_by_us,
+                zone: number(&mut zones, zone(node)),
+                pool: number(&mut pools, &node.taints),
+                room: if drained { node.evictable + node.free } else { Resources::default() },
+                budgets: covered.remove(name).filter(|_| drained).unwrap_or_default(),
+            };
+        }
+        stage.limits = Limits { down: down.len(), steer: rollout.steer && drains > 1, ..limits };
+    }
+}

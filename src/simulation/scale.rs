@@ -1,0 +1,115 @@
+//! A benchmark: the real planner and engine on fleets of 500 and 5,000 workers, in simulated time.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep},
+};
+
+use super::Fleet;
+use crate::{
+    engine::{self, Context, Controls, Done, Step, Trouble},
+    inventory::MaxUnavailable,
+    model::*,
+    plan::{self, Request},
+};
+
+const PODS_EACH: usize = 30;
+const PER_RACK: usize = 25;
+/// How long an evicted pod counts against its budget.
+const MOVE: Duration = Duration::from_secs(30);
+
+struct World {
+    budgets: Vec<Semaphore>,
+    /// By host: the budget of each pod, and how long its kubelet takes.
+    hosts: HashMap<String, (Vec<usize>, Duration)>,
+}
+
+#[async_trait::async_trait]
+impl Step for World {
+    async fn run(&self, host: &str, step: &PlannedStep, _: &Context) -> Result<Done, Failure> {
+        let (pods, kubelet) = &self.hosts[host];
+        let evict = async |budget: &usize| {
+            let _place = self.budgets[*budget].acquire().await;
+            sleep(MOVE).await;
+        };
+        match step.action {
+            Action::Drain => drop(futures::future::join_all(pods.iter().map(evict)).await),
+            Action::Kubelet => sleep(*kubelet).await,
+            _ => {}
+        }
+        Ok(Done::OK)
+    }
+
+    async fn explain(&self, _: &str, _: &PlannedStep, _: Trouble) -> Option<Event> {
+        None
+    }
+}
+
+/// Workloads of 3, 10 and 100 replicas, placed at random, whose budgets allow a quarter or one to be away.
+fn build(workers: usize) -> (Request, Survey, World) {
+    let (fleet, mut random) = (Fleet::new(3, workers), fastrand::Rng::with_seed(1));
+    let mut request = Request { max_unavailable: MaxUnavailable::Percent(5), ..fleet.request() };
+    request.inventory.rollout.max_per_zone = Some(5);
+    let mut survey = fleet.survey(&request);
+    let nodes = &mut survey.cluster.as_mut().unwrap().nodes;
+    let mut time = |host: &String| (host.clone(), (vec![], Duration::from_secs(random.u64(20..60))));
+    let mut world = World { budgets: vec![], hosts: fleet.machines.keys().map(&mut time).collect() };
+    for n in 1..=workers {
+        let node = nodes.get_mut(&format!("w{n}.example")).unwrap();
+        node.labels.insert(request.inventory.rollout.zone_label.clone(), ((n - 1) / PER_RACK).to_string());
+        (node.evictable.pods, node.free.pods) = (PODS_EACH as i64, 80);
+    }
+    let mut places: Vec<usize> = (0..workers * PODS_EACH).map(|pod| pod % workers + 1).collect();
+    random.shuffle(&mut places);
+    let mut budgets = Vec::new();
+    while !places.is_empty() {
+        let own = places.split_off(places.len().saturating_sub([3, 3, 3, 10, 10, 100][budgets.len() % 6]));
+        let (name, allowed) = (format!("team/service-{}", budgets.len()), (own.len() / 4).max(1));
+        own.iter().for_each(|n| world.hosts.get_mut(&format!("w{n}")).unwrap().0.push(budgets.len()));
+        let pods = own.iter().enumerate().map(|(pod, n)| (format!("{name}-{pod}"), format!("w{n}.example"))).collect();
+        world.budgets.push(Semaphore::new(allowed));
+        budgets.push(Budget { name, never_allows: false, allowed: allowed as i32, pods });
+    }
+    let recorded: Survey = serde_json::from_str(include_str!("../plan/checks/lab-survey.json")).unwrap();
+    let recorded = recorded.inspection.unwrap();
+    let hosts = fleet.machines.keys().map(|host| (host.clone(), recorded.hosts["worker0"].clone())).collect();
+    survey.inspection = Some(Inspection { hosts, renderings: Default::default(), budgets: Ok(budgets), ..recorded });
+    (request, survey, world)
+}
+
+fn cpu() -> Duration {
+    Duration::from_nanos(
+        std::fs::read_to_string("/proc/thread-self/schedstat").unwrap().split(' ').next().unwrap().parse().unwrap(),
+    )
+}
+
+async fn measure(workers: usize) -> Duration {
+    let (request, survey, world) = build(workers);
+    let before = cpu();
+    let mut plan = plan::build(&request, &survey);
+    let planning = cpu() - before;
+    plan.stages.retain(|stage| stage.name == "workers");
+    let (started, events): (_, Events) = (Instant::now(), Arc::new(drop));
+    assert!(!engine::run(&plan, &world, &Controls::default(), &events).await.incomplete);
+    let (took, spent) = (started.elapsed(), cpu() - before);
+    let alone: Duration = plan.stages[0].tasks.iter().map(|task| MOVE + world.hosts[&task.host].1).sum();
+    let ideal = alone / plan.stages[0].window.size as u32;
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let peak: u64 =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap();
+    println!(
+        "RESULT {workers} workers: {took:.0?} against {ideal:.0?}, {:.1}% over; {spent:.2?} of CPU, {planning:.2?} of it to plan; {} MiB",
+        (took.div_duration_f64(ideal) - 1.0) * 100.0,
+        peak >> 10
+    );
+    spent
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "a benchmark; see docs/performance.md"]
+async fn bench_a_simulated_fleet() {
+    let (small, large) = (measure(500).await, measure(5000).await);
+    println!("RESULT ten times the workers take {:.1} times the CPU", large.div_duration_f64(small));
+}

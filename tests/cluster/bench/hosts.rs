@@ -1,0 +1,98 @@
+//! Transfers and steps on machines with no cluster, against scp and Ansible.
+
+use std::time::Instant;
+
+use crate::harness::{lab::Lab, run::upkeel};
+
+fn timed(lab: &Lab, script: &str) -> f64 {
+    let started = Instant::now();
+    lab.shell(script);
+    started.elapsed().as_secs_f64()
+}
+
+/// Runs one parallel stage. Returns the seconds, and the peak memory in MiB.
+fn run(lab: &Lab, hosts: &str, steps: &str) -> (f64, u64) {
+    lab.write("p.toml", &format!("[[stage]]\nname = 's'\nhosts = '{hosts}'\nstrategy = 'parallel'\nstep = [{steps}]"));
+    lab.shell("$PROJECT/tests/lab/need time; sync");
+    let program = upkeel().get_program().display().to_string();
+    let seconds =
+        timed(lab, &format!("command time -f %M -o memory {program} run -i lab.toml p.toml --yes --state-dir state"));
+    (seconds, lab.shell("cat memory").parse::<u64>().unwrap() >> 10)
+}
+
+const COPY: &str = "{ uses = 'copy', from = 'file', to = '/home/ops/file', timeout = '20m' }";
+
+/// Also leaves the hosts as cold as they were.
+fn assert_copied(lab: &Lab) {
+    for host in &lab.workers {
+        lab.shell(&format!("copy=$LAB/nodes/{host}/rootfs/home/ops/file; cmp file $copy; rm $copy"));
+    }
+}
+
+fn scp(lab: &Lab) -> f64 {
+    lab.shell("sync");
+    timed(
+        lab,
+        &format!("printf '%s\\n' {} | xargs -P 0 -I @ scp -q -F $LAB/ssh_config file @:file", lab.workers.join(" ")),
+    )
+}
+
+#[test]
+#[ignore = "a benchmark; see docs/performance.md"]
+fn a_file_to_many_hosts() {
+    let lab = Lab::machines(25);
+    lab.inventory("rollout.relay = true");
+    lab.shell("head -c 100000000 /dev/urandom >file");
+    lab.throttle(Some("100mbit"));
+    let (sent, (own, _)) = lab.uplink(|| run(&lab, "workers", COPY));
+    assert_copied(&lab);
+    println!("RESULT 100 MB to 24 hosts by upkeel: {own:.1} s, {:.2} copies on the uplink", sent as f64 / 1e8);
+    let scp = scp(&lab);
+    assert_copied(&lab);
+    println!("RESULT 100 MB to 24 hosts by parallel scp: {scp:.1} s; upkeel is {:.1} times as fast", scp / own);
+}
+
+#[test]
+#[ignore = "a benchmark; see docs/performance.md"]
+fn a_large_file_to_one_host() {
+    let lab = Lab::machines(2);
+    lab.shell("head -c 1G /dev/urandom >file");
+    for rate in [Some("1gbit"), None] {
+        lab.throttle(rate);
+        let mut pairs = [(); 3].map(|()| {
+            let (own, memory) = run(&lab, "workers", COPY);
+            assert_copied(&lab);
+            let scp = scp(&lab);
+            assert_copied(&lab);
+            (own / scp, own, scp, memory)
+        });
+        pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (ratio, own, scp, memory) = pairs[1];
+        println!(
+            "RESULT 1 GiB at {}: {own:.1} s in {memory} MiB; scp {scp:.1} s; {ratio:.2} times the time",
+            rate.unwrap_or("no limit")
+        );
+    }
+}
+
+#[test]
+#[ignore = "a benchmark; see docs/performance.md"]
+fn ten_steps_on_many_hosts() {
+    let lab = Lab::machines(101);
+    let steps: Vec<String> = (0..10).map(|n| format!("{{ name = 's{n}', run = 'true' }}")).collect();
+    let (own, memory) = run(&lab, "workers", &steps.join(", "));
+    println!("RESULT ten steps on 100 hosts by upkeel: {own:.1} s in {memory} MiB");
+    lab.write("hosts", &lab.workers.join("\n"));
+    lab.write(
+        "p.yml",
+        &format!("- {{hosts: all, become: true, gather_facts: false, tasks: [{}]}}", "{command: 'true'}, ".repeat(10)),
+    );
+    lab.shell("$PROJECT/tests/lab/need ansible-core");
+    let ansible = timed(
+        &lab,
+        "export LC_ALL=C.UTF-8 ANSIBLE_HOME=$PWD/ansible ANSIBLE_SSH_CONTROL_PATH_DIR=$PWD/cp ANSIBLE_PIPELINING=1 ANSIBLE_TIMEOUT=120
+        ansible-playbook -i hosts -f 100 -e ansible_python_interpreter=/usr/bin/python3 --ssh-common-args \"-F $LAB/ssh_config\" p.yml | cat >log
+        [ $(grep -c 'ok=10 ' log) = 100 ]",
+    );
+    println!("RESULT ten steps on 100 hosts by Ansible: {ansible:.1} s; upkeel is {:.1} times as fast", ansible / own);
+}
