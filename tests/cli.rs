@@ -102,3 +102,14 @@ fn an_unreachable_host_blocks_with_exit_3() {
     assert!(events.iter().all(|event| event["time"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok()));
     assert_eq!([&events.last().unwrap()["event"], &events.last().unwrap()["outcome"]], ["run_finished", "blocked"]);
 }
+
+#[test]
+fn completions_and_the_man_page_are_made_and_a_closed_pipe_is_no_error() {
+    let said = |arguments| String::from_utf8(upkeel("", arguments).stdout).unwrap();
+    assert!(said("completions bash").contains("--max-unavailable") && said("man").contains(".TH upkeel 1"));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output =
+        Command::new(env!("CARGO_BIN_EXE_upkeel")).args(["completions", "zsh"]).stdout(writer).output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), vec![]));
+}

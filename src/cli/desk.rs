@@ -18,7 +18,7 @@ use crate::{
     inventory::Inventory,
     model::{Event, Events, HostFacts, InputError, Plan, Survey, Version},
     node::hop_name,
-    report::{self, Format, Reporter},
+    report::{self, Format, Reporter, html::Page},
     ssh::Operator,
     steps::{CopyWriter, Laptop},
     store::{self, BackupCopy, RunFolder},
@@ -49,6 +49,7 @@ pub struct Desk {
     redactors: Mutex<HashMap<String, Redactor>>,
     folder_failed: AtomicBool,
     in_hops: AtomicBool,
+    page: Mutex<Page>,
 }
 
 impl Desk {
@@ -89,6 +90,7 @@ impl Desk {
             redactors: Mutex::default(),
             folder_failed: AtomicBool::new(false),
             in_hops: AtomicBool::new(false),
+            page: Mutex::new(Page::new(format!("upkeel {command}: {}", inventory.name), admin.clone())),
             run,
             admin,
             record,
@@ -99,6 +101,10 @@ impl Desk {
 
     pub fn folder(&self) -> String {
         self.folder.as_ref().map(|folder| folder.path.display().to_string()).unwrap_or_default()
+    }
+
+    pub fn page(&self) -> std::sync::MutexGuard<'_, Page> {
+        self.page.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn events(self: &Arc<Self>) -> Events {
@@ -132,6 +138,10 @@ impl Desk {
             (Record::Output, Event::StepOutput { .. }) => self.reporter.event(&raw),
             _ => self.reporter.event(&event),
         }
+        self.page().note(jiff::Timestamp::now(), &event);
+        if matches!(event, Event::RunFinished { .. }) {
+            self.write(|folder| folder.report(&self.page().render()));
+        }
         self.write(|folder| match &event {
             Event::StepOutput { host, step, line } => folder.output(host, step, line),
             _ => {
@@ -157,6 +167,7 @@ impl Desk {
         let hop = plan.target.filter(|_| self.in_hops.fetch_or(!plan.later.is_empty(), Ordering::Relaxed));
         let hop = hop.map(|version| format!("-{version}")).unwrap_or_default();
         self.write(|folder| folder.save(&format!("survey{hop}.json"), &redact_json(serde_json::to_value(survey)?)));
+        self.page().before(survey);
         let plan = &redacted(plan);
         self.write(|folder| folder.save(&format!("plan{hop}.json"), plan));
         plan.findings.iter().for_each(|finding| self.emit(Event::Finding(finding.clone())));

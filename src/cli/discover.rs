@@ -71,6 +71,10 @@ async fn add_the_others(session: &Session, inventory: &Inventory, first: &Host, 
     let (mut strangers, mut known) = (Vec::new(), 0);
     for (role, name, address) in others {
         let bare = Host { name, role, address: None, port: first.port, user: first.user.clone() };
+        // Nothing that the cluster says reaches ssh before it is known to be a host name.
+        Draft { hosts: vec![Host { role: Role::ControlPlane, ..bare.clone() }], ..Draft::default() }
+            .render()
+            .map_err(|error| error.message)?;
         let theirs = resolve(&bare).await?;
         // A name that the OpenSSH configuration knows is left to it. Any other is reached as the first host is.
         draft.hosts.push(if theirs.address.eq_ignore_ascii_case(&bare.name) {

@@ -28,6 +28,7 @@ use crate::{
 
 /// A job that is adopted may be lost, and then needs recovering.
 const SETTLING_ROUNDS: usize = 3;
+const LAST_LOOK: Duration = Duration::from_secs(20);
 const SETTLING_TIME: Duration = Duration::from_secs(120);
 
 struct Driver<'a> {
@@ -62,6 +63,13 @@ pub async fn drive(session: &Session, works: &[Work]) -> Exit {
             let (Ok(ending) | Err(ending)) = driver.run().await;
             if let Some((lease, _)) = driver.lease.get() {
                 lease.release().await;
+                // The report gives what the hosts say now, not what the steps claimed.
+                let look = clock::within(LAST_LOOK, crate::survey::hosts(session.fleet.values()));
+                if work.request.mode == Mode::Upgrade
+                    && let Some(survey) = look.await
+                {
+                    desk.page().after(&survey);
+                }
             }
             ending
         };

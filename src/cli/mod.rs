@@ -6,9 +6,12 @@ mod desk;
 mod diagnose;
 mod discover;
 mod drive;
+#[cfg(test)]
+mod examples;
 mod exec;
 mod inventory;
 mod logs;
+mod manual;
 mod plan;
 mod push;
 mod route;
@@ -31,7 +34,12 @@ use crate::{
 #[derive(Parser)]
 #[command(
     version,
-    after_help = "Exit status: 0 done, 1 failed, 2 bad usage or input, 3 blocked before any change, 130 cancelled."
+    after_help = "Examples:
+  upkeel inventory discover ops@master0 >prod.toml
+  upkeel plan -i prod.toml --to v1.33.4
+  upkeel upgrade -i prod.toml --to v1.33.4
+
+Exit status: 0 done, 1 failed, 2 bad usage or input, 3 blocked before any change, 130 cancelled."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -41,20 +49,28 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Check everything and show what an upgrade would do
+    #[command(after_help = "Examples:\n  upkeel plan -i prod.toml --to v1.33.4 --bundle ./v1.33.4")]
     Plan(plan::Args),
     /// Upgrade the cluster, or finish an upgrade that was interrupted
+    #[command(
+        after_help = "Examples:\n  upkeel upgrade -i prod.toml --to v1.33.4 --limit control-planes\n  upkeel upgrade -i prod.toml --to v1.33.4 --max-unavailable 10% --timeout drain=20m"
+    )]
     Upgrade(upgrade::Args),
     /// Stage binaries and images ahead of a maintenance window
+    #[command(after_help = "Examples:\n  upkeel push -i prod.toml --bundle ./v1.33.4")]
     Push(push::Args),
     /// Show versions, health, the lock, running jobs and unfinished work
     Status(status::Args),
     /// Collect evidence now
+    #[command(after_help = "Examples:\n  upkeel logs -i prod.toml --limit worker7 --since 10m")]
     Logs(logs::Args),
     /// Explain collected evidence or a saved log
     Diagnose(diagnose::Args),
     /// Run a playbook, or finish one that was interrupted
+    #[command(after_help = "Examples:\n  upkeel run -i prod.toml rolling-reboot.toml")]
     Run(run::Args),
     /// Run one command as root on many hosts
+    #[command(after_help = "Examples:\n  upkeel exec -i prod.toml --limit workers -- uname -r")]
     Exec(exec::Args),
     /// Work with inventories
     #[command(subcommand)]
@@ -62,6 +78,12 @@ enum Command {
     /// Make and check bundles
     #[command(subcommand)]
     Bundle(bundle::Command),
+    /// Print a shell's completions
+    #[command(after_help = "Examples:\n  upkeel completions bash >~/.local/share/bash-completion/completions/upkeel")]
+    Completions(manual::Completions),
+    /// Print the man page
+    #[command(after_help = "Examples:\n  upkeel man | man -l -")]
+    Man(manual::Man),
 }
 
 type Exit = Result<Verdict, InputError>;
@@ -87,6 +109,8 @@ pub fn main() -> ExitCode {
             Command::Diagnose(args) => diagnose::run(args),
             Command::Run(args) => run::run(args).await,
             Command::Exec(args) => exec::run(args).await,
+            Command::Completions(args) => manual::completions(args),
+            Command::Man(args) => manual::man(args),
             Command::Bundle(command) => bundle::run(command).await,
             Command::Inventory(command) => inventory::run(command).await,
         }

@@ -115,12 +115,16 @@ impl Cluster {
     /// Undoes our own cordon. Returns whether the Node now takes pods.
     pub async fn uncordon(&self, name: &str) -> Result<bool, Error> {
         let node = self.node(name).await?;
-        if !node.annotations().contains_key(CORDONED) {
-            return Ok(!pods::node_is_cordoned(&node));
+        let ours = node.annotations().contains_key(CORDONED);
+        let changes = taints(&node, false)
+            .map(|taints| ("taints", taints))
+            .into_iter()
+            .chain(ours.then_some(("unschedulable", Value::Null)));
+        let spec: serde_json::Map<_, _> = changes.map(|(key, value)| (key.to_owned(), value)).collect();
+        if !spec.is_empty() {
+            self.patch_node(&node, json!({CORDONED: null}), spec.into()).await?;
         }
-        let spec = taints(&node, false)
-            .map_or(json!({"unschedulable": null}), |taints| json!({"unschedulable": null, "taints": taints}));
-        self.patch_node(&node, json!({CORDONED: null}), spec).await.map(|()| true)
+        Ok(ours || !pods::node_is_cordoned(&node))
     }
 
     /// Leaves our taint on exactly the Nodes that are `pending`.

@@ -277,3 +277,15 @@ fn each_host_gets_its_own_architecture_and_a_packaged_one_no_binary() {
     let blockers: Vec<_> = plan.findings.iter().filter(|f| f.blocks).map(|f| (f.host.as_deref(), &*f.check)).collect();
     assert_eq!(blockers, [(Some("w1"), "images")]);
 }
+
+#[test]
+fn the_relay_is_suggested_only_where_it_would_pay() {
+    let suggested = |workers, relay| {
+        let plan = plan_with(&Fleet::new(1, workers), |request, _| {
+            request.contents.binaries.iter_mut().for_each(|binary| binary.file.size = 70 << 20);
+            request.inventory.rollout.relay = relay;
+        });
+        plan.findings.iter().any(|finding| finding.check == "relay")
+    };
+    assert_eq!([suggested(3, None), suggested(30, None), suggested(30, Some(1))], [false, true, false]);
+}

@@ -39,7 +39,7 @@ pub fn describe(event: &Event, live: bool) -> Option<String> {
     let (colour, text) = match event {
         Event::Finding(_) => return None,
         Event::StepStarted { .. } | Event::StepProgress { .. } if live => return None,
-        Event::RunStarted { folder, .. } => (None, format!("recording this run in {folder}")),
+        Event::RunStarted { folder, .. } => (None, format!("recording this run, and its report.html, in {folder}")),
         Event::Notice { message } => (None, message.clone()),
         Event::StageStarted { stage, hosts } => {
             (Some(Color::Cyan), format!("== {stage} ({})", text::count(*hosts, "host")))

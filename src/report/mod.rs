@@ -1,6 +1,7 @@
 //! Events and results go in; text or JSON comes out. Nothing else prints or prompts.
 
 pub mod bundle;
+pub mod html;
 mod lines;
 mod live;
 pub mod plan;

@@ -33,6 +33,10 @@ impl RunFolder {
         private(&self.path.join(name), false)?.write_all(&serde_json::to_vec_pretty(value)?)
     }
 
+    pub fn report(&self, html: &str) -> io::Result<()> {
+        private(&self.path.join("report.html"), false)?.write_all(html.as_bytes())
+    }
+
     pub fn trace_file(&self) -> io::Result<File> {
         private(&self.path.join("trace.log"), true)
     }

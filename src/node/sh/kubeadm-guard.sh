@@ -39,10 +39,11 @@ watch() {
 unblock() {
   [ "$now" -ge $((unblocked + 100)) ] && has ss || return 0
   unblocked=$now
-  port=$(value "$dir/meta" kube-apiserver)
+  port=$(value "$dir/meta" kube-apiserver) member=$(value "$dir/meta" etcd)
   port=${port##*:}
+  [ -n "$port" ] || return 0
   case $swapping in
-    etcd) [ -z "$(ss -Htln "sport = :$(value "$dir/meta" etcd | sed 's/.*://')")" ] || return 0 ;;
+    etcd) [ -n "$member" ] && [ -z "$(ss -Htln "sport = :${member##*:}")" ] || return 0 ;;
     kube-apiserver)
       # It has stopped listening, and requests in flight get five seconds. Only watches keep it from exiting then.
       if [ -n "$(ss -Htln "sport = :$port")" ]; then closed=''; else closed=${closed:-$now}; fi

@@ -17,7 +17,7 @@ ask() {
     set -- unshare --mount sh -ec 'mount --bind "$0" "$0"; mount -o remount,bind,exec "$0"; exec "$@"' "$TOP" "$@"
   fi
   # The environment is as bare as a job's, since kubeadm copies proxy variables into manifests.
-  timeout 60 env -i PATH="$PATH" KUBEADM_INIT_DRYRUN_DIR="${DRY_RUN:-}" "$@"
+  timeout 60 env -i PATH="$PATH" HOME=/root KUBEADM_INIT_DRYRUN_DIR="${DRY_RUN:-}" "$@"
 }
 
 version_of() {

@@ -101,7 +101,8 @@ if [ "$outcome" = exited ] && signal 0; then
   end_all
 fi
 tidy
-restore_holds || say "the package holds in $TOP/holds could not be put back yet"
+# A job that takes no lock may be running beside an installation.
+[ "$(value "$dir/meta" generation)" = 0 ] || restore_holds || say "the package holds in $TOP/holds could not be put back yet"
 
 [ -z "$note" ] || say "$note"
 key=$(value "$dir/meta" key)

@@ -55,7 +55,7 @@ pub fn capacity(review: &mut Review) {
         let room =
             kinds.iter().filter_map(|taints| pools.get(taints)).fold(Resources::default(), |sum, room| sum + *room);
         if node.in_service() && !(node.evictable + node.free).fits_in(room) {
-            let fix = "some will be pending until it is back; add capacity if that matters";
+            let fix = "add capacity, or some will be pending; a workload's last replica then holds up the drain, unless you --allow replicas";
             review.report(Severity::Warning, Some(&host.name), "the other Nodes have no room for all its pods", fix);
         }
         if rollout.max_per_zone.is_some() && !host.is_control_plane() && !node.labels.contains_key(&rollout.zone_label)

@@ -68,7 +68,23 @@ fn budget(name: &str, never_allows: bool, pod: &str) -> Value {
     json!({"name": name, "never_allows": never_allows, "allowed": 0, "pods": [[pod, "worker1"]]})
 }
 
+const NODE: &str = "/cluster/Ok/nodes/worker1";
+
 const FAULTS: &[Fault] = &[
+    ("replicas", Warning, "default/db-0 has no other replica", |case| {
+        case.set(NODE, "singletons", json!(["default/db-0"]))
+    }),
+    ("replicas", Warning, "only ready replica", |case| case.set(NODE, "last_replicas", json!(["default/db-0"]))),
+    ("capacity", Warning, "counts against", |case| case.set(NODE, "cordoned", true.into())),
+    ("capacity", Warning, "no room", |case| {
+        case.set(NODE, "evictable", json!({"millicores": 1, "bytes": 0, "pods": 0}))
+    }),
+    ("host-fit", Warning, "CRI-O v1.32.1", |case| case.set(WORKER, "crio", "1.32.1".into())),
+    ("runtime", Blocker, "no podman", |case| {
+        case.set("/hosts/worker1/Ok", "runtime_socket", "/var/run/crio/crio.sock".into());
+        case.set("/hosts/worker1/Ok", "missing_tools/-", "podman".into());
+    }),
+    ("packages", Blocker, "read-only", |case| case.set("/hosts/worker1/Ok", "programs/kubelet/read_only", true.into())),
     ("hand-edits", Handled, "--audit-log-maxage=9", |case| case.add_api_server_flag("--audit-log-maxage=9")),
     ("hand-edits", Blocker, "no patch can carry", |case| case.add_api_server_flag("stray")),
     ("hand-edits", Unknown, "could not render", |case| {

@@ -94,33 +94,10 @@ fn packages_behind_a_bastion_with_a_sudo_password() {
     history.assert_budget_kept();
 }
 
-/// Debian 13 has containerd 1.7.
+/// Debian 13 has containerd 1.7. worker1 keeps 1.6.
 const NEWER_RUNTIME: &str = r#"from=$LAB/containerd-trixie
   [ -e $from/usr/bin/ctr ] || mmdebstrap --quiet --variant=extract --include=containerd trixie $from
   for node in master0 worker0; do install $from/usr/bin/{ctr,containerd,containerd-shim-runc-v2} $LAB/nodes/$node/rootfs/usr/bin; done"#;
-
-#[test]
-#[ignore = "needs root and the lab; see docs/testing.md"]
-fn a_created_bundle_on_a_newer_containerd() {
-    let lab = Lab::custom(OLD, 1, NEWER_RUNTIME, "");
-    assert_eq!(lab.kubectl("get nodes -o wide").matches("containerd://1.7.").count(), 2);
-    let mirror = Mirror::start("127.0.0.1", false);
-    mirror.publish(NEW);
-    lab.inventory(&mirror.settings());
-    lab.upkeel(&["bundle", "create", "made", "--to", NEW, "-i", "lab.toml"]).exits(0).says("10 items");
-    drop(mirror);
-
-    let before = lab.fingerprint();
-    lab.shell(
-        "cp -al made cut; cp -al made altered; f=$(ls cut/images/*proxy*); head -c -9999 $f >x; mv x $f
-        f=altered/bin/amd64/kubelet; { cat $f; echo; } >x; mv x $f",
-    );
-    lab.start_upgrade("cut", &[]).end().exits(2).says("kube-proxy_v1.33.4-amd64.tar");
-    lab.start_upgrade("altered", &[]).end().exits(2).says("bin/amd64/kubelet does not match");
-    assert_eq!(lab.fingerprint(), before);
-    lab.start_upgrade("made", &[]).end().exits(0);
-    lab.assert_upgraded();
-}
 
 /// etcd runs on the gateway, with its own CA. The hosts know the site's registry, and have its images under its name.
 const SITE: &str = r#"pki=$LAB/nodes/master0/rootfs/etc/site gateway=$LAB/nodes/gateway/rootfs
@@ -184,17 +161,18 @@ fn external_etcd_and_the_sites_own_registry() {
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
-fn a_backlog_of_five_minor_releases() {
+fn a_backlog_of_five_minor_releases_from_a_mirror_and_a_created_bundle() {
     const LAST: &str = "v1.34.3";
-    let (lab, mirror) = (Lab::custom("v1.29.4", 2, "", ""), Mirror::start("127.0.0.1", false));
+    let (lab, mirror) = (Lab::custom("v1.29.4", 2, NEWER_RUNTIME, ""), Mirror::start("127.0.0.1", false));
     let hops = ["v1.30.3", "v1.31.4", OLD, NEW];
-    hops.iter().for_each(|version| mirror.publish(version));
-    lab.control(&["build", LAST]);
+    hops.iter().chain([&LAST]).for_each(|version| mirror.publish(version));
+    assert_eq!(lab.kubectl("get nodes -o wide").matches("containerd://1.7.").count(), 2);
     lab.inventory(&mirror.settings());
     let bundle = |version: &str| format!("--bundle={}/release/{version}", home().display());
     let all: Vec<String> = hops.iter().chain([&LAST]).map(|version| bundle(version)).collect();
     let plan = ["plan", "--to", LAST].into_iter().chain(all.iter().map(String::as_str)).collect::<Vec<_>>();
     lab.upkeel(&plan).exits(3).says("the step to v3.6.5 is not safe (on the hop to v1.34.3)");
+    lab.on("master0", "rm -r /var/lib/upkeel/stage");
 
     let (history, client, started) = (History::record(), Client::start(), std::time::Instant::now());
     let run = lab.upkeel(&["upgrade", "--to", NEW, "--yes", "--output", "json"]).exits(0);
@@ -202,19 +180,30 @@ fn a_backlog_of_five_minor_releases() {
     assert_eq!(run.events(&["event=step_finished", "step=kubeadm-apply"]).len(), 4);
     hops.iter()
         .for_each(|version| drop(lab.on("master0", &format!("ls /var/lib/upkeel/backups/before-{version}/etcd.db"))));
+    let (sent, failed) = client.stop();
+    println!("{} of {sent} requests failed: {failed:#?}", failed.len());
+    assert!(failed.len() * 100 < sent, "the workload was not up");
     lab.assert_upgraded();
 
     lab.on("master0", r"kubectl -n kube-system get cm kubeadm-config -o yaml | sed 's/^\( *\)dataDir:.*/&\n\1imageTag: 3.5.21-0/' | kubectl replace -f -");
+    lab.upkeel(&["bundle", "create", "made", "--to", LAST, "-i", "lab.toml"]).exits(0).says("etcd:3.5.21-0");
+    drop(mirror);
+    let upgrade = |bundle, hosts| lab.upkeel(&["upgrade", "--to", LAST, "--bundle", bundle, "--yes", "--limit", hosts]);
+    let before = lab.fingerprint();
+    lab.shell(
+        "cp -al made cut; cp -al made altered; f=$(ls cut/images/*proxy*); head -c -9999 $f >x; mv x $f
+        f=altered/bin/amd64/kubelet; { cat $f; echo; } >x; mv x $f",
+    );
+    upgrade("cut", "all").exits(2).says("kube-proxy_v1.34.3-amd64.tar");
+    upgrade("altered", "all").exits(2).says("bin/amd64/kubelet does not match");
+    assert_eq!(lab.fingerprint(), before);
     for hosts in ["control-planes", "workers"] {
-        lab.upkeel(&["upgrade", "--to", LAST, &bundle(LAST), "--yes", "--limit", hosts]).exits(0);
+        upgrade("made", hosts).exits(0);
         assert_eq!(lab.kubelet_version("worker1"), if hosts == "workers" { LAST } else { NEW });
     }
-    let (sent, failed) = client.stop();
-    println!("{} of {sent} requests failed: {failed:#?}", failed.len());
     lab.hosts().for_each(|host| assert_eq!(lab.kubelet_version(host), LAST));
     assert!(lab.kubectl("get --raw /version").contains(LAST));
     lab.assert_healthy();
     lab.assert_tidy();
     history.assert_budget_kept();
-    assert!(failed.len() * 100 < sent, "the workload was not up");
 }

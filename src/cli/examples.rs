@@ -1,0 +1,59 @@
+//! Every example that the project ships is one that upkeel accepts.
+
+use std::{fs, path::PathBuf};
+
+use clap::{CommandFactory, Parser};
+
+use super::Cli;
+use crate::{
+    inventory::Inventory,
+    model::source::Source,
+    playbook::{Playbook, Purpose},
+};
+
+fn files(folder: &str) -> impl Iterator<Item = (PathBuf, String)> {
+    let paths =
+        fs::read_dir(format!("{}/{folder}", env!("CARGO_MANIFEST_DIR"))).unwrap().map(|entry| entry.unwrap().path());
+    let wanted = paths
+        .filter(|path| path.ends_with("README.md") || path.parent().is_some_and(|parent| !parent.join("src").exists()));
+    wanted.filter_map(|path| Some((path.clone(), fs::read_to_string(path).ok()?)))
+}
+
+fn blocks(language: &str) -> Vec<(PathBuf, String)> {
+    let of_page = |(path, text): (PathBuf, String)| {
+        let inside =
+            text.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+        inside.map(|block| (path.clone(), block.to_owned())).collect::<Vec<_>>()
+    };
+    files("docs").chain(files("")).flat_map(of_page).collect()
+}
+
+#[test]
+fn inventories_and_playbooks_parse() {
+    let all: Vec<_> = blocks("toml").into_iter().chain(files("inventories")).chain(files("playbooks")).collect();
+    assert!(all.len() > 10);
+    for (path, text) in all {
+        // The lab's SSH configuration exists only while it runs.
+        let text = text.replace("/var/tmp/kubelab/ssh_config", "/dev/null");
+        let error = if text.contains("[[stage") || text.contains("extends") {
+            Playbook::parse(&Source::new(&path, &text), Purpose::Upgrade).err()
+        } else {
+            let hosts = if text.contains("control_planes") { "" } else { "control_planes = ['m']\n" };
+            Inventory::parse(&Source::new(&path, &format!("{hosts}{text}"))).err()
+        };
+        assert_eq!(error, None, "{text}");
+    }
+}
+
+#[test]
+fn commands_parse() {
+    let cli = Cli::command();
+    let help = cli.get_subcommands().chain([&cli]).filter_map(|command| Some(command.get_after_help()?.to_string()));
+    let text: String = help.chain(blocks("sh").into_iter().map(|(_, block)| block)).map(|text| text + "\n").collect();
+    let commands: Vec<&str> = text.lines().map(str::trim).filter(|line| line.starts_with("upkeel ")).collect();
+    assert!(commands.len() > 20);
+    for command in commands {
+        let words = shlex::split(command.split(['>', '|']).next().unwrap()).unwrap();
+        assert!(Cli::try_parse_from(words).is_ok(), "{command}");
+    }
+}
