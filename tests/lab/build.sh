@@ -18,7 +18,7 @@ conda_install() {
 
 build_base() {
   local packages="systemd,systemd-sysv,dbus,openssh-server,sudo,containerd,runc,containernetworking-plugins,\
-iptables,nftables,conntrack,iproute2,ethtool,procps,busybox-static,curl,haproxy,python3,dnf,dnf-plugins-core,tcsh"
+iptables,nftables,conntrack,iproute2,ethtool,procps,busybox-static,curl,haproxy,python3,rpm,dnf,dnf-plugins-core,tcsh"
   [[ $(cat "$LAB/base/.done" 2>/dev/null) == "$packages" ]] && return
   say "building the node root file system"
   down

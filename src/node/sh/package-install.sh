@@ -57,14 +57,17 @@ move_repository() {
 repack() {
   root=$2/root
   (umask 022 && mkdir -p "$root/DEBIAN")
-  dpkg-query -L "$1" | grep '^/[^.]' | tar -chf - --no-recursion --ignore-failed-read -T - 2>/dev/null | tar -xpf - -C "$root"
+  # Configuration files stay out, so that dpkg leaves them alone and still knows which have been edited.
+  dpkg-query -W -f '${Conffiles}\n' "$1" | cut -d' ' -f2 >"$2/conffiles"
+  dpkg-query -L "$1" | grep '^/[^.]' | grep -vxFf "$2/conffiles" |
+    tar -chf - --no-recursion --ignore-failed-read -T - 2>/dev/null | tar -xpf - -C "$root"
   for file in $(dpkg-query --control-list "$1"); do
     dpkg-query --control-show "$1" "$file" >"$root/DEBIAN/$file"
     chmod 755 "$root/DEBIAN/$file"
   done
   dpkg-query -s "$1" | sed '/^Status:/d; /^Config-Version:/d; /^Conffiles:/d; /^ \/.* \([0-9a-f]\{32\}\|newconffile\)/d' >"$root/DEBIAN/control"
   dpkg-deb --nocheck -Znone --build "$root" "$2/$1.deb" >/dev/null 2>&1 || die "cannot keep a copy of the $1 package"
-  rm -rf "$root"
+  rm -rf "$root" "$2/conffiles"
 }
 
 # keep_package apt|dnf NAME FOLDER
