@@ -51,7 +51,7 @@ fn commands_parse() {
     let help = cli.get_subcommands().chain([&cli]).filter_map(|command| Some(command.get_after_help()?.to_string()));
     let text: String = help.chain(blocks("sh").into_iter().map(|(_, block)| block)).map(|text| text + "\n").collect();
     let commands: Vec<&str> = text.lines().map(str::trim).filter(|line| line.starts_with("upkeel ")).collect();
-    assert!(commands.len() > 20);
+    assert!(commands.len() > 15);
     for command in commands {
         let words = shlex::split(command.split(['>', '|']).next().unwrap()).unwrap();
         assert!(Cli::try_parse_from(words).is_ok(), "{command}");

@@ -31,8 +31,19 @@ write() {
 
 read -r BOOT </proc/sys/kernel/random/boot_id
 
-# The SHA-256 of standard input. OpenSSL uses the processor's instructions for it, where coreutils may not.
-digest() { if has openssl; then openssl dgst -sha256 -r; else sha256sum; fi | cut -c 1-64; }
+# The SHA-256 of standard input. OpenSSL, which Python uses too, can be six times as fast as coreutils.
+digest() {
+  if has openssl; then
+    openssl dgst -sha256 -r
+  elif has python3; then
+    python3 -IS -c 'import hashlib, os
+sum = hashlib.sha256()
+for chunk in iter(lambda: os.read(0, 1 << 20), b""): sum.update(chunk)
+print(sum.hexdigest())'
+  else
+    sha256sum
+  fi | cut -c 1-64
+}
 
 checksum() { digest <"$1"; }
 

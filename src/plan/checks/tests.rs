@@ -226,7 +226,8 @@ fn each_fault_is_found() {
         let blocks = *severity == Blocker || (*severity == Unknown && *check != "removed-apis");
         assert_eq!((finding.severity, finding.blocks), (*severity, blocks), "{finding:?}");
         case.request.allow.push((*check).into());
-        assert!(!found(&case).unwrap().blocks, "{check} cannot be allowed");
+        let firm = ALL.iter().any(|known| known.name == *check && !known.may_allow);
+        assert_eq!(found(&case).is_some_and(|finding| finding.blocks), blocks && firm, "{check} with --allow");
     }
 }
 
