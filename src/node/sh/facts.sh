@@ -39,8 +39,8 @@ fi
 
 for component in $COMPONENTS; do
   file=/etc/kubernetes/manifests/$component.yaml
-  cat $file >/dev/null 2>&1 || continue
-  encoded "manifest $component" <$file || true
+  cat "$file" >/dev/null 2>&1 || continue
+  encoded "manifest $component" <"$file" || true
 done
 
 for backup in "$TOP"/backups/*; do

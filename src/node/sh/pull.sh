@@ -10,7 +10,7 @@ for image; do
     podman pull --quiet "$image"
   else
     hosts=$(containerd_setting config_path)
-    containerd images pull --hosts-dir "${hosts%%:*}" "$image"
+    images pull --hosts-dir "${hosts%%:*}" "$image"
   fi >/dev/null || die "upkeel: could not pull $image"
 done
 confirm_images "$@"

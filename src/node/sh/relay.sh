@@ -30,9 +30,10 @@ case $1 in
     trap 'exit 1' HUP PIPE TERM
     printf '%s' "$7" >"$keys/key"
     echo "relay $8" >"$keys/known"
-    (while sleep 2 && [ -d "$keys" ]; do stat -c %s "$TOP/stage/$2.part" || true; done) 2>/dev/null &
+    (while sleep 2 && [ -d "$keys" ]; do size=$(stat -c %s "$TOP/stage/$2.part") && echo "$size"; done) 2>/dev/null &
     reporter=$!
-    trap 'rm -rf "$keys"; kill $reporter' EXIT
+    # Nothing may be printed once this script has ended, since its shell goes on to run others.
+    trap 'rm -rf "$keys"; kill $reporter 2>/dev/null && wait $reporter 2>/dev/null || :' EXIT
     ssh -F /dev/null -T -n -p "$6" -i "$keys/key" -o IdentitiesOnly=yes -o IdentityAgent=none -o BatchMode=yes \
       -o HostKeyAlias=relay -o UserKnownHostsFile="$keys/known" -o StrictHostKeyChecking=yes -o ConnectTimeout=10 \
       -o ServerAliveInterval=10 -o KexAlgorithms=curve25519-sha256 -c aes128-gcm@openssh.com \

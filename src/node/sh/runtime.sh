@@ -14,6 +14,14 @@ is_crio() { case ${SOCKET:=$(runtime_socket)} in *crio*) ;; *) return 1 ;; esac;
 
 containerd() { ctr --address "${SOCKET:=$(runtime_socket)}" --namespace k8s.io "$@"; }
 
+# images VERB ARGUMENT...: ctr 2 hands this work to a transfer service unless told to do it as ctr 1 does.
+images() {
+  verb=$1
+  shift
+  if ctr images "$verb" --help | grep -q -- --local; then set -- --local "$@"; fi
+  containerd images "$verb" "$@"
+}
+
 # Prints the name and digest of every image that is complete and unpacked. Each is also listed under its ID.
 whole_images() {
   if is_crio; then
@@ -26,9 +34,9 @@ whole_images() {
 }
 
 # Imports the archive on standard input.
-load_images() { if is_crio; then podman load --quiet; else containerd images import -; fi; }
+load_images() { if is_crio; then podman load --quiet; else images import -; fi; }
 
-tag_image() { if is_crio; then podman tag "$1" "$2"; else containerd images tag --force "$1" "$2" >/dev/null; fi; }
+tag_image() { if is_crio; then podman tag "$1" "$2"; else images tag --force "$1" "$2" >/dev/null; fi; }
 
 # Keeps the kubelet's image collector away from an image. CRI-O pins only by its configuration, which is the admin's.
 pin() { is_crio || containerd images label "$1" io.cri-containerd.pinned=pinned >/dev/null; }
