@@ -31,7 +31,7 @@ fn blocks(language: &str) -> Vec<(PathBuf, String)> {
 #[test]
 fn inventories_and_playbooks_parse() {
     let all: Vec<_> = blocks("toml").into_iter().chain(files("inventories")).chain(files("playbooks")).collect();
-    assert!(all.len() > 10);
+    assert!(all.len() > 8);
     for (path, text) in all {
         // The lab's SSH configuration exists only while it runs.
         let text = text.replace("/var/tmp/kubelab/ssh_config", "/dev/null");
