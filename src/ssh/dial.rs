@@ -141,7 +141,7 @@ fn client_config(known: &KnownKeys) -> client::Config {
     if known.has_authority() {
         config.preferred.host_key_certificates = config.preferred.key.clone();
     }
-    config.preferred.cipher.to_mut().sort_by_key(|name| ![cipher::AES_256_GCM, cipher::AES_128_GCM].contains(name));
+    config.preferred.cipher.to_mut().sort_by_key(|name| (*name != cipher::AES_128_GCM, *name != cipher::AES_256_GCM));
     config
 }
 

@@ -33,12 +33,18 @@ pub async fn cluster_is_healthy(site: Site<'_>, cluster: &Cluster, survey: &Surv
             let mut watched = known.components.iter().filter(|(_, pod)| strict || pod.ready);
             watched.try_for_each(|(name, _)| health::component(node, name, None, &components))?;
         }
-        met(cluster.leaders_alive(&heartbeats).await?)?;
         let mut down = cluster.nodes_down().await?;
         down.retain(|name| facts.nodes.get(name).is_some_and(|node| counts(name, node)));
         met((!down.is_empty()).then(|| format!("waiting for {} to be Ready again", text::list(down, 3))))
     };
-    wait::retry(site.context, healthy).await
+    // A sign of life takes up to two seconds, which the other questions need not wait for. After a real wait they do.
+    let leaders = || async { met(cluster.leaders_alive(&heartbeats).await?) };
+    let started = tokio::time::Instant::now();
+    tokio::try_join!(wait::retry(site.context, leaders), wait::retry(site.context, &healthy))?;
+    if started.elapsed() > BETWEEN_TRIES {
+        wait::retry(site.context, || async { leaders().await.and(healthy().await) }).await?;
+    }
+    Ok(())
 }
 
 pub async fn etcd_can_spare(site: Site<'_>, cluster: &Cluster) -> Result<(), Failure> {

@@ -29,6 +29,14 @@ write() {
   mv -f "$1.part" "$1"
 }
 
+# As `value`, but it sets `got` and starts no process. Jobs use it, since a fleet runs thousands of them.
+get() {
+  got=
+  while IFS= read -r entry; do
+    case $entry in "$2="*) got=${entry#*=} ;; esac
+  done <"$1"
+}
+
 read -r BOOT </proc/sys/kernel/random/boot_id
 
 # The SHA-256 of standard input. OpenSSL, which Python uses too, can be six times as fast as coreutils.
@@ -72,11 +80,22 @@ fence() {
   [ "$known" -eq "$1" ] || echo "$1" | write "$TOP/generation"
 }
 
-# record WORK begun|done KEY: adds a line to the journal.
+# record WORK begun|done KEY [FILE]: adds a line to the journal, and syncs FILE with it.
 record() {
   [ -d "$TOP/work" ] || mkdir -p "$TOP/work"
   printf '%s %s %s\n' "$2" "$BOOT" "$3" >>"$TOP/work/$1"
-  sync "$TOP/work/$1"
+  sync "$TOP/work/$1" ${4:+"$4"}
+}
+
+# commit JOB_FOLDER meta|result begun|done: gives NAME.part its name once it is on disk, with the job's line in the journal.
+commit() {
+  meta=$1/meta
+  [ -e "$meta" ] || meta=$meta.part
+  get "$meta" key
+  key=$got
+  get "$meta" work
+  if [ -n "$key" ] && [ -n "$3" ]; then record "$got" "$3" "$key" "$1/$2.part"; else sync "$1/$2.part"; fi
+  mv -f "$1/$2.part" "$1/$2"
 }
 
 # phase JOB_FOLDER

@@ -48,7 +48,8 @@ keep_previous() {
   for program in kubeadm kubelet kubectl; do
     path=$(locate $program)
     [ -n "$path" ] || continue
-    cp -p "$path" "$PREVIOUS.part/$program"
+    # A program is replaced by another file, never rewritten, so a link will do.
+    ln "$path" "$PREVIOUS.part/$program" 2>/dev/null || cp -p "$path" "$PREVIOUS.part/$program"
     manager=$(owner "$path" | cut -d' ' -f1)
     [ -z "$manager" ] || keep_package "$manager" $program "$PREVIOUS.part"
   done

@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154
 # Jobs: commands that run under systemd, with their log and result on disk.
 #   start ID GENERATION META SUPERVISOR GUARD PAYLOAD   does nothing if the job exists
 #   cancel ID GENERATION timed_out|cancelled
@@ -20,9 +20,8 @@ case $1 in
     [ -z "$6" ] || printf '%s' "$6" >"$dir/guard.sh"
     printf '%s' "$7" >"$dir/payload.sh"
     : >"$dir/log"
-    printf 'format=1\ngeneration=%s\nboot=%s\n%s\n' "$3" "$BOOT" "$4" | write "$dir/meta"
-    key=$(value "$dir/meta" key)
-    [ -z "$key" ] || record "$(value "$dir/meta" work)" begun "$key"
+    printf 'format=1\ngeneration=%s\nboot=%s\n%s\n' "$3" "$BOOT" "$4" >"$dir/meta.part"
+    commit "$dir" meta begun
     if ! systemd-run --quiet --collect --unit="$unit" --description="upkeel job" --setenv=HOME=/root \
       --property=IgnoreSIGPIPE=no /bin/sh "$dir/supervise.sh" "$dir" 9<&-; then
       rm -rf "$dir"
@@ -47,16 +46,15 @@ case $1 in
     # A host that is shutting down fails here; the state says what became of the job.
     if [ "$pid" -gt 0 ]; then
       tail -c "+$(($3 + 1))" -f -s 0.1 --pid="$pid" "$dir/log"
-    else
+    elif [ -s "$dir/log" ]; then
       tail -c "+$(($3 + 1))" "$dir/log"
     fi 2>/dev/null || true
     exec >&2
-    echo "phase=$(phase "$dir")"
-    size=0
-    [ ! -s "$dir/log" ] || size=$(stat -c %s "$dir/log")
-    echo "size=$size"
-    [ ! -e "$dir/meta" ] || [ "$(value "$dir/meta" boot)" = "$BOOT" ] || echo rebooted=yes
-    [ ! -e "$dir/result" ] || cat "$dir/result"
+    printf phase=
+    phase "$dir"
+    [ ! -s "$dir/log" ] || stat -c size=%s "$dir/log"
+    if [ -e "$dir/meta" ] && get "$dir/meta" boot && [ "$got" != "$BOOT" ]; then echo rebooted=yes; fi
+    [ ! -e "$dir/result" ] || while IFS= read -r line; do printf '%s\n' "$line"; done <"$dir/result"
     ;;
   forget)
     rm -rf "$dir"

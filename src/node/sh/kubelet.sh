@@ -5,14 +5,11 @@
 #   restart
 #   kubectl KUBECTL_SUPPLY
 
-show() { systemctl show kubelet -p "$1" --value; }
-
 listening() {
-  pid=$(show MainPID)
   [ "$pid" -gt 0 ] || return 1
   sockets=$(readlink "/proc/$pid/fd"/* 2>/dev/null) || true
-  cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | while read -r _ _ _ state _ _ _ _ _ inode _; do
-    case $state$sockets in 0A*"socket:[$inode]"*) echo yes ;; esac
+  grep -hs ' 0A ' /proc/net/tcp /proc/net/tcp6 | while read -r _ _ _ _ _ _ _ _ _ inode _; do
+    case $sockets in *"socket:[$inode]"*) echo yes ;; esac
   done | grep -q yes
 }
 
@@ -24,12 +21,14 @@ restart() {
   systemctl restart kubelet || return 1
   streak=0 last='' deaths=-1
   while [ $streak -lt 3 ]; do
-    [ "$(show ActiveState)" != failed ] && [ "$(show ActiveState)" != inactive ] || return 1
-    started=$(show ExecMainStartTimestampMonotonic)
+    state=$(systemctl show kubelet -p ActiveState -p MainPID -p ExecMainStartTimestampMonotonic)
+    case $state in *=failed* | *=inactive*) return 1 ;; esac
+    started=${state#*Monotonic=} pid=${state#*MainPID=}
+    started=${started%%[!0-9]*} pid=${pid%%[!0-9]*}
     [ "$started" = "$last" ] || streak=0 last=$started deaths=$((deaths + 1))
     [ $deaths -lt 2 ] || return 1
     if listening; then streak=$((streak + 1)); fi
-    sleep 0.5
+    [ $streak -eq 3 ] || sleep 0.5
   done
 }
 

@@ -1,5 +1,26 @@
 # shellcheck shell=sh
 
+# store PART OFFSET: writes standard input to descriptor 5, and prints the checksum of the whole part.
+store() {
+  if has python3; then
+    # One process with large reads takes half the CPU of tee and a hash, and lets the disk write meanwhile.
+    python3 -IS -c 'import fcntl, hashlib, os, sys
+sum, at, flushed = hashlib.sha256(), 0, int(sys.argv[1])
+try: fcntl.fcntl(0, 1031, 1 << 20)  # F_SETPIPE_SZ
+except OSError: pass
+while at < flushed:
+    chunk = os.pread(5, min(1 << 20, flushed - at), at) or sys.exit("it has shrunk")
+    sum.update(chunk); at += len(chunk)
+with open(5, "wb") as part:
+    for chunk in iter(lambda: os.read(0, 1 << 20), b""):
+        part.write(chunk); part.flush(); sum.update(chunk); at += len(chunk)
+        if at - flushed > 128 << 20: os.posix_fadvise(5, flushed, at - flushed, os.POSIX_FADV_DONTNEED); flushed = at
+print(sum.hexdigest())' "$2" || echo unwritten
+  else
+    { head -c "$2" "$1" && tee /dev/fd/4 >&5 || echo unwritten; } 4>&1 | digest
+  fi
+}
+
 # receive CHECKSUM SIZE OFFSET SHARE: takes a file's bytes from OFFSET on, and gives it its name once they are right.
 # A part of less than SIZE is kept for the next try. With SHARE `yes`, the relay may pass it on while it arrives.
 receive() {
@@ -10,7 +31,7 @@ receive() {
   exec 5<>"$part"
   dd bs=1 seek="$3" count=0 conv=notrunc status=none >&5
   [ "$4" = no ] || { mkdir -p "$TOP/relay" && ln -f "$part" "$TOP/relay/$1"; }
-  sum=$({ head -c "$3" "$part" && tee /dev/fd/4 >&5 || echo unwritten; } 4>&1 | digest)
+  sum=$(store "$part" "$3")
   exec 5>&-
   if [ "$sum" = "$1" ]; then
     [ -e "$part" ] || [ ! -e "$TOP/stage/$1" ] || return 0

@@ -1,10 +1,13 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154
 # The main process of a job's unit. It holds the deadline, so that holds with the laptop gone.
 # A guard.sh in the job's folder may replace `prepare`, `watch`, `intervene`, `stop` and `tidy`.
 
 dir=$1
 exec >>"$dir/log" 2>&1
-timeout=$(value "$dir/meta" timeout) grace=$(value "$dir/meta" grace)
+get "$dir/meta" timeout
+timeout=$got
+get "$dir/meta" grace
+grace=$got
 outcome=exited note=''
 
 say() { printf 'upkeel: %s\n' "$*"; }
@@ -102,9 +105,9 @@ if [ "$outcome" = exited ] && signal 0; then
 fi
 tidy
 # A job that takes no lock may be running beside an installation.
-[ "$(value "$dir/meta" generation)" = 0 ] || restore_holds || say "the package holds in $TOP/holds could not be put back yet"
+get "$dir/meta" generation
+[ "$got" = 0 ] || restore_holds || say "the package holds in $TOP/holds could not be put back yet"
 
 [ -z "$note" ] || say "$note"
-key=$(value "$dir/meta" key)
-if [ "$outcome" = exited ] && [ $status -eq 0 ] && [ -n "$key" ]; then record "$(value "$dir/meta" work)" "done" "$key"; fi
-printf 'outcome=%s\nstatus=%s\nnote=%s\n' "$outcome" $status "$note" | write "$dir/result"
+printf 'outcome=%s\nstatus=%s\nnote=%s\n' "$outcome" $status "$note" >"$dir/result.part"
+if [ "$outcome" = exited ] && [ $status -eq 0 ]; then commit "$dir" result "done"; else commit "$dir" result ''; fi

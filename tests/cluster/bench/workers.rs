@@ -28,16 +28,16 @@ fn reset(lab: &Lab) {
     lab.kubectl("-n kube-system wait --for=condition=Ready pod --all");
 }
 
-fn batches() -> String {
+/// Each range of workers is a stage, which ends before the next begins.
+fn batches(ranges: &[&str]) -> String {
     let steps =
         ["gate", "drain", "kubeadm-node", "kubelet", "uncordon", "ready"].map(|name| format!("{{ uses = '{name}' }}"));
     let stage = |name: &str, hosts: &str, steps: &str| {
         format!("[[stage]]\nname = '{name}'\nhosts = '{hosts}'\nstrategy = 'parallel'\nstep = [{steps}]\n")
     };
     let chore = |name: &str| stage(name, "all", &format!("{{ uses = '{name}' }}"));
-    let batch =
-        |first: usize| stage(&format!("workers{first}"), &format!("worker[{first}:{}]", first + 3), &steps.join(", "));
-    [chore("push"), chore("backup"), batch(0), batch(4), batch(8), chore("verify"), chore("clean-up")].concat()
+    let batch = |range: &&str| stage(&format!("workers {range}"), &format!("worker[{range}]"), &steps.join(", "));
+    [chore("push"), chore("backup"), ranges.iter().map(batch).collect(), chore("verify"), chore("clean-up")].concat()
 }
 
 fn stage_seconds(run: &Ended) -> f64 {
@@ -56,13 +56,15 @@ fn twelve_workers() {
     let workloads =
         WORKLOADS.map(|(name, replicas, most, stop)| deployment(name, replicas, (2, stop), "") + &budget(name, most));
     lab.apply(&format!("---\n{DNS}\n{}", workloads.concat()));
-    let playbook = lab.write("batches.toml", &batches());
+    let careful = lab.write("careful.toml", &batches(&["0:0", "1:4", "5:8", "9:11"]));
+    let bold = lab.write("bold.toml", &batches(&["0:3", "4:7", "8:11"]));
     let ways = [
         ("a window of 4", ["--max-unavailable", "4"]),
-        ("batches of 4", ["--playbook", &playbook]),
+        ("a canary and batches of 4", ["--playbook", &careful]),
+        ("batches of 4 with no canary", ["--playbook", &bold]),
         ("one at a time", ["--max-unavailable", "1"]),
     ];
-    let [window, batches, serial] = ways.map(|(name, arguments)| {
+    let [window, careful, bold, serial] = ways.map(|(name, arguments)| {
         reset(&lab);
         let (web, dns) = (Client::start(), Client::dns());
         let run = lab.start_upgrade(&release(), &arguments).end().exits(0);
@@ -78,5 +80,10 @@ fn twelve_workers() {
         );
         seconds
     });
-    println!("RESULT 12 workers: {:.2} times as fast as serial, {:.2} as batches", serial / window, batches / window);
+    println!(
+        "RESULT 12 workers: {:.2} times as fast as serial, {:.2} as batches, {:.2} as batches with no canary",
+        serial / window,
+        careful / window,
+        bold / window
+    );
 }
