@@ -80,19 +80,12 @@ impl Bundle {
     }
 }
 
-/// What a folder holds, sorted, less the hidden files that desktops leave. A missing folder is empty.
+/// A missing folder is empty.
 fn entries(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
     if !folder.exists() {
         return Ok(vec![]);
     }
-    let listing = std::fs::read_dir(folder).and_then(|listing| listing.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = listing.map_err(|error| unreadable(folder, &error))?;
-    paths.retain(|path| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        !name.starts_with('.') && !name.ends_with('~') && name != "Thumbs.db" && name != "desktop.ini"
-    });
-    paths.sort();
-    Ok(paths)
+    crate::model::source::entries(folder).map_err(|error| unreadable(folder, &error))
 }
 
 fn extension(path: &Path) -> String {

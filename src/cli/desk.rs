@@ -16,8 +16,7 @@ use super::args::Common;
 use crate::{
     evidence::{Redactor, redact, redact_json},
     inventory::Inventory,
-    model::{Event, Events, HostFacts, InputError, Plan, Survey, Version},
-    node::hop_name,
+    model::{Event, Events, HostFacts, InputError, Plan, Survey},
     report::{self, Format, Reporter, html::Page},
     ssh::Operator,
     steps::{CopyWriter, Laptop},
@@ -112,8 +111,8 @@ impl Desk {
         Arc::new(move |event| desk.emit(event))
     }
 
-    pub fn emit(&self, raw: Event) {
-        let mut event = raw.clone();
+    pub fn emit(&self, mut event: Event) {
+        let raw = (self.record == Record::Output && matches!(event, Event::StepOutput { .. })).then(|| event.clone());
         match &mut event {
             Event::StepOutput { host, line, .. } => {
                 *line = self
@@ -130,13 +129,20 @@ impl Desk {
                     self.redactors.lock().unwrap_or_else(PoisonError::into_inner).remove(host).unwrap_or_default();
                 (*last_lines, *message) = (stream.recent(last_lines.len()), redact(message));
             }
-            other => other.texts().into_iter().for_each(|text| *text = redact(text)),
+            Event::Notice { message } => *message = redact(message),
+            Event::Finding(finding) => redact_each([&mut finding.message, &mut finding.fix]),
+            Event::StepProgress { activity, .. } | Event::StepWaiting { activity, .. } => *activity = redact(activity),
+            Event::Diagnosis { diagnosis, .. } => redact_each([&mut diagnosis.cause, &mut diagnosis.evidence]),
+            Event::RunFinished { message, next, .. } => redact_each(next.iter_mut().chain([message])),
+            Event::RunStarted { .. }
+            | Event::StageStarted { .. }
+            | Event::StageProgress { .. }
+            | Event::StepStarted { .. } => {}
         }
         match (self.record, &event) {
             (Record::Nothing | Record::Folder, Event::Notice { message }) => return self.reporter.remark(message),
             (Record::Nothing | Record::Folder, _) => return,
-            (Record::Output, Event::StepOutput { .. }) => self.reporter.event(&raw),
-            _ => self.reporter.event(&event),
+            _ => self.reporter.event(raw.as_ref().unwrap_or(&event)),
         }
         self.page().note(jiff::Timestamp::now(), &event);
         if matches!(event, Event::RunFinished { .. }) {
@@ -159,6 +165,11 @@ impl Desk {
         {
             self.reporter.remark(&format!("the run folder will be incomplete: {error}"));
         }
+    }
+
+    pub fn prune(&self) {
+        self.folder.iter().filter_map(|folder| folder.path.parent()).for_each(store::prune::runs);
+        store::prune::downloads(&store::cached_bundles());
     }
 
     /// Shows and records a plan that is about to be run.
@@ -184,11 +195,13 @@ impl Desk {
     }
 }
 
+fn redact_each<'a>(texts: impl IntoIterator<Item = &'a mut String>) {
+    texts.into_iter().for_each(|text| *text = redact(text));
+}
+
 pub fn redacted(plan: &Plan) -> Plan {
     let mut plan = plan.clone();
-    for finding in &mut plan.findings {
-        (finding.message, finding.fix) = (redact(&finding.message), redact(&finding.fix));
-    }
+    redact_each(plan.findings.iter_mut().flat_map(|finding| [&mut finding.message, &mut finding.fix]));
     plan
 }
 
@@ -217,9 +230,15 @@ impl Laptop for Desk {
         self.folder.as_ref().ok_or(io::ErrorKind::NotFound)?.evidence(host, pieces)
     }
 
-    fn backup_copy(&self, host: &str, facts: &HostFacts, target: Version) -> io::Result<Option<Box<dyn CopyWriter>>> {
+    fn backup_copy(
+        &self,
+        host: &str,
+        facts: &HostFacts,
+        name: &str,
+        taken: jiff::Timestamp,
+    ) -> io::Result<Option<Box<dyn CopyWriter>>> {
         let identity = facts.authorities.first().map_or("", String::as_str);
-        let path = BackupCopy::path(&self.state, &self.cluster, identity, &hop_name(target), host);
+        let path = BackupCopy::path(&self.state, &self.cluster, identity, host, name, taken);
         let Some(recipient) = self.recipient.as_ref().filter(|_| !path.exists()) else { return Ok(None) };
         Ok(Some(Box::new(BackupCopy::create(&path, recipient)?)))
     }

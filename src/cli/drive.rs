@@ -9,13 +9,16 @@ use futures::{StreamExt, stream};
 
 use super::{
     Exit,
+    ending::{Ending, ending, judge, question, success},
     route::Router,
     session::{Planned, Session, Work},
     signals,
 };
 use crate::{
     bundle::Bundle,
-    engine::{self, Controls, Summary},
+    cluster::drain::Rules,
+    engine::{self, Controls},
+    inventory::Inventory,
     model::{
         Event, InputError, Plan, Verdict, Version,
         clock::{self, Backoff},
@@ -23,7 +26,7 @@ use crate::{
     },
     node::{Claim, Lease},
     plan::{self, Mode},
-    steps::{Laptop, Steps},
+    steps::{Laptop, Settings, Steps},
 };
 
 /// A job that is adopted may be lost, and then needs recovering.
@@ -36,17 +39,6 @@ struct Driver<'a> {
     work: &'a Work,
     controls: &'a Controls,
     lease: OnceLock<(Arc<Lease>, u64)>,
-}
-
-/// How a run ended, and what to say.
-struct Ending {
-    verdict: Verdict,
-    message: String,
-    unfinished: Vec<String>,
-}
-
-fn ending(verdict: Verdict, message: impl Into<String>) -> Ending {
-    Ending { verdict, message: message.into(), unfinished: vec![] }
 }
 
 /// Runs each piece of work in turn, until one does not succeed.
@@ -65,7 +57,7 @@ pub async fn drive(session: &Session, works: &[Work]) -> Exit {
                 lease.release().await;
                 // The report gives what the hosts say now, not what the steps claimed.
                 let look = clock::within(LAST_LOOK, crate::survey::hosts(session.fleet.values()));
-                if work.request.mode == Mode::Upgrade
+                if matches!(work.request.mode, Mode::Upgrade | Mode::Rollback { .. })
                     && let Some(survey) = look.await
                 {
                     desk.page().after(&survey);
@@ -85,6 +77,9 @@ pub async fn drive(session: &Session, works: &[Work]) -> Exit {
         }
     }
     let Ending { verdict, message, unfinished } = last;
+    if verdict == Verdict::Done {
+        desk.prune();
+    }
     let repeatable = verdict != Verdict::Done && works.iter().all(|work| work.request.mode != Mode::Exec);
     desk.emit(Event::RunFinished { outcome: verdict, message, unfinished, next: repeatable.then(same_command) });
     Ok(verdict)
@@ -114,12 +109,7 @@ impl Driver<'_> {
             self.unless_stopped(route).await?.map_err(|error| ending(Verdict::Failed, error.to_string()))?;
         let (name, later) =
             (&request.inventory.name, planned.plan.later.iter().filter_map(|hop| hop.target).collect::<Vec<_>>());
-        let question = match planned.plan.last_hop().target {
-            Some(target) if later.is_empty() => format!("Upgrade {name} to {target}?"),
-            Some(target) => format!("Upgrade {name} to {target}, in {} hops?", later.len() + 1),
-            None => format!("Run {} on {name}?", request.playbook.name),
-        };
-        self.carry_out(&planned, Some(&question)).await?;
+        self.carry_out(&planned, Some(&question(request, &planned.plan))).await?;
         for hop in later {
             let reached = planned.plan.target.map(String::from).unwrap_or_default();
             session.desk.emit(Event::notice(format!("the hop to {reached} is done; next is {hop}")));
@@ -136,8 +126,12 @@ impl Driver<'_> {
         if request.mode == Mode::Exec && !silent.is_empty() {
             return Err(ending(Verdict::Failed, format!("The command did not run on {}.", text::list(silent, 20))));
         }
-        let unfinished = if request.mode == Mode::Upgrade { plan.unfinished.clone() } else { vec![] };
-        Ok(Ending { unfinished, ..ending(Verdict::Done, success(request.mode, name, plan)) })
+        let unfinished = if matches!(request.mode, Mode::Upgrade | Mode::Rollback { .. }) {
+            plan.unfinished.clone()
+        } else {
+            vec![]
+        };
+        Ok(Ending { unfinished, ..ending(Verdict::Done, success(request, plan)) })
     }
 
     /// Surveys and plans afresh. The hop before may have left something that mends by itself.
@@ -194,7 +188,7 @@ impl Driver<'_> {
         let steps = Steps {
             plan,
             survey,
-            inventory: &request.inventory,
+            settings: settings(&request.inventory, plan),
             bundle,
             fleet: &self.session.fleet,
             cluster,
@@ -245,35 +239,17 @@ impl Driver<'_> {
     }
 }
 
-fn judge(summary: Summary, mode: Mode) -> Result<(), Ending> {
-    let (verdict, first) = match summary.failures.as_slice() {
-        [] if !summary.incomplete => return Ok(()),
-        [] => (Verdict::Cancelled, "Cancelled.".to_owned()),
-        [only] => (Verdict::Failed, format!("Failed: {only}")),
-        several => (
-            Verdict::Failed,
-            format!("Failed on {} hosts. The first: {}", several.len(), several.first().map_or("", String::as_str)),
-        ),
-    };
-    let half_done = text::list(summary.half_done.iter().map(|(host, step)| format!("{host} (at {step})")), 20);
-    let state = match mode {
-        Mode::Exec | Mode::Push => String::new(),
-        _ if half_done.is_empty() => "\nNo host was left in the middle of a stage.".into(),
-        _ => format!("\nLeft in the middle of a stage, and still cordoned if its drain had finished: {half_done}."),
-    };
-    Err(ending(verdict, first + &state))
-}
-
-fn success(mode: Mode, cluster: &str, plan: &Plan) -> String {
-    match (mode, plan.target) {
-        (Mode::Push, Some(target)) => format!("{target} is staged on {cluster}."),
-        (_, Some(target)) if !plan.unfinished.is_empty() => {
-            format!("The selected hosts of {cluster} are as near to {target} as they can go.")
-        }
-        (_, Some(target)) if plan.stages.is_empty() => {
-            format!("{cluster} is at {target} already; nothing was changed.")
-        }
-        (_, Some(target)) => format!("{cluster} is at {target}."),
-        (_, None) => "Done.".into(),
+fn settings(inventory: &Inventory, plan: &Plan) -> Settings {
+    let Inventory { delete_emptydir_data, evict_unmanaged, .. } = *inventory;
+    Settings {
+        cluster: inventory.name.clone(),
+        master0: inventory.control_planes().next().map(|host| host.name.clone()).unwrap_or_default(),
+        gate: inventory.gate.clone().map(|command| (command, inventory.folder.clone())),
+        relay_port: inventory.rollout.relay,
+        drain: Rules {
+            delete_emptydir_data,
+            evict_unmanaged,
+            keep_a_replica: !plan.remedies.allowed.contains("replicas"),
+        },
     }
 }

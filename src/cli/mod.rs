@@ -6,6 +6,8 @@ mod desk;
 mod diagnose;
 mod discover;
 mod drive;
+mod ending;
+mod etcd;
 #[cfg(test)]
 mod examples;
 mod exec;
@@ -14,6 +16,7 @@ mod logs;
 mod manual;
 mod plan;
 mod push;
+mod rollback;
 mod route;
 mod run;
 mod session;
@@ -72,6 +75,15 @@ enum Command {
     /// Run one command as root on many hosts
     #[command(after_help = "Examples:\n  upkeel exec -i prod.toml --limit workers -- uname -r")]
     Exec(exec::Args),
+    /// Undo the last upgrade, or finish doing so
+    #[command(after_help = "Examples:\n  upkeel rollback -i prod.toml\n  upkeel rollback -i prod.toml --restore-etcd")]
+    Rollback(rollback::Args),
+    /// Take and restore etcd snapshots
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  upkeel etcd snapshot -i prod.toml\n  upkeel etcd restore -i prod.toml"
+    )]
+    Etcd(etcd::Command),
     /// Work with inventories
     #[command(subcommand)]
     Inventory(inventory::Command),
@@ -109,6 +121,8 @@ pub fn main() -> ExitCode {
             Command::Diagnose(args) => diagnose::run(args),
             Command::Run(args) => run::run(args).await,
             Command::Exec(args) => exec::run(args).await,
+            Command::Rollback(args) => rollback::run(args).await,
+            Command::Etcd(command) => etcd::run(command).await,
             Command::Completions(args) => manual::completions(args),
             Command::Man(args) => manual::man(args),
             Command::Bundle(command) => bundle::run(command).await,

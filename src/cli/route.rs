@@ -10,7 +10,8 @@ use crate::{
     bundle::Bundle,
     cluster::Cluster,
     fetch::{Fetcher, Folder},
-    model::{Event, InputError, Plan, Probe, Release, Survey, Version},
+    model::{Event, HostFacts, InputError, Plan, Probe, Release, Survey, Version},
+    node::Node,
     plan::{self, Mode, Request, Waypoint},
     store, survey,
 };
@@ -18,6 +19,19 @@ use crate::{
 /// How long to keep asking an API that does not answer: ordinarily, and when a run was interrupted.
 const API_PATIENCE: Duration = Duration::from_secs(10);
 const API_PATIENCE_ON_RESUME: Duration = Duration::from_secs(180);
+
+fn patience(request: &Request, survey: &Survey) -> Duration {
+    let any = |holds: &dyn Fn(&HostFacts) -> bool| survey.reachable().any(|(_, facts)| holds(facts));
+    let interrupted = match request.mode {
+        _ if any(&|facts| facts.restoring.is_some()) => return Duration::ZERO,
+        Mode::Snapshot | Mode::Restore => return Duration::ZERO,
+        Mode::Run if !request.playbook.steps().any(|step| step.action.needs_api()) => return Duration::ZERO,
+        // An upgrade that took the API down for good is a reason to roll back, not to wait.
+        Mode::Rollback { .. } => any(&|facts| facts.journals.contains_key(&request.work())),
+        _ => any(&|facts| !facts.journals.is_empty()),
+    };
+    if interrupted { API_PATIENCE_ON_RESUME } else { API_PATIENCE }
+}
 
 /// What every hop of one command is planned from.
 pub struct Router<'a> {
@@ -33,14 +47,11 @@ impl<'a> Router<'a> {
     pub async fn new(session: &'a Session, work: &'a Work, mut survey: Survey) -> Self {
         let (request, mut cluster) = (&work.request, Arc::default());
         if request.mode != Mode::Exec && !survey.is_locked_against(&request.admin, &request.run) {
-            let interrupted = survey.reachable().any(|(_, facts)| !facts.journals.is_empty());
-            let needed = request.mode != Mode::Run || request.playbook.steps().any(|step| step.action.needs_api());
-            let patience = match (needed, interrupted) {
-                (false, _) => Duration::ZERO,
-                (true, false) => API_PATIENCE,
-                (true, true) => API_PATIENCE_ON_RESUME,
-            };
+            let patience = patience(request, &survey);
             cluster = session.survey_cluster(&request.inventory, &mut survey, patience).await;
+            if let Some(name) = plan::to_examine(request, &survey) {
+                survey.past = Some(survey::past(&session.fleet, &cluster, &survey, name).await);
+            }
         }
         Self { session, work, cluster, survey }
     }
@@ -137,10 +148,13 @@ impl<'a> Router<'a> {
         Ok((request, bundle))
     }
 
+    fn first_control_plane(&self) -> Option<(&Node, &HostFacts)> {
+        let mut hosts = self.work.request.inventory.control_planes();
+        hosts.find_map(|host| self.session.fleet.get(&host.name).zip(self.survey.host(&host.name)))
+    }
+
     async fn release(&self, target: Option<Version>, bundles: &[Bundle]) -> (Probe<Release>, Option<Bundle>) {
-        let mut answering =
-            self.work.request.inventory.control_planes().filter(|host| self.survey.host(&host.name).is_some());
-        let Some(node) = answering.next().and_then(|host| self.session.fleet.get(&host.name)) else {
+        let Some((node, _)) = self.first_control_plane() else {
             return (Err("no control plane answered".into()), None);
         };
         let (release, chosen) = survey::release(node, &self.cluster, &self.survey, target, bundles).await;
@@ -156,8 +170,7 @@ impl<'a> Router<'a> {
         wanted: impl Fn(&Release) -> BTreeSet<(String, String)>,
     ) -> Probe<(Release, Bundle)> {
         let (fetcher, mut architectures) = (self.fetcher()?, architectures.clone());
-        let asked = self.work.request.inventory.control_planes().find_map(|host| self.survey.host(&host.name));
-        architectures.extend(asked.map(|facts| facts.arch.clone()));
+        architectures.extend(self.first_control_plane().map(|(_, facts)| facts.arch.clone()));
         let folder = Folder::open(path).await?;
         fetcher.binaries(&folder, version, &architectures).await?;
         let release = self.release(Some(version), &[folder.binaries(version)?]).await.0?;

@@ -62,6 +62,7 @@ impl Work {
             admin: String::new(),
             run: String::new(),
             restart: false,
+            snapshot: None,
             inventory,
         };
         plan::validate(&request)?;

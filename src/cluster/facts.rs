@@ -7,7 +7,7 @@ use k8s_openapi::api::{
     core::v1::{ConfigMap, Node, Pod, PodTemplateSpec},
 };
 use kube::{ResourceExt, api::ListParams};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     Cluster, Error, SYSTEM, drain,
@@ -132,15 +132,5 @@ impl Cluster {
             .into_iter()
             .filter_map(|(name, t)| Some((name.into(), image(t)?)))
             .collect())
-    }
-
-    /// The ConfigMaps that kubeadm rewrites, as a JSON list.
-    pub async fn kubeadm_configmaps(&self) -> Result<String, Error> {
-        let mut items = Vec::new();
-        for name in ["kubeadm-config", "kubelet-config", "kube-proxy", "coredns"] {
-            items.extend(self.get::<ConfigMap>(Some(SYSTEM), name).await?);
-        }
-        items.iter_mut().for_each(|map| map.metadata.managed_fields = None);
-        Ok(format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": items})))
     }
 }

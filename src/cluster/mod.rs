@@ -8,6 +8,7 @@ mod facts;
 mod health;
 mod inspect;
 mod nodes;
+mod past;
 mod pods;
 mod readiness;
 mod replicas;

@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Event};
 use kube::api::ListParams;
 
-use super::{Cluster, Error, Pending, drain, pods};
+use super::{Cluster, Error, Pending, drain, pods, replicas};
 use crate::model::{Version, text};
 
 /// What tells a Node's present status from one posted before its kubelet restarted.
@@ -47,12 +47,9 @@ impl Cluster {
     pub async fn replacements_ready(&self, node: &str) -> Result<Pending, Error> {
         let workloads = drain::evicted_from(&self.node(node).await?);
         let mut awaited = Vec::new();
-        for (before, own) in workloads.values().zip(try_join_all(workloads.keys().map(|key| self.pods_of(key))).await?)
-        {
-            let (ready, unready): (Vec<_>, Vec<_>) = own.iter().partition(|pod| pods::is_ready(pod));
-            if ready.len() < *before {
-                awaited.extend(unready.into_iter().map(pods::trouble));
-            }
+        let current = try_join_all(workloads.keys().map(|key| self.pods_with_leaving(key))).await?;
+        for (before, own) in workloads.values().zip(current) {
+            awaited.extend(replicas::awaited(&own, node, *before).into_iter().map(pods::trouble));
         }
         Ok((!awaited.is_empty()).then(|| format!("waiting for the replacement {}", text::list(awaited, 3))))
     }

@@ -62,12 +62,73 @@ impl Cluster {
 
     /// The workload's pods that have not finished and are not leaving.
     pub(super) async fn pods_of(&self, key: &str) -> Result<Vec<Pod>, Error> {
+        Ok(self.pods_with_leaving(key).await?.into_iter().filter(|pod| !pods::is_leaving(pod)).collect())
+    }
+
+    pub(super) async fn pods_with_leaving(&self, key: &str) -> Result<Vec<Pod>, Error> {
         let namespace = key.split('/').next().unwrap_or_default();
         let mut filter = ListParams::default().fields(&format!("metadata.namespace={namespace}"));
         filter.label_selector = self.workloads.get(key).selector.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let mut own = Vec::new();
-        let live =
-            |pod: &Pod| workload(pod).as_deref() == Some(key) && !pods::is_finished(pod) && !pods::is_leaving(pod);
+        let live = |pod: &Pod| workload(pod).as_deref() == Some(key) && !pods::is_finished(pod);
         self.each(filter, |pod| own.extend(Some(pod).filter(live))).await.map(|()| own)
+    }
+}
+
+/// The unready pods that a drained Node waits for, given how many were ready before its drain.
+///
+/// A ReplicaSet replaces a pod as it is evicted. So while another Node's pod is still stopping, one that has been
+/// created since is that Node's to wait for.
+pub(super) fn awaited<'a>(all: &'a [Pod], node: &str, before: usize) -> Vec<&'a Pod> {
+    let (leaving, staying): (Vec<_>, Vec<_>) = all.iter().partition(|pod| pods::is_leaving(pod));
+    let (ready, mut unready): (Vec<_>, Vec<_>) = staying.into_iter().partition(|pod| pods::is_ready(pod));
+    let created = |pod: &Pod| pod.metadata.creation_timestamp.as_ref().map(|time| time.0.as_second());
+    let evicted = |pod: &Pod| {
+        pods::controller(pod).filter(|owner| owner.kind == "ReplicaSet" && pods::node_name(pod) != node)?;
+        let deadline = pod.metadata.deletion_timestamp.as_ref()?.0.as_second();
+        deadline.checked_sub(pod.metadata.deletion_grace_period_seconds?)
+    };
+    let mut evictions: Vec<i64> = leaving.into_iter().filter_map(evicted).collect();
+    evictions.sort();
+    unready.sort_by_key(|pod| created(pod));
+    let others = evictions.into_iter().rev().filter(|time| unready.pop_if(|pod| created(pod) >= Some(*time)).is_some());
+    if ready.len() + others.count() >= before { vec![] } else { unready }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Each pod is its Node, when it was created, and whether it is ready or else when it was evicted.
+    fn waits_for(kind: &str, pods: &[(&str, i64, Result<bool, i64>)]) -> Vec<String> {
+        let time = |second: i64| jiff::Timestamp::from_second(second).unwrap();
+        let pod = |(node, created, state): &(&str, i64, Result<bool, i64>)| {
+            let metadata = json!({
+                "name": format!("{node}{created}"),
+                "creationTimestamp": time(*created),
+                "deletionTimestamp": state.err().map(|evicted| time(evicted + 30)),
+                "deletionGracePeriodSeconds": state.err().map(|_| 30),
+                "ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": "w", "uid": "w", "controller": true}],
+            });
+            let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": if *state == Ok(true) { "True" } else { "False" }}]});
+            serde_json::from_value(
+                json!({"metadata": metadata, "spec": {"nodeName": node, "containers": []}, "status": status}),
+            )
+            .unwrap()
+        };
+        let all: Vec<Pod> = pods.iter().map(pod).collect();
+        awaited(&all, "own", 3).into_iter().filter_map(|pod| pod.metadata.name.clone()).collect()
+    }
+
+    #[test]
+    fn a_node_waits_for_its_own_replacements_and_not_for_a_later_drains() {
+        let with =
+            |own, theirs| [("a", 0, Ok(true)), ("b", 100, Ok(own)), ("other", 0, Err(120)), ("c", 120, Ok(theirs))];
+        assert_eq!(waits_for("ReplicaSet", &with(true, false)), [""; 0]);
+        assert_eq!(waits_for("ReplicaSet", &with(false, false)), ["b100"]);
+        assert_eq!(waits_for("ReplicaSet", &with(false, true)), ["b100"]);
+        assert_eq!(waits_for("StatefulSet", &with(true, false)), ["c120"]);
     }
 }

@@ -82,10 +82,11 @@ struct Engine<'a> {
 }
 
 pub async fn run(plan: &Plan, step: &dyn Step, controls: &Controls, events: &Events) -> Summary {
-    let engine = Engine { step, controls, events, halt: controls.stop.child_token() };
-    let mut summary = Summary::default();
+    let (halt, mut summary) = (controls.stop.child_token(), Summary::default());
     for stage in &plan.stages {
-        if engine.halted() {
+        let halt = if stage.inseparable { CancellationToken::new() } else { halt.clone() };
+        let engine = Engine { step, controls, events, halt };
+        if engine.halted() || (summary.incomplete && !stage.window.keep_going) {
             summary.incomplete = true;
             break;
         }

@@ -131,3 +131,24 @@ async fn a_blocked_drain_is_set_aside_until_three_in_a_row_are() {
     assert_eq!(started(&["fine", "hangs", "hangs", "hangs", "fine"]).await, 4);
     assert_eq!(started(&["fails", "fine"]).await, 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_ctrl_c_never_parts_a_stage_from_the_one_that_mends_what_it_did() {
+    let stage = |name: &str, inseparable| {
+        let task =
+            Task { host: "fine".into(), steps: vec![PlannedStep::new(name, Action::Kubelet)], ..Task::default() };
+        Stage { name: name.into(), inseparable, tasks: vec![task], ..Stage::default() }
+    };
+    for (at, expected) in [("before", &["before"][..]), ("down", &["before", "down", "up"])] {
+        let stages = vec![stage("before", false), stage("down", false), stage("up", true), stage("after", false)];
+        let (controls, finished) = (Controls::default(), Arc::new(Mutex::new(Vec::new())));
+        let (stop, sink) = (controls.stop.clone(), finished.clone());
+        let events: Events = Arc::new(move |event| match event {
+            Event::StepStarted { stage, .. } if stage == at => stop.cancel(),
+            Event::StepFinished { stage, outcome: Outcome::Ok, .. } => sink.lock().unwrap().push(stage),
+            _ => {}
+        });
+        assert!(run(&Plan { stages, ..Plan::default() }, &Scripted, &controls, &events).await.incomplete);
+        assert_eq!(*finished.lock().unwrap(), expected);
+    }
+}

@@ -2,6 +2,7 @@
 
 mod draft;
 mod file;
+mod hosts;
 mod import;
 mod range;
 mod select;

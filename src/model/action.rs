@@ -2,6 +2,8 @@ use std::{path::PathBuf, time::Duration};
 
 use serde::Serialize;
 
+use super::{Restoration, Version};
+
 /// What a step does to a host, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
@@ -79,6 +81,33 @@ pub enum Action {
     },
     /// Records that every host has finished, so that an interrupted clean-up repeats nothing.
     Seal,
+    /// Returns the programs and the kubelet's files to those kept before the hop.
+    RevertKubelet {
+        #[serde(skip)]
+        hop: Version,
+        version: Version,
+    },
+    RevertControlPlane {
+        #[serde(skip)]
+        hop: Version,
+    },
+    RevertObjects {
+        #[serde(skip)]
+        objects: Vec<serde_json::Value>,
+    },
+    /// Closes a hop that has been undone.
+    Retire {
+        #[serde(skip)]
+        hop: Version,
+    },
+    EtcdPrepare(Restoration),
+    EtcdStop,
+    /// With a hop, the control plane starts again from that one's backup of the manifests.
+    EtcdReplace {
+        #[serde(skip)]
+        hop: Option<Version>,
+    },
+    RestartKubelet,
 }
 
 const fn minutes(count: u64) -> Duration {
@@ -104,6 +133,22 @@ impl Action {
         Self::CleanUp,
         Self::Reboot,
     ];
+
+    /// The names of the steps that only a rollback or a restore has.
+    const WAY_BACK: [&str; 8] = [
+        "revert-kubelet",
+        "revert-control-plane",
+        "revert-objects",
+        "retire",
+        "etcd-prepare",
+        "etcd-stop",
+        "etcd-replace",
+        "restart-kubelet",
+    ];
+
+    pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+        Self::PLAIN.into_iter().map(|action| action.name()).chain(Self::WAY_BACK)
+    }
 
     /// The name, the effect and the default timeout.
     fn traits(&self) -> (&'static str, Effect, Duration) {
@@ -134,6 +179,14 @@ impl Action {
             Self::Adopt { .. } => ("adopt", Changes, minutes(24 * 60)),
             Self::Recover { .. } => ("recover", Changes, minutes(5)),
             Self::Seal => ("seal", Harmless, minutes(2)),
+            Self::RevertKubelet { .. } => ("revert-kubelet", Disrupts, minutes(5)),
+            Self::RevertControlPlane { .. } => ("revert-control-plane", Disrupts, minutes(15)),
+            Self::RevertObjects { .. } => ("revert-objects", Changes, minutes(10)),
+            Self::Retire { .. } => ("retire", Harmless, minutes(2)),
+            Self::EtcdPrepare(_) => ("etcd-prepare", Harmless, minutes(60)),
+            Self::EtcdStop => ("etcd-stop", Disrupts, minutes(5)),
+            Self::EtcdReplace { .. } => ("etcd-replace", Changes, minutes(15)),
+            Self::RestartKubelet => ("restart-kubelet", Changes, minutes(5)),
         }
     }
 

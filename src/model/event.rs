@@ -110,21 +110,4 @@ impl Event {
     pub fn notice(message: impl Into<String>) -> Self {
         Self::Notice { message: message.into() }
     }
-
-    /// The fields that may hold a host's or a user's words.
-    pub fn texts(&mut self) -> Vec<&mut String> {
-        match self {
-            Self::RunStarted { .. }
-            | Self::StageStarted { .. }
-            | Self::StageProgress { .. }
-            | Self::StepStarted { .. } => vec![],
-            Self::Notice { message } => vec![message],
-            Self::Finding(finding) => vec![&mut finding.message, &mut finding.fix],
-            Self::StepProgress { activity, .. } | Self::StepWaiting { activity, .. } => vec![activity],
-            Self::StepOutput { line, .. } => vec![line],
-            Self::StepFinished { message, last_lines, .. } => last_lines.iter_mut().chain([message]).collect(),
-            Self::Diagnosis { diagnosis, .. } => vec![&mut diagnosis.cause, &mut diagnosis.evidence],
-            Self::RunFinished { message, next, .. } => next.iter_mut().chain([message]).collect(),
-        }
-    }
 }

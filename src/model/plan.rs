@@ -5,7 +5,7 @@ use std::{
 
 use serde::{Serialize, Serializer};
 
-use super::{Action, Contents, Finding, Footprint, HostFacts, Limits, ManifestFile, Version};
+use super::{Action, Contents, Finding, Footprint, HostFacts, Limits, ManifestFile, Survey, Version, split_image};
 
 /// What `plan` prints and `upgrade` runs.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,8 @@ pub struct Plan {
     pub unfinished: Vec<String>,
     /// Hosts that it takes to the end of the work, whose journals and staged files can then go.
     pub finishing: BTreeSet<String>,
+    /// For a rollback or a restore: the version or the moment that the cluster returns to.
+    pub returns_to: String,
     /// The hops that follow this one, as foreseen. Each is planned afresh when its turn comes.
     pub later: Vec<Plan>,
 }
@@ -58,6 +60,8 @@ pub struct Stage {
     pub name: String,
     pub window: Window,
     pub limits: Limits,
+    /// The stage before leaves the cluster down, so only this one is a safe place to stop after.
+    pub inseparable: bool,
     pub tasks: Vec<Task>,
 }
 
@@ -136,6 +140,13 @@ impl Plan {
         facts.has_image_named(name)
             || self.pulls.get(host).is_some_and(|pulls| pulls.iter().any(|image| image == name))
             || self.pushes.get(host).is_some_and(|lacks| lacks.images(&facts.arch).any(|(_, image)| image.name == name))
+    }
+
+    /// An image with etcdctl in it that the host will have, for external etcd.
+    pub fn etcd_tools<'a>(&self, host: &str, facts: &'a HostFacts, survey: &'a Survey) -> Option<&'a str> {
+        let coming = survey.release().and_then(|release| release.image("etcd"));
+        let present = || facts.images.iter().flat_map(BTreeMap::keys).rfind(|image| split_image(image).0 == "etcd");
+        coming.filter(|image| self.will_have_image(host, facts, image)).or_else(|| Some(present()?))
     }
 
     /// This hop, and the later ones.

@@ -100,6 +100,17 @@ impl Source {
     }
 }
 
+/// What a folder holds in the order of the names, less the hidden files that desktops and editors leave.
+pub fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut paths = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    paths.retain(|path| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        !name.starts_with('.') && !name.ends_with('~') && name != "Thumbs.db" && name != "desktop.ini"
+    });
+    paths.sort();
+    Ok(paths)
+}
+
 fn line_at(bytes: &[u8], offset: usize) -> usize {
     1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
 }

@@ -1,10 +1,10 @@
 //! One snapshot of the hosts and the cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Image, Inspection, Journal, Manager, Program, Resources, Settings, Version, split_image};
+use super::{ClusterFacts, HostFacts, Inspection, Lock, NodeFacts, Past, Settings, Version, split_image};
 
 /// The components whose version is the cluster's.
 pub const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
@@ -19,6 +19,8 @@ pub struct Survey {
     /// What the target's own kubeadm says. `None` without a target.
     pub release: Option<Probe<Release>>,
     pub inspection: Option<Inspection>,
+    /// The backup that a rollback or a restore would return to.
+    pub past: Option<Past>,
 }
 
 impl Survey {
@@ -56,6 +58,14 @@ impl Survey {
         self.lock().is_some_and(|lock| lock.run != run && lock.excludes(admin))
     }
 
+    /// Every backup that some host has, oldest first.
+    pub fn backups(&self) -> Vec<(&String, jiff::Timestamp)> {
+        let all = self.reachable().flat_map(|(_, facts)| &facts.backups).map(|(name, taken)| (name, *taken));
+        let mut backups: Vec<_> = all.collect::<BTreeMap<_, _>>().into_iter().collect();
+        backups.sort_by_key(|(_, taken)| *taken);
+        backups
+    }
+
     pub fn generation(&self) -> u64 {
         self.reachable().map(|(_, facts)| facts.generation).max().unwrap_or(0)
     }
@@ -67,227 +77,6 @@ pub struct Unreachable {
     pub check: String,
     pub message: String,
     pub fix: String,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct HostFacts {
-    pub hostname: String,
-    pub arch: String,
-    /// From the kubelet's client certificate.
-    pub node_name: Option<String>,
-    /// Fingerprints of the cluster CA that the host trusts.
-    pub authorities: BTreeSet<String>,
-    pub programs: BTreeMap<Program, Installed>,
-    /// The version of the kubelet process, which may be older than its file.
-    pub running_kubelet: Option<Version>,
-    pub missing_tools: Vec<String>,
-    pub runtime_socket: String,
-    /// Complete, unpacked images, with their digests. `None` if the runtime did not answer.
-    pub images: Option<BTreeMap<String, String>>,
-    /// The control-plane manifests, by component.
-    pub manifests: BTreeMap<String, StaticPod>,
-    pub backups: BTreeSet<String>,
-    pub journals: BTreeMap<String, Journal>,
-    pub jobs: Vec<JobRecord>,
-    /// The newest lock generation that the host has heard of.
-    pub generation: u64,
-    pub lock: Option<Lock>,
-}
-
-impl HostFacts {
-    pub fn installed(&self, program: Program) -> Option<Version> {
-        self.programs.get(&program)?.version
-    }
-
-    /// One of the programs that `facts.sh` looks for.
-    pub fn has_tool(&self, name: &str) -> bool {
-        self.missing_tools.iter().all(|tool| tool != name)
-    }
-
-    pub fn runs_crio(&self) -> bool {
-        self.runtime_socket.contains("crio")
-    }
-
-    pub fn manager(&self, program: Program) -> Option<Manager> {
-        self.programs.get(&program)?.manager
-    }
-
-    /// The way to this host's own etcd member, or else to the external etcd.
-    pub fn etcd_client(&self) -> Option<&EtcdClient> {
-        self.manifests.get("etcd").or(self.manifests.get("kube-apiserver"))?.etcd.as_ref()
-    }
-
-    pub fn has_image_named(&self, name: &str) -> bool {
-        self.images.as_ref().is_some_and(|images| images.contains_key(name))
-    }
-
-    /// Whether the host has this very image under this name, not merely the tag.
-    pub fn has_image(&self, image: &Image) -> bool {
-        let Some(images) = &self.images else { return false };
-        let listed = images.get(&image.name);
-        listed.is_some() && (listed == image.digest.as_ref() || listed == images.get(&image.id))
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Installed {
-    pub path: String,
-    pub version: Option<Version>,
-    /// The package that owns the file.
-    pub package: Option<String>,
-    pub manager: Option<Manager>,
-    pub read_only: bool,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct StaticPod {
-    pub image: String,
-    /// The address and port that it serves on.
-    pub endpoint: Option<(String, u16)>,
-    /// Files and folders on the host that it reads.
-    pub reads: BTreeSet<String>,
-    pub etcd: Option<EtcdClient>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct EtcdClient {
-    /// URLs.
-    pub servers: Vec<String>,
-    /// The CA, the certificate and the key, on the host. They are empty without TLS.
-    pub files: [String; 3],
-}
-
-impl StaticPod {
-    pub fn version(&self) -> Option<Version> {
-        image_version(&self.image)
-    }
-}
-
-pub fn image_version(image: &str) -> Option<Version> {
-    Version::find(split_image(image).1)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum JobPhase {
-    Running,
-    Finished,
-    /// It has no result and is not running: the host went down under it.
-    Lost,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct JobRecord {
-    pub id: String,
-    pub step: String,
-    pub run: String,
-    /// Whether it was started under the lock. `exec` starts its jobs without.
-    pub locked: bool,
-    pub phase: JobPhase,
-    pub timeout_seconds: u64,
-    pub grace_seconds: u64,
-    /// How it ended, if that was badly.
-    pub trouble: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lock {
-    pub run: String,
-    pub generation: u64,
-    /// `user@laptop`.
-    pub holder: String,
-    pub started: String,
-    /// Since the holder's last heartbeat. `None` once its connection has closed.
-    pub silent_seconds: Option<u64>,
-}
-
-impl Lock {
-    /// How long a silent holder keeps the lock from somebody else.
-    pub const PATIENCE_SECONDS: u64 = 60;
-    /// And from the same admin on the same laptop: a few missed heartbeats.
-    const OWN_PATIENCE_SECONDS: u64 = 10;
-
-    pub fn excludes(&self, admin: &str) -> bool {
-        let patience = if admin == self.holder { Self::OWN_PATIENCE_SECONDS } else { Self::PATIENCE_SECONDS };
-        self.silent_seconds.is_some_and(|silent| silent < patience)
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ClusterFacts {
-    pub nodes: BTreeMap<String, NodeFacts>,
-    /// Nodes with no real kubelet behind them. They are not among `nodes`.
-    pub virtual_nodes: BTreeMap<String, NodeFacts>,
-    /// What each control plane's own API server says, by host.
-    pub api_servers: BTreeMap<String, Probe<ApiServer>>,
-    /// The version in kubeadm's ClusterConfiguration.
-    pub configured: Option<Version>,
-    pub external_etcd: bool,
-    pub certificates_dir: String,
-    /// The images of the addons that exist, by name: `kube-proxy`, `coredns`.
-    pub addons: BTreeMap<String, String>,
-    /// Addons that the ClusterConfiguration tells kubeadm to leave alone.
-    pub disabled_addons: BTreeSet<String>,
-    /// The bundle's objects that applying would change.
-    pub unapplied: Vec<Unapplied>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Unapplied {
-    pub object: String,
-    /// Fields that somebody else set, and that applying takes over.
-    pub conflict: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ApiServer {
-    pub version: Version,
-    /// Why `/readyz` fails, if it does.
-    pub unready: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct NodeFacts {
-    pub kubelet: Option<Version>,
-    pub internal_address: Option<String>,
-    pub external_address: Option<String>,
-    pub ready: bool,
-    pub control_plane: bool,
-    pub cordoned: bool,
-    /// The keys of the taints that keep pods away, other than a cordon's.
-    pub taints: Vec<String>,
-    /// upkeel began to drain it and has not seen its pods back.
-    pub drained_by_us: bool,
-    /// The mirror pods of the control plane, by component.
-    pub components: BTreeMap<String, Component>,
-    /// Pods that a drain may evict only with a `[drain]` setting.
-    pub with_emptydir: Vec<String>,
-    pub unmanaged: Vec<String>,
-    /// Pods that are their workload's only replica.
-    pub singletons: Vec<String>,
-    /// Pods that are the only ready replica of a workload that has more.
-    pub last_replicas: Vec<String>,
-    pub labels: BTreeMap<String, String>,
-    /// What the pods that a drain would evict request, and what no pod has requested.
-    pub evictable: Resources,
-    pub free: Resources,
-}
-
-impl NodeFacts {
-    /// Whether it takes pods, or will again once an interrupted drain is finished.
-    pub fn in_service(&self) -> bool {
-        self.ready && (!self.cordoned || self.drained_by_us)
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Component {
-    pub image: String,
-    pub ready: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -305,9 +94,4 @@ impl Release {
     pub fn pause(&self) -> &str {
         self.image("pause").unwrap_or("registry.k8s.io/pause")
     }
-}
-
-/// `address:port`, with an IPv6 address in brackets.
-pub fn authority((address, port): &(String, u16)) -> String {
-    if address.contains(':') { format!("[{address}]:{port}") } else { format!("{address}:{port}") }
 }

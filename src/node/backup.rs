@@ -3,21 +3,16 @@
 use std::io::Write;
 
 use super::{Error, Node, Payload, script, stdout};
-use crate::model::{HostFacts, Version, normal_image};
-
-/// Names the backup, and the kept binaries, of the hop to `target`.
-pub fn hop_name(target: Version) -> String {
-    format!("before-{target}")
-}
+use crate::model::{HostFacts, normal_image};
 
 impl Payload {
     /// `image` has etcdctl, for a host that has neither that nor an etcd of its own.
     pub fn backup(
-        target: Version,
+        name: &str,
         facts: &HostFacts,
         image: Option<&str>,
         certificates: &str,
-        configmaps: &str,
+        objects: &str,
     ) -> Result<Self, Error> {
         let tools = match facts.manifests.get("etcd") {
             Some(etcd) => normal_image(&etcd.image),
@@ -25,7 +20,7 @@ impl Payload {
             None => image.unwrap_or_default().into(),
         };
         let client = facts.etcd_client().cloned().unwrap_or_default();
-        let script = script!("backup", after "runtime").args([&hop_name(target), configmaps, &tools]);
+        let script = script!("backup", after "runtime").args([name, objects, &tools]);
         let script = script.arg(client.servers.join(" ")).args(client.files).arg(certificates);
         Self::of(&script.args(facts.manifests.values().flat_map(|pod| &pod.reads)))
     }
@@ -33,8 +28,8 @@ impl Payload {
 
 impl Node {
     /// Writes the backup to `sink` as a tar archive.
-    pub async fn fetch_backup(&self, target: Version, sink: &mut (impl Write + Send)) -> Result<(), Error> {
-        let script = script!("read").arg("backup").arg(hop_name(target));
+    pub async fn fetch_backup(&self, name: &str, sink: &mut (impl Write + Send)) -> Result<(), Error> {
+        let script = script!("read").arg("backup").arg(name);
         let mut session = self.link.start(&script).await?;
         session.end_input().await;
         while let Some(chunk) = session.next().await? {

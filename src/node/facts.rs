@@ -1,10 +1,14 @@
 //! Reads what a host says about itself.
 
+use std::collections::BTreeSet;
+
 use sha2::{Digest, Sha256};
 use x509_parser::pem::Pem;
 
 use super::{Error, Node, TOP, decode, manifest, script, value};
-use crate::model::{HostFacts, JobPhase, JobRecord, Journal, Lock, Manager, Program, Version, go_architecture};
+use crate::model::{
+    HostFacts, JobPhase, JobRecord, Journal, Lock, Manager, Program, RestorePhase, Restoring, Version, go_architecture,
+};
 
 impl Node {
     pub async fn facts(&self) -> Result<HostFacts, Error> {
@@ -13,7 +17,7 @@ impl Node {
     }
 }
 
-fn split(text: &str) -> (&str, &str) {
+pub(super) fn split(text: &str) -> (&str, &str) {
     text.split_once(' ').unwrap_or((text, ""))
 }
 
@@ -31,10 +35,7 @@ fn parse(text: &str) -> Result<HostFacts, String> {
             "arch" => facts.arch = go_architecture(rest).into(),
             "missing" => facts.missing_tools.push(rest.into()),
             "identity" => facts.node_name = certificates(rest).first().and_then(node_name),
-            "authority" => {
-                facts.authorities =
-                    certificates(rest).iter().map(|pem| hex::encode(Sha256::digest(&pem.contents))).collect();
-            }
+            "authority" => facts.authorities = fingerprints(rest),
             "path" | "version" | "package" | "read-only" => {
                 let Some(program) = Program::ALL.into_iter().find(|program| program.name() == first) else { continue };
                 let installed = facts.programs.entry(program).or_default();
@@ -59,7 +60,8 @@ fn parse(text: &str) -> Result<HostFacts, String> {
                     .map_err(|why| format!("the {first} manifest is not a Pod: {why}"))?;
                 facts.manifests.insert(first.into(), pod);
             }
-            "backup" => facts.backups.extend([rest.to_owned()]),
+            "backup" => facts.backups.extend(first.parse().ok().map(|taken| (second.to_owned(), taken))),
+            "restore" => facts.restoring = Some(restoring(&decode(rest))),
             "journal" => facts.journals.extend([(first.to_owned(), journal(&decode(second)))]),
             "job" => facts.jobs.push(job(first, second)),
             "generation" => {
@@ -74,6 +76,15 @@ fn parse(text: &str) -> Result<HostFacts, String> {
 
 pub(super) fn certificates(encoded: &str) -> Vec<Pem> {
     Pem::iter_from_buffer(decode(encoded).as_bytes()).map_while(Result::ok).collect()
+}
+
+pub(super) fn fingerprints(encoded: &str) -> BTreeSet<String> {
+    certificates(encoded).iter().map(|pem| hex::encode(Sha256::digest(&pem.contents))).collect()
+}
+
+fn restoring(text: &str) -> Restoring {
+    let phase = serde_json::from_value(value(text, "phase").into()).unwrap_or(RestorePhase::Begun);
+    Restoring { work: value(text, "work").into(), backup: value(text, "backup").into(), phase }
 }
 
 fn node_name(pem: &Pem) -> Option<String> {

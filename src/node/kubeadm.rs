@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Claim, Error, Node, Payload, Supply, TOP, hop_name, installer, script};
-use crate::model::{Artifact, HostFacts, Program, Remedies, Version, authority};
+use super::{Claim, Error, Node, Payload, Supply, TOP, installer, script};
+use crate::model::{Artifact, HostFacts, Program, Remedies, Version, hop_name};
 
 pub struct Upgrade<'a> {
     pub target: Version,
@@ -25,12 +25,13 @@ impl Upgrade<'_> {
         let installed = facts.programs.get(&Program::Kubectl).map(|installed| installed.path.clone());
         let kubectl = installed.or(kubectl.map(|file| format!("{TOP}/stage/{}", file.sha256))).unwrap_or_default();
         let mut meta = vec![("kubectl", kubectl), ("node", facts.node_name.clone().unwrap_or_default())];
-        let endpoint = |name| Some((name, authority(facts.manifests.get(name)?.endpoint.as_ref()?)));
-        meta.extend(crate::model::COMPONENTS.into_iter().chain(["etcd"]).filter_map(endpoint));
+        meta.push(("hop", hop_name(self.target)));
+        meta.extend(crate::model::COMPONENTS.into_iter().chain(["etcd"]).map(|name| (name, facts.endpoint(name))));
         let guard = concat!(
             include_str!("sh/programs.sh"),
             include_str!("sh/manifests.sh"),
             include_str!("sh/crash.sh"),
+            include_str!("sh/unblock.sh"),
             include_str!("sh/kubeadm-guard.sh")
         );
         Ok(Payload { guard, meta, ..Payload::of(&script)? })

@@ -1,7 +1,7 @@
 //! Swapping the kubelet, and asking systemd about it.
 
-use super::{Error, Node, Payload, Supply, hop_name, installer, script, value};
-use crate::model::Version;
+use super::{Error, Node, Payload, Supply, installer, script, value};
+use crate::model::{Version, hop_name};
 
 pub struct State {
     /// In seconds since 1970, by the host's clock.
@@ -25,6 +25,10 @@ pub fn swap_kubectl(kubectl: Supply) -> Result<Payload, Error> {
 
 pub fn restore(target: Version) -> Result<Payload, Error> {
     Payload::of(&installer!("kubelet").args(["restore", &hop_name(target)]))
+}
+
+pub fn revert(hop: Version, version: Version) -> Result<Payload, Error> {
+    Payload::of(&installer!("kubelet").args(["revert", &hop_name(hop)]).arg(version))
 }
 
 pub fn restart() -> Result<Payload, Error> {

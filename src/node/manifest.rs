@@ -1,10 +1,10 @@
 //! What a static pod's manifest says about where it listens and what it reads.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, VolumeMount};
 
-use crate::model::{EtcdClient, StaticPod, authority};
+use crate::model::{EtcdClient, Member, StaticPod, authority};
 
 /// kubeadm mounts the system's trust stores, which are not the cluster's to back up.
 const TRUST_STORES: [&str; 5] = [
@@ -27,34 +27,47 @@ pub fn parse(component: &str, text: &str) -> Result<StaticPod, String> {
         .ok_or("it has no container")?;
     let words = container.command.iter().chain(&container.args).flatten();
     let flags: Vec<(&str, &str)> = words.filter_map(|word| word.strip_prefix("--")?.split_once('=')).collect();
-    let mut reads = std::collections::BTreeSet::new();
-    for mount in container.volume_mounts.iter().flatten() {
-        let volume = spec.volumes.iter().flatten().find(|volume| volume.name == mount.name);
-        let Some(host) = volume.and_then(|volume| volume.host_path.as_ref()).map(|host| Path::new(&host.path)) else {
-            continue;
-        };
-        if mount.read_only == Some(true)
+    let on_host = |mount: &'_ VolumeMount| {
+        let volume = spec.volumes.iter().flatten().find(|volume| volume.name == mount.name)?;
+        Some((Path::new(&volume.host_path.as_ref()?.path), mount.clone()))
+    };
+    let mounts: Vec<_> = container.volume_mounts.iter().flatten().filter_map(on_host).collect();
+    // The innermost mount is the one that the container sees.
+    let host_path = |path: &str| {
+        let inside = mounts
+            .iter()
+            .filter_map(|(host, mount)| Some((host, Path::new(path).strip_prefix(&mount.mount_path).ok()?)));
+        let (host, inside) = inside.min_by_key(|(_, inside)| inside.components().count())?;
+        Some(host.components().chain(inside.components()).collect::<PathBuf>().display().to_string())
+    };
+    let volumes = mounts.iter().filter(|(host, mount)| {
+        mount.read_only == Some(true)
             && !TRUST_STORES.iter().any(|store| host.starts_with(store))
             && host.components().count() > 2
-        {
-            reads.insert(host.display().to_string());
-        }
-        let inputs = flags
-            .iter()
-            .filter(|(name, _)| !name.ends_with("-dir") && !name.ends_with("log-path") && *name != "log-file");
-        for inside in inputs.filter_map(|(_, value)| Path::new(value).strip_prefix(&mount.mount_path).ok()) {
-            reads.insert(
-                host.components().chain(inside.components()).collect::<std::path::PathBuf>().display().to_string(),
-            );
-        }
-    }
+    });
+    let inputs =
+        flags.iter().filter(|(name, _)| !name.ends_with("-dir") && !name.ends_with("log-path") && *name != "log-file");
+    let reads = volumes
+        .map(|(host, _)| host.display().to_string())
+        .chain(inputs.filter_map(|(_, path)| host_path(path)))
+        .collect();
+    let member = || {
+        let (name, peer_urls) = (flag(&flags, "name")?.into(), flag(&flags, "initial-advertise-peer-urls")?.into());
+        Some(Member { name, peer_urls, data: host_path(flag(&flags, "data-dir")?)? })
+    };
+    let member = member().filter(|_| flag(&flags, "wal-dir").is_none());
+    let encryption = flag(&flags, "encryption-provider-config").and_then(host_path);
     let (image, endpoint) = (container.image.clone().unwrap_or_default(), endpoint(component, &flags));
-    Ok(StaticPod { image, etcd: etcd_client(&flags, endpoint.as_ref()), endpoint, reads })
+    Ok(StaticPod { image, etcd: etcd_client(&flags, endpoint.as_ref()), endpoint, reads, member, encryption })
+}
+
+fn flag<'a>(flags: &[(&str, &'a str)], name: &str) -> Option<&'a str> {
+    flags.iter().rev().find(|(key, _)| *key == name).map(|(_, value)| *value)
 }
 
 /// How the API server reaches etcd, or how kubeadm's health-check client reaches this etcd.
 fn etcd_client(flags: &[(&str, &str)], own: Option<&(String, u16)>) -> Option<EtcdClient> {
-    let flag = |name: &str| flags.iter().rev().find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned());
+    let flag = |name| flag(flags, name).map(str::to_owned);
     if let Some(servers) = flag("etcd-servers") {
         let files = ["etcd-cafile", "etcd-certfile", "etcd-keyfile"].map(|name| flag(name).unwrap_or_default());
         return Some(EtcdClient { servers: servers.split(',').map(str::to_owned).collect(), files });
@@ -66,7 +79,7 @@ fn etcd_client(flags: &[(&str, &str)], own: Option<&(String, u16)>) -> Option<Et
 }
 
 fn endpoint(component: &str, flags: &[(&str, &str)]) -> Option<(String, u16)> {
-    let flag = |name: &str| flags.iter().rev().find(|(key, _)| *key == name).map(|(_, value)| *value);
+    let flag = |name| flag(flags, name);
     let specific = |address: &&str| !matches!(*address, "0.0.0.0" | "::");
     if component == "etcd" {
         let (address, port) = flag("listen-client-urls")?.split(',').next()?.split_once("://")?.1.rsplit_once(':')?;

@@ -11,13 +11,14 @@ pub mod kubelet;
 mod lock;
 mod manifest;
 mod packages;
+mod past;
 mod rehearse;
 pub mod relay;
+pub mod restore;
 mod stage;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-pub use backup::hop_name;
 pub use job::{Ending, Job, Payload};
 pub use lock::{Claim, Lease};
 pub use packages::Supply;
@@ -25,7 +26,7 @@ pub use rehearse::{Copy, Recipe};
 
 use crate::{
     bundle::Parcels,
-    model::{Host, clock::Backoff, text},
+    model::{Host, Unreachable, clock::Backoff, text},
     ssh::{self, Dialer, Finished, Link, Script},
 };
 
@@ -69,6 +70,23 @@ pub enum Error {
 impl Error {
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Ssh(error) if error.is_passing())
+    }
+
+    /// For a host that has not answered yet. A busy sshd drops connections at random; one that is silent has had its time.
+    pub fn is_worth_another_try(&self) -> bool {
+        matches!(self, Self::Ssh(error @ (ssh::Error::Connect(_) | ssh::Error::Lost)) if !error.to_string().contains("no answer in"))
+    }
+}
+
+impl From<Error> for Unreachable {
+    fn from(error: Error) -> Self {
+        let (check, fix) = match &error {
+            Error::Ssh(ssh::Error::HostKey { fix, .. }) => ("host-key", fix.as_str()),
+            Error::Ssh(ssh::Error::Root(_)) => ("sudo", "log in as root, or make `sudo sh` work for the user"),
+            Error::Ssh(_) => ("ssh", "make `ssh HOST` work, or leave the host out with --exclude"),
+            Error::Host(_) => ("ssh", "look at the host, or leave it out with --exclude"),
+        };
+        Self { check: check.into(), message: error.to_string(), fix: fix.into() }
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Error, Node, Payload, decode, hop_name, script, yaml};
+use super::{Error, Node, Payload, decode, script, yaml};
 use crate::{
     bundle::Patches,
-    model::{Artifact, HostFacts, ManifestFile, Manifests, Program, Version},
+    model::{Artifact, HostFacts, ManifestFile, Manifests, Program, Version, hop_name},
 };
 
 /// Which copy of a program is asked.

@@ -23,6 +23,16 @@ impl<'a> Needs<'a> {
         nodes.filter(|(_, node)| !node.control_plane).filter(down).collect()
     }
 
+    /// What no pod has requested on the Nodes in service, by their taints.
+    pub fn free_room(&self) -> BTreeMap<&'a [String], Resources> {
+        let mut pools: BTreeMap<&[String], Resources> = BTreeMap::new();
+        for node in self.cluster().iter().flat_map(|cluster| cluster.nodes.values()) {
+            let room = pools.entry(&node.taints).or_default();
+            *room = if node.in_service() { *room + node.free } else { *room };
+        }
+        pools
+    }
+
     pub fn limit(&self, stage: &mut Stage) {
         let disrupts =
             stage.tasks.iter().any(|task| !task.exclusive && task.has(|action| action.effect() == Effect::Disrupts));
@@ -31,14 +41,11 @@ impl<'a> Needs<'a> {
         let zone = |node: &'a NodeFacts| rollout.max_per_zone.and_then(|_| node.labels.get(&rollout.zone_label));
         let (mut zones, mut pools, mut limits) = (BTreeMap::new(), BTreeMap::new(), Limits::default());
         for node in cluster.nodes.values() {
-            let (_, pool) = (number(&mut zones, zone(node)), number(&mut pools, &node.taints));
-            limits.pools.resize(pools.len(), Resources::default());
-            limits
-                .pools
-                .get_mut(pool)
-                .filter(|_| node.in_service())
-                .into_iter()
-                .for_each(|room| *room = *room + node.free);
+            number(&mut zones, zone(node));
+        }
+        for (taints, room) in self.free_room() {
+            number(&mut pools, taints);
+            limits.pools.push(room);
         }
         limits.zones = rollout.max_per_zone.map(|most| vec![most; zones.len()]).unwrap_or_default();
         for (_, node) in &down {
@@ -68,7 +75,7 @@ impl<'a> Needs<'a> {
             task.footprint = Footprint {
                 down: !node.in_service() && !node.drained_by_us,
                 zone: number(&mut zones, zone(node)),
-                pool: number(&mut pools, &node.taints),
+                pool: number(&mut pools, &node.taints[..]),
                 room: if drained { node.evictable + node.free } else { Resources::default() },
                 budgets: covered.remove(name).filter(|_| drained).unwrap_or_default(),
             };

@@ -8,11 +8,16 @@ mod needs;
 mod push;
 mod releases;
 mod remedies;
+mod restore;
+mod rollback;
 mod settle;
 mod stages;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod way_back;
+#[cfg(test)]
+mod way_back_tests;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,10 +27,11 @@ use std::{
 pub use hops::{Waypoint, project, waypoints};
 pub use settle::settle;
 pub use validate::{check_timeouts, validate};
+pub use way_back::to_examine;
 
 use crate::{
     inventory::{Inventory, MaxUnavailable},
-    model::{Contents, Plan, Survey, Version, text},
+    model::{Contents, Plan, PlannedStep, Survey, Version, text},
     playbook::Playbook,
 };
 
@@ -37,6 +43,22 @@ pub enum Mode {
     Run,
     /// One command, with no lock, journal or gate.
     Exec,
+    Rollback {
+        restore_etcd: bool,
+    },
+    Snapshot,
+    Restore,
+}
+
+impl Mode {
+    /// Whether the steps are upkeel's own, not a playbook's, and the API may be down.
+    pub fn is_way_back(self) -> bool {
+        matches!(self, Self::Rollback { .. } | Self::Snapshot | Self::Restore)
+    }
+
+    pub fn restores(self) -> bool {
+        matches!(self, Self::Rollback { restore_etcd: true } | Self::Restore)
+    }
 }
 
 /// What the admin asked for.
@@ -59,6 +81,8 @@ pub struct Request {
     pub run: String,
     /// Pay no heed to what an earlier run of the playbook did.
     pub restart: bool,
+    /// The backup to restore, if not the newest.
+    pub snapshot: Option<String>,
 }
 
 impl Request {
@@ -66,8 +90,15 @@ impl Request {
     pub fn work(&self) -> String {
         match self.target {
             Some(target) => format!("upgrade-{target}"),
+            None if self.mode.is_way_back() => self.playbook.name.clone(),
             None => format!("run-{}", text::file_name(&self.playbook.name)),
         }
+    }
+
+    /// Gives a step the timeout that the flags or the inventory set.
+    fn timed(&self, step: PlannedStep) -> PlannedStep {
+        let set = self.timeouts.get(&step.name).or(self.inventory.timeouts.get(&step.name).map(|(timeout, _)| timeout));
+        PlannedStep { timeout: set.copied().unwrap_or(step.timeout), ..step }
     }
 
     /// The inventory's ignored preflight errors, and those of `--allow` that are kubeadm's.
@@ -119,7 +150,12 @@ pub fn foresee(first: &mut Plan, request: &Request, survey: &mut Survey) {
 
 pub fn build(request: &Request, survey: &Survey) -> Plan {
     let needs = needs::Needs::new(request, survey);
-    let mut plan = stages::build(&needs);
+    let mut plan = match request.mode {
+        Mode::Rollback { .. } => rollback::build(&needs),
+        Mode::Restore => restore::build(&needs),
+        Mode::Snapshot => way_back::snapshot(&needs),
+        _ => stages::build(&needs),
+    };
     plan.remedies = needs.remedies();
     plan.findings = checks::run(&needs, &plan);
     plan

@@ -79,7 +79,7 @@ pub fn build(needs: &Needs) -> Plan {
         let everywhere = |step: PlannedStep| {
             let task = |host: &&str| Task {
                 host: (*host).into(),
-                steps: vec![builder.timed(step.clone())],
+                steps: vec![request.timed(step.clone())],
                 ..Task::default()
             };
             Stage { name: step.stage.clone(), tasks: touched.iter().map(task).collect(), ..Stage::default() }
@@ -138,6 +138,12 @@ fn resolve(needs: &Needs, hosts: &Hosts) -> BTreeSet<String> {
 /// Whether any step of the playbook is meant for this host.
 pub fn involved(needs: &Needs) -> BTreeSet<String> {
     let mut involved = BTreeSet::new();
+    if let mode @ (Mode::Rollback { .. } | Mode::Restore) = needs.request.mode {
+        // A restore is for a cluster in trouble, and a worker that is down catches up by itself.
+        let matters = |host: &&Host| host.is_control_plane() || (host.role == Role::Worker && mode != Mode::Restore);
+        let hosts = needs.request.inventory.hosts.iter().filter(|host| needs.is_selected(host)).filter(matters);
+        involved.extend(hosts.map(|host| host.name.clone()));
+    }
     for stage in &needs.request.playbook.stages {
         let members = resolve(needs, &stage.hosts);
         let works_on = |host: &&Host| {
@@ -241,14 +247,14 @@ impl Builder<'_> {
             let mut served = drained_for.filter(|step| is_goal(&step.action) || step.action.is_custom()).peekable();
             let keep = match step.action {
                 Action::Kubelet if needs.is_selected(host) && !needs.kubelet(host) && needs.kubectl(host) => {
-                    steps.push(self.timed(PlannedStep::new(&step.stage, Action::Kubectl)));
+                    steps.push(needs.request.timed(PlannedStep::new(&step.stage, Action::Kubectl)));
                     false
                 }
                 Action::Drain => works && !single_node && (served.peek().is_none() || served.any(due)),
                 ref action if is_chore(action) => self.chore_due(host, action),
                 _ => works && due(step),
             };
-            steps.extend(keep.then(|| self.timed(step.clone())));
+            steps.extend(keep.then(|| needs.request.timed(step.clone())));
         }
         let exclusive = host.is_control_plane() && steps.iter().any(|step| step.action.effect() > Effect::Harmless);
         (!steps.is_empty()).then(|| Task {
@@ -273,12 +279,5 @@ impl Builder<'_> {
                     && (self.needs.is_selected(host) || pushed || pulls || (self.upgrading && host.is_control_plane()))
             }
         }
-    }
-
-    fn timed(&self, step: PlannedStep) -> PlannedStep {
-        let request = self.needs.request;
-        let set =
-            request.timeouts.get(&step.name).or(request.inventory.timeouts.get(&step.name).map(|(timeout, _)| timeout));
-        PlannedStep { timeout: set.copied().unwrap_or(step.timeout), ..step }
     }
 }

@@ -53,5 +53,5 @@ pub fn check_timeouts(inventory: &Inventory, playbook: Option<&Playbook>) -> Res
 
 fn step_names(playbook: Option<&Playbook>) -> Vec<&str> {
     let own = playbook.iter().flat_map(|playbook| playbook.steps()).filter(|step| step.action.is_custom());
-    Action::PLAIN.iter().map(|action| action.name()).chain(own.map(|step| step.name.as_str())).collect()
+    Action::built_in_names().map(|name| -> &str { name }).chain(own.map(|step| step.name.as_str())).collect()
 }

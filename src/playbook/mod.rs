@@ -67,6 +67,11 @@ impl Playbook {
         Self::parse(&Source::new("upgrade.toml", include_str!("../../playbooks/upgrade.toml")), Purpose::Upgrade)
     }
 
+    /// For a command whose steps are not written as a playbook.
+    pub fn empty(name: &str) -> Self {
+        Self { name: name.into(), stages: vec![] }
+    }
+
     pub fn read(path: &Path, purpose: Purpose) -> Result<Self, InputError> {
         Self::parse(&Source::read(path, source::MAX_BYTES)?, purpose)
     }

@@ -56,7 +56,7 @@ pub fn describe(event: &Event, live: bool) -> Option<String> {
         Event::StepProgress { host, step, activity } => (None, format!("{host}: {step}: {activity}")),
         Event::StepOutput { host, step, line } => {
             // A built-in step's output is in the run folder, but for what the supervisor says of crashes and of stopping it.
-            let built_in = Action::PLAIN.iter().any(|action| action.name() == step);
+            let built_in = Action::built_in_names().any(|name| name == step);
             let notable = line.starts_with("upkeel: ")
                 && ["crashed", "grace", "SIGTERM", "to finish", "falling back", "no repository"]
                     .iter()

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::table;
-use crate::model::{Host, JobPhase, JobRecord, Lock, Role, Survey, Version};
+use crate::model::{Host, JobPhase, JobRecord, Lock, Role, Survey, Version, text};
 
 #[derive(Serialize)]
 pub struct Status<'a> {
@@ -11,6 +11,14 @@ pub struct Status<'a> {
     lock: Option<&'a Lock>,
     /// Why the API could not be asked.
     api_error: Option<&'a String>,
+    backups: Vec<Backup<'a>>,
+}
+
+#[derive(Serialize)]
+struct Backup<'a> {
+    name: &'a str,
+    taken: jiff::Timestamp,
+    hosts: Vec<&'a String>,
 }
 
 #[derive(Serialize)]
@@ -33,7 +41,12 @@ impl<'a> Status<'a> {
         let servers = survey.cluster.iter().flat_map(|cluster| cluster.api_servers.values().flatten());
         let newest = servers.map(|server| server.version).max();
         let hosts = hosts.iter().map(|host| Row::new(host, survey, newest)).collect();
-        Self { hosts, lock: survey.lock(), api_error: survey.cluster.as_ref().err() }
+        let holders = |name| {
+            survey.reachable().filter(|(_, facts)| facts.backups.contains_key(name)).map(|(host, _)| host).collect()
+        };
+        let backups =
+            survey.backups().into_iter().map(|(name, taken)| Backup { name, taken, hosts: holders(name) }).collect();
+        Self { hosts, lock: survey.lock(), api_error: survey.cluster.as_ref().err(), backups }
     }
 
     /// Whether every host and the API answered.
@@ -58,6 +71,9 @@ impl<'a> Status<'a> {
                 lock.silent_seconds.map_or("its holder is gone".into(), |silent| format!("last heard {silent}s ago"));
             format!("Lock: held by {} since {}; {life}", lock.holder, lock.started)
         }));
+        for Backup { name, taken, hosts } in &self.backups {
+            lines.push(format!("Backup: {name}, taken {taken}, on {}", text::list(hosts, 5)));
+        }
         for row in &self.hosts {
             for job in &row.jobs {
                 let state = match job.phase {
@@ -97,6 +113,9 @@ impl<'a> Row<'a> {
             let at = journal.unfinished().next().map_or("between steps".into(), |key| format!("at {key}"));
             unfinished.push(format!("{work} is {at}"));
         }
+        unfinished.extend(
+            facts.and_then(|facts| facts.restoring.as_ref()).map(|record| format!("a restore of {}", record.backup)),
+        );
         for (what, version) in [("API server", api_server), ("kubelet", kubelet)] {
             let behind = newest.filter(|newest| version.is_some_and(|version| version < *newest));
             unfinished.extend(behind.map(|newest| format!("its {what} is behind {newest}")));

@@ -102,6 +102,7 @@ impl Fleet {
             admin: "me@laptop".into(),
             run: "this".into(),
             restart: false,
+            snapshot: None,
         }
     }
 
@@ -167,6 +168,12 @@ impl Fleet {
                 .extend(machine.control_plane.map(|version| (name.clone(), Ok(ApiServer { version, unready: None }))));
         }
         let release = Release { version: NEW, images: images().map(|image| image.name.clone()).collect() };
-        Survey { hosts, cluster: Ok(cluster), release: request.target.map(|_| Ok(release)), inspection: None }
+        Survey {
+            hosts,
+            cluster: Ok(cluster),
+            release: request.target.map(|_| Ok(release)),
+            inspection: None,
+            past: None,
+        }
     }
 }

@@ -1,11 +1,11 @@
-//! Backs a control plane up, once a hop, and copies that to the laptop.
+//! Backs a control plane up, once for each name, and copies that to the laptop.
 
 use super::{Laptop, Site, job, wait};
 use crate::{
     cluster::Cluster,
     engine::Done,
-    model::{Failure, Plan, Survey, Version},
-    node::{Payload, TOP, hop_name},
+    model::{Failure, Plan, Survey, hop_name},
+    node::{Payload, TOP},
 };
 
 pub async fn run(
@@ -13,31 +13,41 @@ pub async fn run(
     cluster: &Cluster,
     survey: &Survey,
     plan: &Plan,
-    target: Version,
     laptop: &dyn Laptop,
 ) -> Result<Done, Failure> {
-    let place = format!("{TOP}/backups/{}", hop_name(target));
-    let taken = site.facts.backups.contains(&hop_name(target));
-    if !taken {
-        let configmaps = wait::retry(site.context, || cluster.kubeadm_configmaps()).await?;
-        let certificates = survey.cluster.as_ref().map_or("/etc/kubernetes/pki", |facts| &facts.certificates_dir);
-        let image = survey.release().and_then(|release| release.image("etcd"));
-        let image = image.filter(|image| plan.will_have_image(site.node.name(), site.facts, image));
-        job::run(site, &Payload::backup(target, site.facts, image, certificates, &configmaps)?, job::Role::Part)
-            .await?;
-    }
+    let name = &plan.target.map_or_else(|| format!("snapshot-{}", site.claim.run), hop_name);
+    let (place, known) = (format!("{TOP}/backups/{name}"), site.facts.backups.get(name).copied());
+    let taken = match known {
+        Some(taken) => taken,
+        None => {
+            take(site, cluster, survey, plan, name).await?;
+            let facts = wait::retry(site.context, || site.node.facts()).await?;
+            *facts.backups.get(name).ok_or_else(|| {
+                Failure::Failed(format!("{place} is there already, but has no `meta` file that says when it was taken"))
+            })?
+        }
+    };
     let copy = wait::retry(site.context, || async {
         let local = |error: std::io::Error| Failure::Failed(format!("cannot write the copy of the backup: {error}"));
-        let Some(mut copy) = laptop.backup_copy(site.node.name(), site.facts, target).map_err(local)? else {
+        let Some(mut copy) = laptop.backup_copy(site.node.name(), site.facts, name, taken).map_err(local)? else {
             return Ok(None);
         };
         site.context.activity("copying the backup to this machine");
-        site.node.fetch_backup(target, &mut copy).await?;
+        site.node.fetch_backup(name, &mut copy).await?;
         Ok::<_, wait::Setback>(Some(copy.finish().map_err(local)?))
     });
     Ok(match copy.await? {
         Some(copy) => Done::Ok(format!("{place}, and encrypted in {}", copy.display())),
-        None if taken => Done::Skipped(format!("{place} is kept as it is")),
+        None if known.is_some() => Done::Skipped(format!("{place} is kept as it is")),
         None => Done::Ok(place),
     })
+}
+
+async fn take(site: Site<'_>, cluster: &Cluster, survey: &Survey, plan: &Plan, name: &str) -> Result<Done, Failure> {
+    let (objects, certificates) = match &survey.cluster {
+        Ok(facts) => (wait::retry(site.context, || cluster.kubeadm_objects()).await?, &*facts.certificates_dir),
+        Err(_) => (String::new(), "/etc/kubernetes/pki"),
+    };
+    let image = plan.etcd_tools(site.node.name(), site.facts, survey);
+    job::run(site, &Payload::backup(name, site.facts, image, certificates, &objects)?, job::Role::Part).await
 }

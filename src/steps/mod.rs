@@ -15,6 +15,8 @@ mod push;
 mod ready;
 mod reboot;
 mod relay;
+mod restore;
+mod revert;
 mod verify;
 mod wait;
 
@@ -29,10 +31,7 @@ use crate::{
     bundle::Bundle,
     cluster::{Cluster, drain::Rules},
     engine::{Context, Done, Step, Trouble},
-    inventory::Inventory,
-    model::{
-        Action, Effect, Event, Events, Failure, Fence, HostFacts, Plan, PlannedStep, Program, Stage, Survey, Version,
-    },
+    model::{Action, Effect, Event, Events, Failure, Fence, HostFacts, Plan, PlannedStep, Program, Stage, Survey},
     node::{Claim, Fleet, Lease, Node, Payload, Supply},
 };
 
@@ -45,18 +44,34 @@ pub trait Laptop: Send + Sync {
     fn keep_evidence(&self, host: &str, pieces: &[(String, String)]) -> io::Result<PathBuf>;
 
     /// Somewhere to write the copy of a host's backup, unless none is wanted or it exists.
-    fn backup_copy(&self, host: &str, facts: &HostFacts, target: Version) -> io::Result<Option<Box<dyn CopyWriter>>>;
+    fn backup_copy(
+        &self,
+        host: &str,
+        facts: &HostFacts,
+        name: &str,
+        taken: jiff::Timestamp,
+    ) -> io::Result<Option<Box<dyn CopyWriter>>>;
 }
 
 pub trait CopyWriter: io::Write + Send {
     fn finish(self: Box<Self>) -> io::Result<PathBuf>;
 }
 
+/// What the inventory has to say to steps.
+pub struct Settings {
+    pub cluster: String,
+    pub master0: String,
+    /// A command on the laptop, and the folder to run it in.
+    pub gate: Option<(String, PathBuf)>,
+    pub relay_port: Option<u16>,
+    pub drain: Rules,
+}
+
 /// Runs the steps of one plan.
 pub struct Steps<'a> {
     pub plan: &'a Plan,
     pub survey: &'a Survey,
-    pub inventory: &'a Inventory,
+    pub settings: Settings,
     pub bundle: &'a Bundle,
     pub fleet: &'a Fleet,
     pub cluster: &'a Cluster,
@@ -150,7 +165,10 @@ impl Steps<'_> {
             .await?;
             let gated = self.gated.lock().unwrap_or_else(PoisonError::into_inner).get(host).copied();
             // The cluster may have changed while the laptop slept.
-            if step.action.effect() == Effect::Disrupts && gated.is_some_and(|absences| absences != lease.absences()) {
+            if step.action.effect() == Effect::Disrupts
+                && step.action != Action::EtcdStop
+                && gated.is_some_and(|absences| absences != lease.absences())
+            {
                 self.gate(site).await?;
             }
         }
@@ -166,8 +184,8 @@ impl Steps<'_> {
         if site.node.link.host().is_control_plane() && !self.plan.remedies.allowed.contains("etcd") {
             gate::etcd_can_spare(site, self.cluster).await?;
         }
-        if let Some(command) = &self.inventory.gate {
-            gate::command_passes(site.context, command, &self.inventory.folder, &self.environment(site)).await?;
+        if let Some((command, folder)) = &self.settings.gate {
+            gate::command_passes(site.context, command, folder, &self.environment(site)).await?;
         }
         self.gated.lock().unwrap_or_else(PoisonError::into_inner).insert(site.node.name().into(), absences);
         Ok(Done::OK)
@@ -186,12 +204,13 @@ impl Steps<'_> {
             None => Supply::Nothing,
         };
         let courier =
-            push::Courier { survey: self.survey, relay: self.inventory.rollout.relay.map(|port| (&self.relay, port)) };
+            push::Courier { survey: self.survey, relay: self.settings.relay_port.map(|port| (&self.relay, port)) };
         let kubectl = || supply(Program::Kubectl);
+        let api = self.survey.cluster.is_ok().then_some(cluster);
         match &context.step.action {
             Action::Push => push::run(site, self.plan, courier, &self.bundle.patches).await,
             Action::Pull => push::pull(site, self.plan).await,
-            Action::Backup => backup::run(site, cluster, self.survey, self.plan, target()?, self.laptop).await,
+            Action::Backup => backup::run(site, cluster, self.survey, self.plan, self.laptop).await,
             Action::Gate => self.gate(site).await,
             Action::KubeadmApply | Action::KubeadmNode => {
                 let release = self.survey.release().ok_or(Failure::Failed("the release is not known".into()))?;
@@ -206,22 +225,21 @@ impl Steps<'_> {
                 .await
             }
             Action::Health => health::run(site, cluster).await,
-            Action::Drain => {
-                let Inventory { delete_emptydir_data, evict_unmanaged, .. } = *self.inventory;
-                let keep_a_replica = !self.plan.remedies.allowed.contains("replicas");
-                drain::run(site, cluster, Rules { delete_emptydir_data, evict_unmanaged, keep_a_replica }).await
-            }
+            Action::Drain => drain::run(site, cluster, self.settings.drain).await,
             Action::Kubelet => kubelet::run(site, cluster, target()?, supply(Program::Kubelet), kubectl()).await,
             Action::Kubectl => job::run(site, &crate::node::kubelet::swap_kubectl(kubectl())?, job::Role::Whole).await,
             Action::Uncordon => drain::uncordon(site, cluster).await,
             Action::Ready => ready::run(site, cluster).await,
             Action::Manifests => apply::run(context, cluster, &self.bundle.manifests).await,
             Action::Verify => {
-                let first = self.inventory.is_master0(site.node.link.host());
+                let first = host == self.settings.master0;
                 verify::run(site, cluster, self.survey, first.then_some(&self.plan.remedies), target()?).await
             }
             Action::CleanUp => {
                 let finished = self.plan.finishing.contains(host);
+                if let Some(hop) = self.plan.target.filter(|_| finished) {
+                    context.cancellable(site.node.prune(self.claim, hop)).await?;
+                }
                 let staged = finished.then(|| self.bundle.contents.files().map(|file| file.sha256.as_str()).collect());
                 context.cancellable(site.node.clean(self.claim, staged)).await.map(|()| Done::OK)
             }
@@ -237,13 +255,24 @@ impl Steps<'_> {
                 Ok(Done::Ok(context.cancellable(site.node.recover(self.claim, job)).await?.trim().into()))
             }
             Action::Seal => Ok(Done::OK),
+            Action::RevertKubelet { hop, version } => revert::kubelet(site, api, *hop, *version).await,
+            Action::RevertControlPlane { hop } => {
+                let backup = self.survey.past.as_ref().and_then(|past| past.backup(host));
+                revert::control_plane(site, api, backup.ok_or(Failure::Failed("it has no backup".into()))?, *hop).await
+            }
+            Action::RevertObjects { objects } => revert::objects(context, cluster, self.survey, objects).await,
+            Action::Retire { hop } => context.cancellable(site.node.retire(self.claim, *hop)).await.map(|()| Done::OK),
+            Action::EtcdPrepare(from) => restore::prepare(site, self.fleet, from).await,
+            Action::EtcdStop => restore::stop(site).await,
+            Action::EtcdReplace { hop } => restore::replace(site, *hop).await,
+            Action::RestartKubelet => job::run(site, &crate::node::kubelet::restart()?, job::Role::Whole).await,
         }
     }
 
     /// How values reach a user's commands.
     fn environment(&self, site: Site<'_>) -> Vec<(&'static str, String)> {
         vec![
-            ("UPKEEL_CLUSTER", self.inventory.name.clone()),
+            ("UPKEEL_CLUSTER", self.settings.cluster.clone()),
             ("UPKEEL_HOST", site.node.name().into()),
             ("UPKEEL_NODE", site.facts.node_name.clone().unwrap_or_default()),
             ("UPKEEL_ROLE", site.node.link.host().role.name().into()),

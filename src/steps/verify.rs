@@ -56,8 +56,7 @@ async fn addons(
     addons.retain(|name, _| !remedies.skips_addon(name) && !before.disabled_addons.contains(name));
     for name in addons.keys() {
         let kind = if name == "coredns" { "Deployment" } else { "DaemonSet" };
-        // A DaemonSet cannot finish rolling out past a Node that is down.
-        if kind == "Deployment" || before.nodes.values().chain(before.virtual_nodes.values()).all(|node| node.ready) {
+        if kind == "Deployment" || before.all_ready() {
             let object =
                 json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"namespace": "kube-system", "name": name}});
             wait::retry(site.context, || async { met(cluster.rolled_out(&object).await?) }).await?;

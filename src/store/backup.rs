@@ -18,9 +18,16 @@ pub struct BackupCopy {
 
 impl BackupCopy {
     /// `identity` tells apart clusters that share a name.
-    pub fn path(state: &Path, cluster: &str, identity: &str, hop: &str, host: &str) -> PathBuf {
-        let cluster = format!("{}-{identity:.8}", file_name(cluster));
-        state.join("backups").join(cluster).join(hop).join(format!("{}.tar.age", file_name(host)))
+    pub fn path(
+        state: &Path,
+        cluster: &str,
+        identity: &str,
+        host: &str,
+        name: &str,
+        taken: jiff::Timestamp,
+    ) -> PathBuf {
+        let folder = state.join("backups").join(format!("{}-{identity:.8}", file_name(cluster))).join(file_name(host));
+        folder.join(format!("{}-{}.tar.age", taken.strftime("%Y%m%d-%H%M%S"), file_name(name)))
     }
 
     pub fn create(path: &Path, recipient: &str) -> io::Result<Self> {
@@ -34,6 +41,7 @@ impl BackupCopy {
     pub fn finish(mut self) -> io::Result<PathBuf> {
         self.writer.take().ok_or(io::ErrorKind::NotFound)?.finish()?.sync_all()?;
         std::fs::rename(self.path.with_added_extension("part"), &self.path)?;
+        super::prune::copies(&self.path);
         Ok(self.path.clone())
     }
 }

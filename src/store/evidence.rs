@@ -3,8 +3,10 @@
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom},
-    path::{Path, PathBuf},
+    path::Path,
 };
+
+use crate::model::source::entries;
 
 /// Only the end of a longer log is read.
 const MOST_BYTES: u64 = 16 << 20;
@@ -39,12 +41,6 @@ pub fn read_evidence(path: &Path) -> io::Result<Vec<(String, Pieces)>> {
 
 fn name(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
-}
-
-fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    paths.sort();
-    Ok(paths)
 }
 
 fn tail(path: &Path) -> io::Result<String> {

@@ -2,6 +2,7 @@
 
 mod backup;
 mod evidence;
+pub mod prune;
 mod run;
 
 use std::{

@@ -32,7 +32,7 @@ pub struct Inspector<'a> {
     pub bundle: &'a Bundle,
 }
 
-async fn bounded<T>(time: Duration, work: impl Future<Output = Result<T, node::Error>>) -> Probe<T> {
+pub(super) async fn bounded<T>(time: Duration, work: impl Future<Output = Result<T, node::Error>>) -> Probe<T> {
     clock::within(time, work)
         .await
         .ok_or_else(|| format!("it did not answer in {}", clock::show(time)))?

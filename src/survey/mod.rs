@@ -1,12 +1,14 @@
 //! Takes one snapshot of the hosts and the cluster.
 
 mod inspect;
+mod past;
 mod release;
 
 use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, future::join_all, stream};
 pub use inspect::Inspector;
+pub use past::past;
 pub use release::release;
 use serde_json::Value;
 
@@ -17,7 +19,6 @@ use crate::{
         clock::{self, Backoff},
     },
     node::{self, Fleet, Node},
-    ssh,
 };
 
 const HOSTS_AT_ONCE: usize = 64;
@@ -26,9 +27,9 @@ const ATTEMPTS: usize = 3;
 
 /// The hosts' part of a survey. It changes nothing.
 pub async fn hosts<'a>(nodes: impl Iterator<Item = &'a Node>) -> Survey {
-    let ask = async |node: &Node| (node.name().to_owned(), facts(node).await.map_err(unreachable));
+    let ask = async |node: &Node| (node.name().to_owned(), facts(node).await.map_err(Unreachable::from));
     let hosts = stream::iter(nodes).map(&ask).buffer_unordered(HOSTS_AT_ONCE).collect().await;
-    Survey { hosts, cluster: Err("it was not asked".into()), release: None, inspection: None }
+    Survey { hosts, cluster: Err("it was not asked".into()), release: None, inspection: None, past: None }
 }
 
 async fn facts(node: &Node) -> Result<HostFacts, node::Error> {
@@ -36,12 +37,7 @@ async fn facts(node: &Node) -> Result<HostFacts, node::Error> {
         let mut backoff = Backoff::default();
         for _ in 1..ATTEMPTS {
             match node.facts().await {
-                // A busy sshd drops connections at random. One that is silent has had its time.
-                Err(node::Error::Ssh(error @ (ssh::Error::Connect(_) | ssh::Error::Lost)))
-                    if !error.to_string().contains("no answer in") =>
-                {
-                    backoff.pause().await;
-                }
+                Err(error) if error.is_worth_another_try() => backoff.pause().await,
                 result => return result,
             }
         }
@@ -50,16 +46,6 @@ async fn facts(node: &Node) -> Result<HostFacts, node::Error> {
     let stuck =
         || Err(node::Error::Host(format!("it did not finish describing itself in {}", clock::show(FACTS_TIME))));
     clock::within(FACTS_TIME, attempts).await.unwrap_or_else(stuck)
-}
-
-fn unreachable(error: node::Error) -> Unreachable {
-    let (check, fix) = match &error {
-        node::Error::Ssh(ssh::Error::HostKey { fix, .. }) => ("host-key", fix.as_str()),
-        node::Error::Ssh(ssh::Error::Root(_)) => ("sudo", "log in as root, or make `sudo sh` work for the user"),
-        node::Error::Ssh(_) => ("ssh", "make `ssh HOST` work, or leave the host out with --exclude"),
-        node::Error::Host(_) => ("ssh", "look at the host, or leave it out with --exclude"),
-    };
-    Unreachable { check: check.into(), message: error.to_string(), fix: fix.into() }
 }
 
 /// Reaches the API through every control plane that answered and belongs to the same cluster as the first.

@@ -9,7 +9,9 @@ mod harness {
     pub mod judge;
     pub mod lab;
     pub mod mirror;
+    pub mod packages;
     pub mod run;
+    pub mod secrets;
     pub mod workload;
 }
 
@@ -17,6 +19,7 @@ mod short {
     mod bundles;
     mod checks;
     mod drain;
+    mod etcd;
     mod hardened;
     mod inventories;
     mod jobs;
@@ -34,6 +37,8 @@ mod long {
     mod foresight;
     mod interruptions;
     mod playbooks;
+    mod restores;
+    mod rollbacks;
     mod rollouts;
     mod upgrades;
 }

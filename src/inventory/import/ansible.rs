@@ -140,15 +140,10 @@ fn read_variables(
         .find(|path| path.exists());
     let mut pending: Vec<_> = first.filter(|_| !name.contains('/')).into_iter().collect();
     while let Some(path) = pending.pop() {
-        if let Ok(listing) = path.read_dir() {
-            let mut inside: Vec<_> = listing.filter_map(|entry| Some(entry.ok()?.path())).collect();
+        if let Ok(mut inside) = crate::model::source::entries(&path) {
             inside.retain(|path| {
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                let is_yaml =
-                    path.extension().is_none_or(|ending| ["yml", "yaml", "json"].iter().any(|own| ending == *own));
-                !name.starts_with('.') && !name.ends_with('~') && is_yaml
+                path.extension().is_none_or(|ending| ["yml", "yaml", "json"].iter().any(|own| ending == *own))
             });
-            inside.sort();
             pending.extend(inside.into_iter().rev());
             continue;
         }

@@ -1,8 +1,9 @@
 # shellcheck shell=sh
-# usage: HOP CONFIGMAPS TOOLS ENDPOINTS CA CERTIFICATE KEY CERTIFICATES_FOLDER [PATH...]
+# usage: NAME OBJECTS TOOLS ENDPOINTS CA CERTIFICATE KEY CERTIFICATES_FOLDER [PATH...]
 # TOOLS is an image with etcdctl, or `host` for the host's own. With none there is no snapshot.
+# OBJECTS is empty if the API is down.
 
-backup=$TOP/backups/$1 configmaps=$2 tools=$3 endpoints=$4 ca=$5 certificate=$6 key=$7 pki=$8
+backup=$TOP/backups/$1 objects=$2 tools=$3 endpoints=$4 ca=$5 certificate=$6 key=$7 pki=$8
 shift 8
 [ ! -d "$backup" ] || exit 0
 part=$backup.part
@@ -37,6 +38,7 @@ snapshot() {
   die "no etcd member gave a snapshot"
 }
 
+taken=$(date -u +%FT%TZ)
 if [ -n "$tools" ]; then
   echo "upkeel: taking an etcd snapshot"
   snapshot
@@ -57,8 +59,19 @@ for path in /etc/kubernetes/* "$pki" /var/lib/kubelet/config.yaml /var/lib/kubel
     cp -RLpf --parents "$path" "$part/files" 2>/dev/null || cp -an --parents "$path" "$part/files"
   fi
 done
-printf '%s\n' "$configmaps" >"$part/configmaps.json"
-printf 'format=1\ntaken=%s\n' "$(date -u +%FT%TZ)" >"$part/meta"
+[ -z "$objects" ] || printf '%s\n' "$objects" >"$part/objects.json"
+printf 'format=1\ntaken=%s\nsnapshot=%s\n' "$taken" "${tools:+$(checksum "$part/etcd.db")}" >"$part/meta"
 sync -f "$part"
 mv "$part" "$backup"
 echo "upkeel: the backup is in $backup"
+
+# Only a verified snapshot of a working cluster displaces others, and only those of its own kind.
+[ -n "$tools" ] && [ -n "$objects" ] || exit 0
+name=${backup##*/}
+for other in "$TOP/backups/${name%%-*}"-*; do
+  [ "$other" = "$backup" ] || echo "$(value "$other/meta" taken) $other"
+done | sort | head -n -2 | while read -r when other; do
+  echo "upkeel: pruning ${other:-$when}"
+  mv -T "${other:-$when}" "$part"
+  rm -rf "$part"
+done

@@ -7,7 +7,13 @@ export PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:
 cd /
 TOP=/var/lib/upkeel
 # shellcheck disable=SC2034
-COMPONENTS="etcd kube-apiserver kube-controller-manager kube-scheduler"
+{
+  COMPONENTS="etcd kube-apiserver kube-controller-manager kube-scheduler"
+  MANIFESTS=/etc/kubernetes/manifests
+  # The kubelet's files that kubeadm writes.
+  KUBELET_PATHS="/var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/instance-config.yaml
+    /etc/kubernetes/kubelet.conf"
+}
 
 die() {
   printf '%s\n' "$*" >&2
@@ -54,6 +60,8 @@ print(sum.hexdigest())'
 }
 
 checksum() { digest <"$1"; }
+
+same() { [ -e "$1" ] && [ -e "$2" ] && [ "$(checksum "$1")" = "$(checksum "$2")" ]; }
 
 make_top() {
   [ ! -e "$TOP/format" ] || return 0

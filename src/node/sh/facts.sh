@@ -38,14 +38,16 @@ if [ -S "$SOCKET" ] && images=$(whole_images 2>/dev/null); then
 fi
 
 for component in $COMPONENTS; do
-  file=/etc/kubernetes/manifests/$component.yaml
+  file=$MANIFESTS/$component.yaml
+  [ -e "$file" ] || file=$TOP/restore/held/$component.yaml
   cat "$file" >/dev/null 2>&1 || continue
   encoded "manifest $component" <"$file" || true
 done
 
 for backup in "$TOP"/backups/*; do
-  case $backup in *.part) ;; *) [ ! -d "$backup" ] || echo "backup ${backup##*/}" ;; esac
+  case $backup in *.part) ;; *) [ ! -d "$backup" ] || echo "backup $(value "$backup/meta" taken) ${backup##*/}" ;; esac
 done
+[ ! -e "$TOP/restore/record" ] || encoded restore <"$TOP/restore/record"
 for journal in "$TOP"/work/*; do
   [ ! -f "$journal" ] || encoded "journal ${journal##*/}" <"$journal"
 done

@@ -1,8 +1,6 @@
 # shellcheck shell=sh
 # Replaces programs, and keeps what they replace.
 
-KUBELET_FILES="config.yaml kubeadm-flags.env instance-config.yaml"
-
 # install_program NAME SUPPLY: a staged file's checksum, a staged folder of packages, or nothing if it is right already.
 install_program() {
   [ -n "$2" ] || return 0
@@ -31,7 +29,7 @@ reinstall_previous() {
     put_in_place "$PREVIOUS/$1" "$path" 755
   elif [ -n "$(ls "$PREVIOUS/packages/$1" 2>/dev/null)" ]; then
     install_packages "$manager" "$PREVIOUS/packages/$1"
-  elif [ "$(checksum "$path")" != "$(checksum "$PREVIOUS/$1")" ]; then
+  elif ! same "$path" "$PREVIOUS/$1"; then
     die "upkeel: the previous $1 package was in no repository, so it must be installed by hand"
   fi
 }
@@ -53,10 +51,9 @@ keep_previous() {
     manager=$(owner "$path" | cut -d' ' -f1)
     [ -z "$manager" ] || keep_package "$manager" $program "$PREVIOUS.part"
   done
-  for file in $KUBELET_FILES; do
-    [ ! -e "/var/lib/kubelet/$file" ] || cp -p "/var/lib/kubelet/$file" "$PREVIOUS.part/"
+  for file in $KUBELET_PATHS; do
+    [ ! -e "$file" ] || cp -p "$file" "$PREVIOUS.part/"
   done
-  cp -p /etc/kubernetes/kubelet.conf "$PREVIOUS.part/"
   whole_images | sed -n 's,^\([^ ]*/\(kube-[a-z-]*\|etcd\|coredns\|pause\):[^ ]*\) .*,\1,p' >"$PREVIOUS.part/images"
   while read -r image; do pin "$image"; done <"$PREVIOUS.part/images"
   find "$PREVIOUS.part" -type f -exec sync {} +

@@ -19,6 +19,10 @@ case $2 in
     rm -rf "$TOP"/stage/*.part "$TOP"/render.*.part "$TOP/relay"
     for file; do rm -f "$TOP/stage/$file"; done
     [ -z "$work" ] || rm -rf "$TOP/stage/$work" "$TOP/work/$work"
+    case $work in
+      rollback | etcd-restore) [ "$(value "$TOP/restore/record" phase)" != "done" ] || rm -rf "$TOP/restore" ;;
+      upgrade-*) rm -f "$TOP/work/rollback" ;;
+    esac
     rmdir "$TOP/jobs" "$TOP/stage" "$TOP/work" 2>/dev/null || true
     ;;
 esac

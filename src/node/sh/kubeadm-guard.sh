@@ -8,12 +8,15 @@ prepare() {
   done
   sync "$dir"/manifests/* 2>/dev/null || true
   began=$(date +%s) kubelet_down=''
-  unblocked=0 closed='' watched=0 swapping='' known='' starts=0 first='' reason=''
+  unblocked=0 watched=0 swapping='' known='' starts=0 first='' reason=''
 }
 
 # A rollback deletes the log of the container that crashed, so keep copies while kubeadm waits.
 watch() {
-  unblock
+  if [ "$now" -ge $((unblocked + 100)) ]; then
+    unblocked=$now
+    unblock "$swapping" "$(value "$dir/meta" kube-apiserver)" "$(value "$dir/meta" etcd)"
+  fi
   [ "$now" -ge $((watched + 200)) ] || return 0
   watched=$now
   for kept in "$dir"/manifests/*.yaml; do
@@ -32,26 +35,6 @@ watch() {
     kubelet_down=$(kubelet_words "$began" | tail -n 1)
     [ -z "$kubelet_down" ] || say "watching the kubelet, which has crashed: $kubelet_down"
   fi
-}
-
-# Resets the connections to this host's API server at the two times when it can answer none of them.
-# docs/upgrades.md says why. Without ss, or a kernel that lets it, the swap only takes longer.
-unblock() {
-  [ "$now" -ge $((unblocked + 100)) ] && has ss || return 0
-  unblocked=$now
-  port=$(value "$dir/meta" kube-apiserver) member=$(value "$dir/meta" etcd)
-  port=${port##*:}
-  [ -n "$port" ] || return 0
-  case $swapping in
-    etcd) [ -n "$member" ] && [ -z "$(ss -Htln "sport = :${member##*:}")" ] || return 0 ;;
-    kube-apiserver)
-      # It has stopped listening, and requests in flight get five seconds. Only watches keep it from exiting then.
-      if [ -n "$(ss -Htln "sport = :$port")" ]; then closed=''; else closed=${closed:-$now}; fi
-      [ -n "$closed" ] && [ "$now" -ge $((closed + 500)) ] || return 0
-      ;;
-    *) return 0 ;;
-  esac
-  ss -HKtn state established "sport = :$port" >/dev/null 2>&1 || true
 }
 
 # Each start of a container has a log of its own, so new logs since the swap began count the new pod's starts.
@@ -87,7 +70,13 @@ intervene() {
   fi
 }
 
-tidy() { put_back_missing "$dir"; }
+tidy() {
+  put_back_missing "$dir"
+  # A rollback tells by this what kubeadm wrote from what an admin has edited since.
+  kept=$TOP/previous/$(value "$dir/meta" hop)
+  # shellcheck disable=SC2086
+  [ ! -d "$kept" ] || sha256sum "$MANIFESTS"/*.yaml $KUBELET_PATHS >>"$kept/written" 2>/dev/null || true
+}
 
 # Prints the component that kubeadm is replacing or last replaced. Nothing: it has not reached the manifests.
 reached() { sed -n 's/.*Preparing for "\([a-z-]*\)" upgrade.*/\1/p' "$dir/log" | tail -n 1; }
@@ -98,8 +87,6 @@ untouched() {
     [ ! -e "$kept" ] || same "$kept" "$MANIFESTS/${kept##*/}" || return 1
   done
 }
-
-same() { [ -e "$2" ] && [ "$(checksum "$1")" = "$(checksum "$2")" ]; }
 
 # Whether the component answers its own health check, and the kubelet reports its old image as ready.
 healthy() {

@@ -2,6 +2,7 @@
 # Swaps the kubelet, and puts the previous one back unless the new one comes up.
 #   swap HOP KUBELET_SUPPLY KUBECTL_SUPPLY
 #   restore HOP
+#   revert HOP VERSION    returns all three programs and the kubelet's files to what was kept
 #   restart
 #   kubectl KUBECTL_SUPPLY
 
@@ -37,11 +38,11 @@ restore() {
   echo "upkeel: putting the previous kubelet and its configuration back"
   # What kubeadm wrote is set aside, because the next try on a control plane does not run kubeadm again.
   mkdir -p "$PREVIOUS/upgraded"
-  for file in $KUBELET_FILES; do
-    [ -e "$PREVIOUS/$file" ] || continue
-    if [ "$(checksum "$PREVIOUS/$file")" != "$(checksum "/var/lib/kubelet/$file")" ]; then
-      cp -p "/var/lib/kubelet/$file" "$PREVIOUS/upgraded/"
-      put_in_place "$PREVIOUS/$file" "/var/lib/kubelet/$file" "$(stat -c %a "$PREVIOUS/$file")"
+  for file in $KUBELET_PATHS; do
+    kept=$PREVIOUS/${file##*/}
+    if [ -e "$kept" ] && ! same "$kept" "$file"; then
+      cp -p "$file" "$PREVIOUS/upgraded/"
+      put_in_place "$kept" "$file" "$(stat -c %a "$kept")"
     fi
   done
   reinstall_previous kubelet
@@ -59,15 +60,25 @@ case $1 in
     keep_previous "$2"
     restore
     ;;
+  revert)
+    PREVIOUS=$TOP/previous/$2
+    [ -d "$PREVIOUS" ] || die "$PREVIOUS is gone"
+    # What that upgrade did here is being undone, so the next one must do it all again.
+    rm -f "$TOP/work/upgrade-${2#before-}"
+    for program in kubectl kubeadm; do
+      [ ! -e "$PREVIOUS/$program" ] || reinstall_previous $program
+    done
+    manager=$(owner "$(locate kubelet)" | cut -d' ' -f1)
+    [ -z "$manager" ] || move_repository "$manager" "${3#v}"
+    restore
+    ;;
   swap)
     keep_previous "$2"
     trap restore EXIT
     trap 'exit 143' TERM
-    for file in "$PREVIOUS"/upgraded/*; do
-      live=/var/lib/kubelet/${file##*/}
-      if [ -e "$file" ] && [ "$(checksum "$live")" = "$(checksum "$PREVIOUS/${file##*/}")" ]; then
-        put_in_place "$file" "$live" "$(stat -c %a "$file")"
-      fi
+    for file in $KUBELET_PATHS; do
+      aside=$PREVIOUS/upgraded/${file##*/}
+      if [ -e "$aside" ] && same "$file" "$PREVIOUS/${file##*/}"; then put_in_place "$aside" "$file" "$(stat -c %a "$aside")"; fi
     done
     install_program kubelet "$3"
     echo "upkeel: restarting the kubelet"

@@ -1,8 +1,6 @@
 # shellcheck shell=sh
 # Puts back control-plane manifests from the copy that a kubeadm job took as it began.
 
-MANIFESTS=/etc/kubernetes/manifests
-
 # put_back JOB_FOLDER FILE_NAME. The kubelet ignores the hidden name.
 put_back() {
   cp -p "$1/manifests/$2" "$MANIFESTS/.$2"

@@ -19,10 +19,9 @@ install_packages() {
         name=$(rpm -qp --nosignature --queryformat '%{NAME}' "$file")
         if dnf -q --disablerepo='*' versionlock list 2>/dev/null | grep -qE "^$name-[0-9]|name: $name\$"; then echo "dnf $name"; fi
       done | write "$TOP/holds"
-      signed=0 excludes=all
+      signed=0
       [ ! -e "$2/signed" ] || signed=1
-      if dnf --version 2>&1 | grep -q dnf5; then excludes='*'; fi
-      (umask 022 && dnf -y --disablerepo='*' --disableplugin=versionlock --setopt="disable_excludes=$excludes" \
+      (umask 022 && dnf -y --disablerepo='*' --disableplugin=versionlock "$(no_excludes)" \
         --setopt=localpkg_gpgcheck=$signed install "$2"/*.rpm) || status=$?
     fi
     restore_holds
@@ -42,10 +41,11 @@ wait_for_dpkg() {
 
 # Points the host at the repository that a staged package came from, so that its next patch release is found there.
 move_repository() {
+  mkdir -p "$TOP/stage"
   repository_files "$1" | while read -r file; do
     per_minor_lines <"$file" >/dev/null || continue
     moved "$1" "$2" <"$file" >"$TOP/stage/repository.part"
-    if [ "$(checksum "$file")" != "$(checksum "$TOP/stage/repository.part")" ]; then
+    if ! same "$file" "$TOP/stage/repository.part"; then
       put_in_place "$TOP/stage/repository.part" "$(readlink -f "$file")" "$(stat -L -c %a "$file")"
       echo "upkeel: moved $file to v${2%.*}"
     fi
@@ -72,7 +72,7 @@ repack() {
 
 # keep_package apt|dnf NAME FOLDER
 keep_package() {
-  mkdir -p "$3/packages/$2" "$3/repositories"
+  mkdir -p "$3/packages/$2"
   if [ "$1" = apt ]; then
     repack "$2" "$3/packages/$2"
   else
@@ -80,7 +80,4 @@ keep_package() {
       [ ! -f "$file" ] || cp "$file" "$3/packages/$2/"
     done
   fi
-  repository_files "$1" | while read -r file; do
-    if per_minor_lines <"$file" >/dev/null; then cp -p --parents "$file" "$3/repositories"; fi
-  done
 }

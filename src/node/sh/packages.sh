@@ -38,9 +38,9 @@ END
 }
 
 refresh() {
-  [ ! -e "$view/said" ] || return 0
+  [ ! -e "$view/refreshed" ] || return 0
   open_view moved
-  : >"$view/said"
+  touch "$view/refreshed" "$view/said"
   [ "$manager" = apt ] || return 0
   sources=$view/ours
   [ -n "$(ls "$sources")" ] || sources=$view/all
@@ -48,10 +48,8 @@ refresh() {
 }
 
 in_view() {
-  excludes=all
-  if dnf --version 2>&1 | grep -q dnf5; then excludes='*'; fi
   dnf -y --setopt=reposdir="$view/all" --setopt=cachedir="$view/cache" --setopt=logdir="$view" \
-    --setopt="disable_excludes=$excludes" --setopt=install_weak_deps=0 --disableplugin=versionlock "$@"
+    "$(no_excludes)" --setopt=install_weak_deps=0 --disableplugin=versionlock "$@"
 }
 
 # offered NAME: prints what to ask the package manager for.
@@ -95,14 +93,14 @@ while [ $# -gt 0 ]; do
   mkdir -p "$part"
   if [ "$manager" = dnf ]; then
     # An rpm cannot be rebuilt from its files, so the way back needs the installed one from where it came.
-    rm -f "$view/said"
+    rm -f "$view/refreshed"
     open_view as-it-is
     in_view reinstall --downloadonly --destdir="$folder/previous/$name" "$name" >/dev/null 2>&1 ||
       echo "upkeel: the installed $name package is in no repository, so it could not be put back"
   fi
   if [ -n "$files" ]; then
     for file in $files; do ln "$TOP/stage/${file%%=*}" "$part/${file#*=}"; done
-    [ -e "$view/said" ] || open_view as-it-is
+    [ -e "$view/refreshed" ] || open_view as-it-is
     # An air-gapped host has no repository to ask, and needs none if the bundle is complete.
     [ "$manager" = apt ] || ! in_view --disablerepo='*' --setopt=tsflags=test install "$part"/* >/dev/null 2>&1 || files=complete
     [ "$files" = complete ] || gather "$part" "$part"/*

@@ -1,8 +1,9 @@
 # shellcheck shell=sh
-# Sends secrets to the laptop, which keeps them in memory or encrypts them.
+# Sends secrets to the laptop, which keeps them in memory, encrypts them or passes them on.
 #   credentials
 #   files PATH...   each on a line, in base64
-#   backup HOP
+#   backup NAME
+#   snapshot NAME
 
 case $1 in
   credentials) cat /etc/kubernetes/admin.conf ;;
@@ -15,4 +16,5 @@ case $1 in
     done
     ;;
   backup) tar -C "$TOP/backups" -cf - "$2" ;;
+  snapshot) cat "$TOP/backups/$2/etcd.db" ;;
 esac

@@ -24,3 +24,8 @@ moved() {
     sed -E "/cri-o|^[[:space:]]*#/!s,/v1\.[0-9]+/(deb|rpm),/$minor/\1,g"
   fi
 }
+
+# The option that makes dnf 4 or dnf 5 see excluded packages.
+no_excludes() {
+  if dnf --version 2>&1 | grep -q dnf5; then echo '--setopt=disable_excludes=*'; else echo --setopt=disable_excludes=all; fi
+}

@@ -41,6 +41,8 @@ tag_image() { if is_crio; then podman tag "$1" "$2"; else images tag --force "$1
 # Keeps the kubelet's image collector away from an image. CRI-O pins only by its configuration, which is the admin's.
 pin() { is_crio || containerd images label "$1" io.cri-containerd.pinned=pinned >/dev/null; }
 
+unpin() { is_crio || containerd images label "$1" io.cri-containerd.pinned= >/dev/null; }
+
 # confirm_images IMAGE...: an import that lacks a layer still leaves the image listed.
 confirm_images() {
   whole=$(whole_images | cut -d' ' -f1)

@@ -7,9 +7,8 @@ pub fn check(review: &mut Review) {
     if review.hosts_with(|action| *action == Action::Backup).is_empty() {
         return;
     }
-    let (plan, image) = (review.plan, review.needs.survey.release().and_then(|release| release.image("etcd")));
     let can = review.hosts_with(|action| *action == Action::Backup).into_iter().any(|(host, facts)| {
-        facts.has_tool("etcdctl") || image.is_some_and(|image| plan.will_have_image(&host.name, facts, image))
+        facts.has_tool("etcdctl") || review.plan.etcd_tools(&host.name, facts, review.needs.survey).is_some()
     });
     if !can && review.needs.cluster().is_some_and(|cluster| cluster.external_etcd) {
         let message = "etcd is external, and no control plane has etcdctl or an etcd image to take a snapshot with";

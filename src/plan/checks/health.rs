@@ -28,6 +28,8 @@ pub fn check(review: &mut Review) {
         }
         let (severity, fix) = if resumed {
             (Severity::Warning, "an interrupted run may be the cause; the health gates wait for it to recover")
+        } else if needs.request.mode.is_way_back() {
+            (Severity::Warning, "if the upgrade is not the cause, repair it first; the health gates wait for it")
         } else if disrupted.contains(&host.name) || (host.is_control_plane() && control_plane_at_risk) {
             (
                 Severity::Blocker,

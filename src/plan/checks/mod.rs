@@ -26,8 +26,10 @@ mod order;
 mod reach;
 mod release;
 mod resume;
+mod rollback;
 mod rollout;
 mod skew;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod virtual_nodes;
@@ -50,6 +52,8 @@ enum Scope {
     Target,
     /// `plan` and `upgrade`.
     Upgrade,
+    /// `rollback` and `etcd`, which have these instead of the two before.
+    WayBack,
 }
 
 pub struct Check {
@@ -110,6 +114,12 @@ pub const ALL: &[Check] = &[
     allowable("node-name", Scope::Upgrade, names::node_name),
     allowable("floating-address", Scope::Upgrade, names::floating_address),
     firm("manifests", Scope::Upgrade, manifests::check),
+    firm("way-back", Scope::WayBack, rollback::check),
+    allowable("edited-since", Scope::WayBack, rollback::edits),
+    allowable("old-images", Scope::WayBack, rollback::images),
+    allowable("external-etcd", Scope::WayBack, rollback::external_etcd),
+    firm("snapshot", Scope::WayBack, snapshot::check),
+    allowable("snapshot-fit", Scope::WayBack, snapshot::fit),
 ];
 
 /// What a check sees, and where it reports.
@@ -131,8 +141,10 @@ pub fn run(needs: &Needs, plan: &Plan) -> Vec<Finding> {
         Mode::Run => Scope::Cluster,
         Mode::Push => Scope::Target,
         Mode::Upgrade => Scope::Upgrade,
+        Mode::Rollback { .. } if needs.cluster().is_some() => Scope::Cluster,
+        Mode::Rollback { .. } | Mode::Snapshot | Mode::Restore => Scope::Locked,
     };
-    review(needs, plan, reach)
+    review(needs, plan, reach, needs.request.mode.is_way_back() && !lock::is_held_by_another(needs))
 }
 
 /// Whether a check can judge a later hop before the earlier ones have run.
@@ -154,16 +166,16 @@ pub fn is_foreseeable(finding: &Finding) -> bool {
 }
 
 pub fn before_settling(needs: &Needs, plan: &Plan) -> Vec<Finding> {
-    review(needs, plan, Scope::Locked)
+    review(needs, plan, Scope::Locked, false)
 }
 
-fn review(needs: &Needs, plan: &Plan, reach: Scope) -> Vec<Finding> {
+fn review(needs: &Needs, plan: &Plan, reach: Scope, way_back: bool) -> Vec<Finding> {
     let (mut findings, mut involved) = (Vec::new(), stages::involved(needs));
     // Without the API, what the later checks would find is only noise beside that.
     let runs = |check: &&Check| {
         check.scope <= reach && (check.scope < Scope::Cluster || check.name == "api" || needs.cluster().is_some())
     };
-    for check in ALL.iter().filter(runs) {
+    for check in ALL.iter().filter(|check| runs(check) || (way_back && check.scope == Scope::WayBack)) {
         let mut review = Review { needs, plan, involved, check, findings };
         (check.run)(&mut review);
         (findings, involved) = (review.findings, review.involved);

@@ -1,7 +1,10 @@
 //! Work that an earlier run left, and what becomes of it.
 
 use super::Review;
-use crate::model::{JobPhase, Severity};
+use crate::{
+    model::{Action, JobPhase, Severity},
+    plan::Mode,
+};
 
 pub fn check(review: &mut Review) {
     let needs = review.needs;
@@ -25,10 +28,24 @@ pub fn check(review: &mut Review) {
             );
         }
     }
+    // Whoever follows an earlier run's jobs will be stopped here afterwards.
+    let settling =
+        review.plan.steps().any(|(_, step)| matches!(step.action, Action::Adopt { .. } | Action::Recover { .. }));
+    let restoring = needs.survey.reachable().find_map(|(host, facts)| Some((host, facts.restoring.as_ref()?)));
+    let finishes =
+        needs.request.mode.restores() && needs.request.inventory.control_planes().all(|host| needs.is_selected(host));
+    let changes = !matches!(needs.request.mode, Mode::Run | Mode::Push) && !finishes && !settling;
+    if let Some((host, record)) = restoring.filter(|_| changes) {
+        let command = if record.work == "rollback" { "rollback --restore-etcd" } else { "etcd restore" };
+        let fix = format!(
+            "finish it with `upkeel {command}` on every control plane; docs/rollback.md says how to give one up"
+        );
+        review.report(Severity::Blocker, Some(host), format!("a restore of {} is unfinished", record.backup), fix);
+    }
     if needs.is_resumed() {
-        let fix = match needs.request.target {
-            Some(_) => "upkeel leaves out what is done and finishes the rest",
-            None => "upkeel leaves out what is done and finishes the rest; --restart does it all again",
+        let fix = match needs.request.mode {
+            Mode::Run => "upkeel leaves out what is done and finishes the rest; --restart does it all again",
+            _ => "upkeel leaves out what is done and finishes the rest",
         };
         review.report(Severity::Handled, None, "an earlier run did part of this work", fix);
     }

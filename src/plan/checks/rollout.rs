@@ -27,9 +27,9 @@ pub fn replicas(review: &mut Review) {
 
 pub fn capacity(review: &mut Review) {
     let (needs, drained) = (review.needs, review.hosts_with(|action| *action == Action::Drain));
-    let Some(cluster) = needs.cluster().filter(|_| drained.iter().any(|(host, _)| !host.is_control_plane())) else {
+    if drained.iter().all(|(host, _)| host.is_control_plane()) {
         return;
-    };
+    }
     let down = needs.workers_down();
     if !down.is_empty() {
         let message = format!(
@@ -43,11 +43,7 @@ pub fn capacity(review: &mut Review) {
             "the window is narrower by that much, but one host at a time always goes",
         );
     }
-    let mut pools: BTreeMap<&[String], Resources> = BTreeMap::new();
-    for node in cluster.nodes.values().filter(|node| node.in_service()) {
-        let room = pools.entry(&node.taints).or_default();
-        *room = *room + node.free;
-    }
+    let pools = needs.free_room();
     let rollout = &needs.request.inventory.rollout;
     for (host, node) in drained.iter().filter_map(|(host, _)| Some((host, needs.survey.node(&host.name)?))) {
         // Pods on a tainted Node may go to an untainted one too.

@@ -29,23 +29,31 @@ impl Lab {
     }
 
     pub fn assert_upgraded(&self) {
-        assert!(self.kubectl("-n kube-system get ds kube-proxy -o wide").contains(NEW));
-        self.assert_nodes_upgraded();
+        self.assert_at(NEW);
     }
 
-    pub fn assert_nodes_upgraded(&self) {
+    pub fn assert_at(&self, wanted: &str) {
+        assert!(self.kubectl("-n kube-system get ds kube-proxy -o wide").contains(wanted));
+        assert!(
+            self.kubectl("-n kube-system get cm kubeadm-config -o yaml")
+                .contains(&format!("kubernetesVersion: {wanted}"))
+        );
+        self.assert_nodes_at(wanted);
+    }
+
+    pub fn assert_nodes_at(&self, wanted: &str) {
         for host in self.hosts() {
-            assert_eq!(self.kubelet_version(host), NEW, "{host}");
-            assert_eq!(self.on(host, "kubeadm version -o short"), NEW, "{host}");
-            assert!(self.on(host, "kubectl version --client").contains(NEW), "{host}");
+            assert_eq!(self.kubelet_version(host), wanted, "{host}");
+            assert_eq!(self.on(host, "kubeadm version -o short"), wanted, "{host}");
+            assert!(self.on(host, "kubectl version --client").contains(wanted), "{host}");
         }
         for (index, host) in self.masters.iter().enumerate() {
             let version = self.kubectl(&format!("--server https://10.77.0.{}:6443 get --raw /version", 10 + index));
-            assert!(version.contains(NEW), "{host}: {version}");
+            assert!(version.contains(wanted), "{host}: {version}");
             for component in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
                 let pod = self.get(&format!("-n kube-system pod {component}-{host}"));
                 assert!(
-                    is_ready(&pod) && pod["spec"]["containers"][0]["image"].as_str().unwrap().ends_with(NEW),
+                    is_ready(&pod) && pod["spec"]["containers"][0]["image"].as_str().unwrap().ends_with(wanted),
                     "{component} on {host}"
                 );
             }
@@ -77,9 +85,10 @@ impl Lab {
             assert!(!node["spec"].to_string().contains("upkeel"), "{}", node["spec"]);
         }
         let strays = "systemctl list-units --all --no-legend 'upkeel*'
-            find /var/lib/upkeel /run/upkeel -mindepth 1 -maxdepth 1 2>/dev/null | grep -vE '/(format|generation|backups|previous)$' || true
+            find /var/lib/upkeel /run/upkeel -mindepth 1 -maxdepth 1 2>/dev/null | grep -vE '/(format|generation|backups|previous|replaced)$' || true
             find /var/lib/upkeel -name '*.part' 2>/dev/null || true
             find /usr/bin /etc/kubernetes/manifests /var/lib/kubelet /tmp -maxdepth 1 -name '*upkeel*' -o -name '.*.yaml' 2>/dev/null || true
+            find /var/lib/etcd -maxdepth 1 -name 'upkeel*' 2>/dev/null || true
             ctr -n k8s.io containers ls -q | grep upkeel || true";
         for host in self.hosts() {
             assert_eq!(self.on(host, strays), "", "on {host} in {}", home().display());

@@ -15,7 +15,7 @@ use std::{
 pub use rustix::process::Signal;
 use serde_json::Value;
 
-use super::lab::{Lab, NEW};
+use super::lab::{Lab, NEW, home};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 static RUNS: AtomicUsize = AtomicUsize::new(0);
@@ -51,10 +51,8 @@ impl Lab {
         fs::create_dir(&laptop).unwrap();
         let mut command = upkeel();
         let own_inventory = arguments.contains(&"-i") || matches!(arguments[0], "bundle" | "inventory");
-        command
-            .args(&arguments[..1])
-            .args(if own_inventory { &[][..] } else { &["-i", "lab.toml"] })
-            .args(&arguments[1..]);
+        let (name, rest) = arguments.split_at(if arguments[0] == "etcd" { 2 } else { 1 });
+        command.args(name).args(if own_inventory { &[][..] } else { &["-i", "lab.toml"] }).args(rest);
         command
             .current_dir(&self.scratch)
             .env("XDG_STATE_HOME", &laptop)
@@ -81,6 +79,17 @@ impl Lab {
 
     pub fn start_upgrade(&self, bundle: &str, more: &[&str]) -> Run {
         self.start(&[&["upgrade", "--to", NEW, "--bundle", bundle, "--yes", "--output", "json"], more].concat())
+    }
+
+    /// Upgrades to one of the lab's releases.
+    pub fn upgrade_to(&self, version: &str) -> Ended {
+        let bundle = format!("{}/release/{version}", home().display());
+        self.upkeel(&["upgrade", "--to", version, "--bundle", &bundle, "--yes", "--output", "json"])
+    }
+
+    /// For a command that asks first.
+    pub fn start_agreed(&self, arguments: &[&str]) -> Run {
+        self.start(&[arguments, &["--yes", "--output", "json"]].concat())
     }
 
     pub fn start_playbook(&self, path: &str, more: &[&str]) -> Run {

@@ -5,44 +5,8 @@ use crate::harness::{
     history::History,
     lab::{Lab, NEW, OLD, home, release},
     mirror::Mirror,
+    packages::{adopt_by, assert_packaged},
 };
-
-/// Has apt or dnf own the three programs, at the old version and held.
-fn adopt_by(manager: &str, mirror: &Mirror) -> String {
-    let packages = format!("http://{}/packages", mirror.files);
-    let (repository, names) = (format!("{packages}/core:/stable:/v1.32"), "kubeadm kubelet kubectl");
-    match manager {
-        "apt" => format!(
-            "curl -sf {packages}/Release.key >/etc/apt/keyrings/k.asc; : >/etc/apt/sources.list
-            echo 'deb [signed-by=/etc/apt/keyrings/k.asc] {repository}/deb/ /' >/etc/apt/sources.list.d/kubernetes.list
-            apt-get update -qq; apt-get install -qq {names}; apt-mark hold {names} cri-tools; echo '# mine' >/etc/default/kubelet"
-        ),
-        _ => format!(
-            "rm /etc/dnf/plugins/local.conf /usr/lib/python3/dist-packages/dnf-plugins/local.py
-            mkdir -p /etc/yum.repos.d /etc/dnf/vars /etc/rpm; echo 1 >/etc/dnf/vars/releasever; echo '%_dbpath /var/lib/rpm' >/etc/rpm/macros
-            printf '[k]\nname=k\nbaseurl={repository}/rpm/\ngpgcheck=1\ngpgkey={packages}/Release.key\nexclude={names} cri-tools\n' >/etc/yum.repos.d/k.repo
-            dnf -qy install --disableexcludes=k {names}; dnf -q --disablerepo=k versionlock add kubelet"
-        ),
-    }
-}
-
-fn assert_packaged(lab: &Lab, host: &str, manager: &str, kubelet: &str) {
-    let (number, own) = (
-        kubelet.trim_start_matches('v'),
-        if manager == "apt" { "cri-tools kubeadm kubectl kubelet # mine" } else { "" },
-    );
-    let (script, expected) = match manager {
-        "apt" => (
-            "dpkg -V kubeadm kubelet kubectl | grep -v ' c ' || true; dpkg-query -Wf '${Version} ' kubelet; apt-mark showhold; cat /etc/default/kubelet",
-            format!("{number}-1.1 {own}"),
-        ),
-        _ => (
-            "rpm -V kubeadm kubelet kubectl; rpm -q kubelet; dnf -q --disablerepo=k versionlock list",
-            format!("kubelet-{number}-1.1.x86_64 kubelet-0:{number}-1.1.*"),
-        ),
-    };
-    assert_eq!(lab.on(host, script).replace('\n', " "), expected, "{host}");
-}
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
@@ -178,8 +142,19 @@ fn a_backlog_of_five_minor_releases_from_a_mirror_and_a_created_bundle() {
     let run = lab.upkeel(&["upgrade", "--to", NEW, "--yes", "--output", "json"]).exits(0);
     println!("four hops took {:.0?}", started.elapsed());
     assert_eq!(run.events(&["event=step_finished", "step=kubeadm-apply"]).len(), 4);
-    hops.iter()
-        .for_each(|version| drop(lab.on("master0", &format!("ls /var/lib/upkeel/backups/before-{version}/etcd.db"))));
+    // Three backups stay, and the programs and pinned images of the last hop.
+    let kept = lab.on("master0", "cd /var/lib/upkeel; echo backups/*/etcd.db previous/*");
+    assert_eq!(
+        kept,
+        format!(
+            "backups/before-v1.31.4/etcd.db backups/before-{OLD}/etcd.db backups/before-{NEW}/etcd.db previous/before-{NEW}"
+        )
+    );
+    let pinned = lab.on(
+        "worker0",
+        "ctr -n k8s.io images ls | grep pinned=pinned | grep -o '^[^ ]*kube-proxy:[^ ]*' | cut -d: -f2 | xargs",
+    );
+    assert_eq!(pinned, format!("{OLD} {NEW}"));
     let (sent, failed) = client.stop();
     println!("{} of {sent} requests failed: {failed:#?}", failed.len());
     assert!(failed.len() * 100 < sent, "the workload was not up");

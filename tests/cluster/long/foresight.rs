@@ -2,15 +2,6 @@
 
 use crate::harness::lab::{Lab, NEW, release};
 
-const ENCRYPT: &str = r#"cd /etc/kubernetes; mkdir enc
-key=$(head -c32 /dev/urandom | base64)
-printf '{"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": [{"resources": ["secrets"],
-  "providers": [{"aescbc": {"keys": [{"name": "k", "secret": "%s"}]}}, {"identity": {}}]}]}' "$key" >enc/enc.yaml
-sed -e '/^    - kube-apiserver$/a\    - --encryption-provider-config=/etc/kubernetes/enc/enc.yaml' \
-  -e '/^    volumeMounts:/a\    - {name: enc, mountPath: /etc/kubernetes/enc, readOnly: true}' \
-  -e '/^  volumes:/a\  - {name: enc, hostPath: {path: /etc/kubernetes/enc}}' manifests/kube-apiserver.yaml >next
-mv next manifests/kube-apiserver.yaml"#;
-
 const SPELL_OUT_DEFAULTS: &str = r"cd /etc/kubernetes
 kubectl -n kube-system get cm kubeadm-config -o yaml | sed 's,^\( *\)dataDir: .*,&\n\1imageTag: 3.5.16-0,' | kubectl replace -f -
 sed -e '/^      timeoutSeconds:/a\      successThreshold: 1' -e '/^  hostNetwork:/i\  dnsPolicy: ClusterFirst\n  restartPolicy: Always' \
@@ -32,15 +23,7 @@ fn five_failures_are_foreseen_and_four_are_handled() {
         "worker0",
         "echo 'maxPods: 77' >>/var/lib/kubelet/config.yaml; ctr -n k8s.io images rm registry.k8s.io/pause:3.10",
     );
-    lab.on("master0", ENCRYPT);
-    lab.wait_on(
-        "master0",
-        "kubectl -n kube-system get pod kube-apiserver-master0 -o yaml | grep encryption-provider-config",
-    );
-    lab.kubectl("create secret generic canary --from-literal=a=b");
-    lab.wait_on("master0", "grep -aq k8s:enc:aescbc /var/lib/etcd/member/wal/*.wal");
-    lab.wait_for_control_plane();
-
+    lab.encrypt_a_secret();
     let before = lab.fingerprint();
     let plan = lab.upkeel(&["plan", "--to", NEW, "--bundle", &lab.bundle_without(&["images/pause.tar"])]).exits(3);
     plan.says("blocker [images] worker0: neither the host nor the bundle has registry.k8s.io/pause:3.10")
@@ -60,7 +43,7 @@ fn five_failures_are_foreseen_and_four_are_handled() {
     let untouched =
         |node: serde_json::Value| !node.to_string().contains("upkeel") && node["spec"]["unschedulable"].is_null();
     lab.start_upgrade(&bundle, &[]).end().exits(0).lacks(&["line=did not change"]);
-    assert_eq!(lab.get("secret canary")["data"]["a"], "Yg==");
+    lab.assert_the_secret_is_readable();
     assert!(!lab.kubectl("-n kube-system get ds,cm -o name").contains("kube-proxy"));
     assert!(untouched(lab.get("node virtual --show-managed-fields")));
     assert_eq!(lab.get("node worker0")["status"]["capacity"]["pods"], "77");
@@ -68,5 +51,5 @@ fn five_failures_are_foreseen_and_four_are_handled() {
     assert!(lab.on("master0", "cat /var/lib/upkeel/backups/*/files/etc/kubernetes/enc/enc.yaml").contains("aescbc"));
     lab.start_upgrade(&release(), &[]).end().exits(0).lacks(&["event=step_started"]);
     lab.kubectl("delete node virtual");
-    lab.assert_nodes_upgraded();
+    lab.assert_nodes_at(NEW);
 }

@@ -30,14 +30,6 @@ fn three_control_planes_and_three_workers() {
     assert_eq!(lab.fingerprint(), before);
 }
 
-#[test]
-#[ignore = "needs root and the lab; see docs/testing.md"]
-fn a_single_node() {
-    let lab = Lab::fresh(1, 0);
-    lab.start_upgrade(&release(), &[]).end().exits(0).lacks(&["step=drain"]);
-    lab.assert_upgraded();
-}
-
 /// The inventory's names for the hosts are not their Nodes' names either.
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]

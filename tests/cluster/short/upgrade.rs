@@ -79,8 +79,8 @@ fn the_cluster_is_upgraded_and_the_same_command_then_does_nothing() {
             .contains(&format!("<td>master0</td>{}", format!("<td>{OLD}</td><td>{NEW}</td>").repeat(2)))
     );
 
-    let script = "age -d -i key \"$0\"/upkeel/backups/*/*/master0.tar.age | tar x; cd before-*; cat etcd-status.json
-        grep -h 'image:' files/etc/kubernetes/manifests/kube-apiserver.yaml; grep -o 'kubernetesVersion: v[0-9.]*' configmaps.json; ls files/etc/kubernetes/pki";
+    let script = "age -d -i key \"$0\"/upkeel/backups/*/master0/*.tar.age | tar x; cd before-*; cat etcd-status.json
+        grep -h 'image:' files/etc/kubernetes/manifests/kube-apiserver.yaml; grep -o 'kubernetesVersion: v[0-9.]*' objects.json; ls files/etc/kubernetes/pki";
     let backup = attempt(Command::new("sh").args(["-ec", script]).arg(&run.laptop).current_dir(&lab.scratch)).unwrap();
     for part in ["totalKey", &format!("kube-apiserver:{OLD}"), &format!("kubernetesVersion: {OLD}"), "ca.key"] {
         assert!(backup.contains(part), "{part} is not in {backup}");

@@ -1,0 +1,149 @@
+//! The inventory's lists of hosts, and the checks on their names.
+
+use std::{collections::HashMap, net::IpAddr, ops::Range};
+
+use serde::{Deserialize, de};
+use toml::Spanned;
+
+use super::{
+    MAX_HOSTS,
+    file::{File, Text},
+    range::Pattern,
+};
+use crate::model::{Host, InputError, Role, source::Source};
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    host: String,
+    address: Option<String>,
+    port: Option<Spanned<i64>>,
+    user: Text,
+}
+
+/// A bare name or a table. Written out, because `untagged` would hide which key is wrong.
+pub struct Entry(Table);
+
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl<'de> de::Visitor<'de> for Visitor {
+            type Value = Table;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a host name in quotes, or a table like { host = \"n1\", address = \"10.0.0.1\" }")
+            }
+
+            fn visit_str<E>(self, host: &str) -> Result<Table, E> {
+                Ok(Table { host: host.to_owned(), ..Table::default() })
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Table, A::Error> {
+                Table::deserialize(de::value::MapAccessDeserializer::new(map))
+            }
+        }
+        deserializer.deserialize_any(Visitor).map(Self)
+    }
+}
+
+pub fn parse(source: &Source, file: &File) -> Result<Vec<Host>, InputError> {
+    let control_planes = match &file.control_planes {
+        Some(list) if !list.get_ref().is_empty() => list.get_ref(),
+        none => {
+            let span = none.as_ref().map_or(0..0, Spanned::span);
+            let hint = "list them like control_planes = [\"master0\"], above the first [section]";
+            return Err(source.error(span, "there is no control plane").hint(hint));
+        }
+    };
+    let (default_user, default_port) = (word(source, &file.ssh.user, "user")?, port(source, &file.ssh.port)?);
+    let mut hosts = Vec::new();
+    let mut seen: HashMap<String, Range<usize>> = HashMap::new();
+    for (role, entries) in
+        [(Role::ControlPlane, control_planes), (Role::Worker, &file.workers), (Role::Etcd, &file.etcd)]
+    {
+        for entry in entries {
+            let table = &entry.get_ref().0;
+            let names = names(source, entry, MAX_HOSTS - hosts.len())?;
+            let address = table.address.as_deref().map(|text| machine(source, entry.span(), text)).transpose()?;
+            let user = word(source, &table.user, "user")?.or_else(|| default_user.clone());
+            let port = port(source, &table.port)?.or(default_port);
+            for name in names {
+                let place = format!("{} port {}", address.as_ref().unwrap_or(&name), port.unwrap_or(22));
+                for what in [format!("host {name}"), format!("address {place}")] {
+                    if let Some(first) = seen.insert(what.to_lowercase(), entry.span()) {
+                        let hint = format!(
+                            "it is also on line {}; list each machine once, under one role",
+                            source.line(&first)
+                        );
+                        return Err(source.error(entry.span(), format!("{what} is listed twice")).hint(hint));
+                    }
+                }
+                hosts.push(Host { name, role, address: address.clone(), port, user: user.clone() });
+            }
+        }
+    }
+    Ok(hosts)
+}
+
+fn names(source: &Source, entry: &Spanned<Entry>, room: usize) -> Result<Vec<String>, InputError> {
+    let text = entry.get_ref().0.host.trim();
+    let text = if ip(text).is_some() { text.trim_matches(['[', ']']) } else { text };
+    if text.len() > 253 {
+        return Err(source
+            .error(entry.span(), "this host name is longer than 253 characters")
+            .hint("use a shorter alias"));
+    }
+    let hint = "a range looks like n[01:40]; a port goes in a table, like { host = \"n1\", port = 2222 }";
+    let pattern = Pattern::parse(text).map_err(|why| source.error(entry.span(), why).hint(hint))?;
+    if pattern.count() > room {
+        let message = format!("`{text}` takes the inventory past its limit of {MAX_HOSTS} hosts");
+        return Err(source.error(entry.span(), message).hint("check the ends of the range"));
+    }
+    pattern.expand().iter().map(|name| machine(source, entry.span(), name)).collect()
+}
+
+/// An IP address, with or without brackets and a zone.
+fn ip(text: &str) -> Option<IpAddr> {
+    let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
+    let (address, zone) = bare.split_once('%').unwrap_or((bare, ""));
+    address.parse().ok().filter(|_| zone.chars().all(is_name_char))
+}
+
+fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_')
+}
+
+fn machine(source: &Source, span: Range<usize>, text: &str) -> Result<String, InputError> {
+    let text = text.trim();
+    if ip(text).is_some() {
+        return Ok(text.trim_matches(['[', ']']).to_owned());
+    }
+    if !text.is_empty() && !text.starts_with(['-', '.']) && text.chars().all(is_name_char) {
+        return Ok(text.to_owned());
+    }
+    let hint = "use letters, digits, `.`, `-` and `_`; a user or port goes in a table, \
+                like { host = \"n1\", user = \"ops\", port = 2222 }";
+    Err(source.error(span, format!("{text:?} is not a host name or an IP address")).hint(hint))
+}
+
+/// A value that is handed to `ssh`, which may put it in a ProxyCommand.
+pub fn word(source: &Source, value: &Text, what: &str) -> Result<Option<String>, InputError> {
+    let Some(value) = value else { return Ok(None) };
+    let text = value.get_ref().trim();
+    if text.is_empty()
+        || text.starts_with('-')
+        || !text.chars().all(|c| c.is_alphanumeric() || "._-@:,[]\\".contains(c))
+    {
+        let hint = "write it as you would for ssh, without spaces or options";
+        return Err(source.error(value.span(), format!("{text:?} is not a {what}")).hint(hint));
+    }
+    Ok(Some(text.to_owned()))
+}
+
+pub fn port(source: &Source, value: &Option<Spanned<i64>>) -> Result<Option<u16>, InputError> {
+    let check = |value: &Spanned<i64>| {
+        let error = || source.error(value.span(), format!("{} is not a port", value.get_ref())).hint("use 1 to 65535");
+        u16::try_from(*value.get_ref()).ok().filter(|&port| port > 0).ok_or_else(error)
+    };
+    value.as_ref().map(check).transpose()
+}

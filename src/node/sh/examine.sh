@@ -1,0 +1,42 @@
+# shellcheck shell=sh
+# usage: NAME. Describes the backup and the kept programs of that name, as `KEY VALUE` lines. It changes nothing.
+
+backup=$TOP/backups/$1 kept=$TOP/previous/$1
+
+# edited OLD LIVE: says so if the live file is neither the old one nor one that kubeadm wrote.
+edited() {
+  [ -e "$1" ] && [ -e "$2" ] && ! same "$1" "$2" || return 0
+  grep -qs "^$(checksum "$2") " "$kept/written" || echo "edited $2"
+}
+
+if [ -d "$backup" ]; then
+  echo "backup $(value "$backup/meta" format)"
+  if [ -n "$(value "$backup/meta" snapshot)" ]; then
+    if [ -f "$backup/etcd.db" ] && [ "$(checksum "$backup/etcd.db")" = "$(value "$backup/meta" snapshot)" ]; then
+      echo "snapshot $(value "$backup/meta" snapshot) $(stat -c %s "$backup/etcd.db")"
+    else
+      echo "damaged yes"
+    fi
+  fi
+  kubeconfig_pem certificate-authority "$backup/files/etc/kubernetes/kubelet.conf" | encoded authority
+  [ ! -e "$backup/objects.json" ] || encoded objects <"$backup/objects.json"
+  for component in $COMPONENTS; do
+    file=$MANIFESTS/$component.yaml
+    [ ! -e "$backup/files$file" ] || encoded "manifest $component" <"$backup/files$file"
+    edited "$backup/files$file" "$file"
+  done
+  (cd "$backup/files" && find . -type f -exec sha256sum {} +) | sha256sum -c 2>/dev/null | sed -n 's,^\.\(.*\): FAILED.*,changed \1,p'
+fi
+
+if [ -d "$kept" ]; then
+  echo "kept $(cat "$kept/format")"
+  for program in kubeadm kubelet kubectl; do
+    [ -e "$kept/$program" ] || continue
+    echo "version $program $(version_of $program "$kept/$program" 2>/dev/null | tr '\n' ' ')"
+    [ -z "$(ls "$kept/packages/$program" 2>/dev/null)" ] || echo "package $program"
+  done
+  for file in $KUBELET_PATHS; do
+    [ ! -e "$kept/${file##*/}" ] || same "$kept/${file##*/}" "$file" || echo "configuration $file"
+    edited "$kept/${file##*/}" "$file"
+  done
+fi

@@ -1,0 +1,110 @@
+# shellcheck shell=sh
+# Replaces an etcd member's data with a snapshot's. Every member finishes each phase before any begins the next.
+#   prepare DATA WORK BACKUP SNAPSHOT CHECKSUM IMAGE ETCDUTL_FLAG...   builds the new data beside the old
+#   stop DATA API_SERVER                                               takes the control plane's manifests away
+#   replace DATA HOP     swaps the data, and puts the manifests back: the backup's, if there is a HOP
+
+mode=$1 data=$2 record=$TOP/restore/record held=$TOP/restore/held
+# The data folder may be a file system of its own, so all that is renamed stays inside it.
+new=$data/upkeel-restore
+shift 2
+
+reached() {
+  mkdir -p "$held"
+  printf 'format=1\nwork=%s\nbackup=%s\nphase=%s\n' "${2:-$(value "$record" work)}" "${3:-$(value "$record" backup)}" "$1" | write "$record"
+}
+
+running() { for component in $COMPONENTS; do [ -z "$(processes "$component")" ] || printf '%s ' "$component"; done; }
+
+prepare() {
+  work=$1 backup=$2 snapshot=$3 sum=$4 image=$5
+  shift 5
+  # From here on the data that an earlier try prepared cannot be counted on.
+  [ ! -e "$record" ] || reached begun
+  rm -rf "$new"
+  mkdir -p "$new"
+  trap 'rm -rf "$new" "$TOP/stage/$sum"' EXIT
+  trap 'exit 143' TERM
+  cat "$snapshot" >"$new/etcd.db"
+  [ "$(checksum "$new/etcd.db")" = "$sum" ] || die "the snapshot has changed since it was verified"
+  echo "upkeel: building the member's new data"
+  # Older images have this only in etcdctl, and etcd 3.6 only in etcdutl.
+  tool=etcdutl
+  in_image "$image" "$new" etcdutl version >/dev/null 2>&1 || tool=etcdctl
+  in_image "$image" "$new" $tool snapshot restore /work/etcd.db --data-dir /work/data "$@"
+  rm -f "$new/etcd.db" "$TOP/stage/$sum"
+  chown -R --reference="$data" "$new"
+  sync -f "$new"
+  trap - EXIT TERM
+  reached prepared "$work" "$backup"
+}
+
+stop() {
+  [ -d "$new/data/member" ] || die "the new data in $new is gone"
+  for component in $COMPONENTS; do
+    file=$MANIFESTS/$component.yaml
+    [ -e "$file" ] || continue
+    put_in_place "$file" "$held/$component.yaml" "$(stat -L -c %a "$file")"
+    sync "$held"
+    rm "$file"
+  done
+  sync "$MANIFESTS"
+  # A crashing component is away most of the time, so one look would prove nothing.
+  quiet=0 shown=
+  while [ $quiet -lt 3 ]; do
+    left=$(running)
+    if [ -z "$left" ]; then quiet=$((quiet + 1)); else quiet=0; fi
+    [ -z "$left" ] || [ "$left" = "$shown" ] || echo "upkeel: waiting for the kubelet to stop ${left% }"
+    shown=$left
+    unblock kube-apiserver "$1" ''
+    sleep 1
+  done
+  reached stopped
+}
+
+replace() {
+  if [ "$(value "$record" phase)" = stopped ]; then
+    [ -d "$new/data/member" ] || { reached begun; die "the new data in $new is gone"; }
+    reached replacing
+  fi
+  if [ -d "$new/data/member" ]; then
+    [ -z "$(running)" ] || { reached begun; die "$(running)has been started again"; }
+    [ ! -e "$data/member" ] || mv "$data/member" "$data/upkeel-replaced-$(date -u +%Y%m%d-%H%M%S)"
+    mv "$new/data/member" "$data/member"
+    sync -f "$data"
+  fi
+  rm -rf "$new"
+  echo "upkeel: starting the control plane"
+  for component in $COMPONENTS; do
+    [ -e "$held/$component.yaml" ] || continue
+    file=$held/$component.yaml
+    [ -z "$1" ] || file=$TOP/backups/$1/files$MANIFESTS/$component.yaml
+    put_in_place "$file" "$MANIFESTS/$component.yaml" "$(stat -c %a "$file")"
+    sync "$MANIFESTS"
+    rm "$held/$component.yaml"
+  done
+  # That clears its back-off and its memory of the newer objects.
+  systemctl restart kubelet
+  mkdir -p "$TOP/replaced"
+  for old in "$data"/upkeel-replaced-*; do
+    [ -e "$old" ] || continue
+    kept=$TOP/replaced/${old##*upkeel-replaced-}
+    if [ ! -e "$kept" ]; then
+      rm -rf "$kept.part"
+      mkdir "$kept.part"
+      cp -al "$old" "$kept.part/member" 2>/dev/null || { rm -rf "$kept.part/member" && cp -a "$old" "$kept.part/member"; }
+      sync -f "$kept.part"
+      mv "$kept.part" "$kept"
+    fi
+    rm -rf "$old"
+    echo "upkeel: the data that was replaced is in $kept"
+  done
+  printf '%s\n' "$TOP"/replaced/* | head -n -3 | while read -r old; do rm -rf "$old"; done
+  reached "done"
+}
+
+case $mode in
+  prepare) prepare "$@" ;;
+  stop) stop "$@" ;;
+  replace) replace "$@" ;;
+esac

@@ -1,0 +1,179 @@
+//! Whether a snapshot can be taken, or is whole, is this cluster's and can be restored.
+
+use std::time::Duration;
+
+use super::Review;
+use crate::{
+    model::{Action, Past, Severity, clock, text},
+    plan::{Mode, needs::Needs},
+};
+
+/// What a restore gives up.
+pub fn loss(needs: &Needs, past: &Past) -> String {
+    let Some(taken) = needs.taken(past) else { return "every change since the backup is lost".into() };
+    let age = past.now.duration_since(taken).try_into().unwrap_or(Duration::ZERO);
+    let newer = match past.newer.len() {
+        0 => String::new(),
+        _ => format!(", and with it {}", text::list(&past.newer, 12)),
+    };
+    format!("the cluster returns to {taken}, {} ago. Every change since is lost{newer}", clock::show(age))
+}
+
+/// The backup, if the plan replaces data with its snapshot or should.
+fn chosen<'a>(review: &Review<'a>) -> Option<&'a Past> {
+    let (needs, past) = (review.needs, review.needs.survey.past.as_ref()?);
+    let wanted =
+        needs.request.mode == Mode::Restore || review.plan.steps().any(|(_, step)| step.action == Action::EtcdStop);
+    (wanted && !needs.restore_is_under_way(past)).then_some(past)
+}
+
+pub fn check(review: &mut Review) {
+    let needs = review.needs;
+    match (needs.request.mode, &needs.survey.past) {
+        (Mode::Snapshot, _) => taking(review),
+        (Mode::Restore, None) if needs.control_planes().next().is_some() => {
+            let fix = "unpack an encrypted copy into /var/lib/upkeel/backups on one; docs/rollback.md says how";
+            review.report(Severity::Blocker, None, "no control plane has a backup", fix);
+        }
+        _ => {}
+    }
+    if let Some(past) = chosen(review) {
+        members(review);
+        copies(review, past);
+    }
+}
+
+fn taking(review: &mut Review) {
+    let hosts = review.hosts_with(|action| *action == Action::Backup);
+    if hosts.is_empty() {
+        review.report(Severity::Blocker, None, "no control plane is selected and answers", "include one");
+    }
+    for (host, facts) in hosts {
+        if !facts.has_tool("etcdctl") && review.plan.etcd_tools(&host.name, facts, review.needs.survey).is_none() {
+            review.block(
+                host,
+                "it has neither etcdctl nor an etcd image",
+                "install one, or leave it out with --exclude",
+            );
+        }
+    }
+}
+
+fn members(review: &mut Review) {
+    let needs = review.needs;
+    for host in needs.request.inventory.control_planes().filter(|host| !needs.is_selected(host)) {
+        review.block(
+            host,
+            "a restore replaces every member's data, and it is left out",
+            "include it; if it is gone for good, remove it from the inventory",
+        );
+    }
+    for (host, facts) in needs.control_planes() {
+        if facts.member().is_none() {
+            let message = "it has no etcd manifest as kubeadm writes it, with one data folder on the host";
+            review.block(host, message, "restore the backup's etcd.db with etcd's own tools");
+        } else if facts.running_kubelet.is_none() || facts.images.is_none() {
+            review.block(
+                host,
+                "its kubelet or its container runtime is not running",
+                "start it, since it stops and starts etcd",
+            );
+        }
+    }
+    let strangers =
+        needs.unclaimed_nodes().into_iter().filter(|(_, node)| node.ready && node.components.contains_key("etcd"));
+    for (name, _) in strangers {
+        let message = format!("the Node {name} runs an etcd member too, and would go on with the present data");
+        review.report(Severity::Blocker, None, message, "add it to control_planes");
+    }
+}
+
+fn copies(review: &mut Review, past: &Past) {
+    let needs = review.needs;
+    let names =
+        text::list(needs.survey.backups().into_iter().rev().map(|(name, taken)| format!("{name} ({taken})")), 8);
+    let another = format!("`upkeel etcd restore --snapshot NAME` chooses among {names}");
+    let source = needs.source(past);
+    let severity = if source.is_some() { Severity::Warning } else { Severity::Blocker };
+    let fix = source.map_or(another.clone(), |(host, _)| format!("the copy on {} is intact, and is used", host.name));
+    for (host, _) in needs.control_planes() {
+        match past.hosts.get(&host.name) {
+            Some(Err(why)) => {
+                review.report(severity, Some(&host.name), format!("{} cannot be read: {why}", past.name), &fix)
+            }
+            _ if past.backup(&host.name).is_some_and(|backup| backup.damaged) => {
+                review.report(
+                    severity,
+                    Some(&host.name),
+                    format!("the snapshot in {} is damaged: it does not match its checksum", past.name),
+                    &fix,
+                );
+            }
+            _ => {}
+        }
+    }
+    let Some((backup, facts)) = source.and_then(|(host, _)| past.backup(&host.name).zip(needs.survey.host(&host.name)))
+    else {
+        return review.report(
+            Severity::Blocker,
+            None,
+            format!("no control plane has an intact snapshot in {}", past.name),
+            another,
+        );
+    };
+    let oldest = needs.control_planes().filter_map(|(_, facts)| facts.manifests.get("kube-apiserver")?.version()).min();
+    if backup.authorities.is_disjoint(&facts.authorities) {
+        review.report(Severity::Blocker, None, format!("{} is of a cluster with another CA", past.name), another);
+    } else if let Some((then, now)) = past.version().zip(oldest).filter(|(then, now)| then.minors_ahead_of(*now) > 0) {
+        review.report(
+            Severity::Blocker,
+            None,
+            format!("{} was written by {then}, and {now} may be unable to read it", past.name),
+            another,
+        );
+    } else {
+        review.report(
+            Severity::Warning,
+            None,
+            loss(needs, past),
+            "nothing, if that is what you want; the data that is replaced is kept on each control plane",
+        );
+    }
+}
+
+pub fn fit(review: &mut Review) {
+    let (needs, Some(past)) = (review.needs, chosen(review)) else { return };
+    let Some((host, backup)) = needs.source(past).and_then(|(host, _)| Some((host, past.backup(&host.name)?))) else {
+        return;
+    };
+    let live = needs.survey.host(&host.name).and_then(|facts| facts.manifests.get("kube-apiserver"));
+    let own_manifests = needs.request.mode == Mode::Restore;
+    if let Some(keys) = backup.manifests.get("kube-apiserver").and_then(|pod| pod.encryption.as_ref())
+        && (backup.changed.contains(keys)
+            || (own_manifests && live.is_some_and(|pod| pod.encryption.as_ref() != Some(keys))))
+    {
+        let fix =
+            format!("give every API server the keys in {}/files{keys} too, and pass --allow snapshot-fit", past.name);
+        review.block(
+            host,
+            format!("the snapshot's Secrets are encrypted with keys from {keys}, which has changed or is not in use"),
+            fix,
+        );
+    }
+    let versions = past.version().zip(live.and_then(|pod| pod.version()));
+    if let Some((then, now)) = versions.filter(|(then, now)| own_manifests && now.minors_ahead_of(*then) > 0) {
+        let fix = format!(
+            "use `upkeel rollback --restore-etcd`; or pass --allow snapshot-fit, and then upgrade to {now} again"
+        );
+        review.report(
+            Severity::Blocker,
+            None,
+            format!("{} is of {then}, and the control plane is at {now}", past.name),
+            fix,
+        );
+    }
+    if backup.objects.is_empty() {
+        let message = format!("{} was taken while the API was down, so it may hold the fault too", past.name);
+        review.report(Severity::Warning, None, message, "--snapshot NAME chooses another; `upkeel status` lists them");
+    }
+}
