@@ -1,6 +1,6 @@
 //! Which host goes next.
 
-use std::collections::VecDeque;
+use std::{cmp::Reverse, collections::VecDeque};
 
 use crate::model::{Footprint, Resources, Stage, Task};
 
@@ -31,7 +31,15 @@ impl<'a> Schedule<'a> {
         let (limits, tasks) = (&stage.limits, &stage.tasks);
         let ordered = tasks.iter().rposition(|task| task.exclusive || task.resumed).map_or(0, |last| last + 1);
         let mut waiting = vec![VecDeque::new(); tasks.iter().map(|task| task.footprint.zone + 1).max().unwrap_or(0)];
-        for (index, task) in tasks.iter().enumerate().skip(ordered) {
+        // Hosts that draw most on the budgets go first, or they would be left to compete at the end. The canary stays.
+        let share = |(budget, pods): &(usize, u32)| {
+            (u64::from(*pods) << 10).checked_div((*limits.budgets.get(*budget)?).into())
+        };
+        let mut others: Vec<_> = tasks.iter().enumerate().skip(ordered).collect();
+        let after_canary = others.get_mut(usize::from(stage.window.canary)..).unwrap_or_default();
+        after_canary
+            .sort_by_cached_key(|(_, task)| Reverse(task.footprint.budgets.iter().filter_map(share).sum::<u64>()));
+        for (index, task) in others {
             waiting.get_mut(task.footprint.zone).into_iter().for_each(|queue| queue.push_back(index));
         }
         Self {
@@ -77,7 +85,7 @@ impl<'a> Schedule<'a> {
     fn choose(&self) -> Option<(usize, usize)> {
         let mut zones: Vec<_> = self.waiting.iter().enumerate().filter(|(_, queue)| !queue.is_empty()).collect();
         // The longest queue is the one that could end up running alone.
-        zones.sort_by_key(|(_, queue)| std::cmp::Reverse(queue.len()));
+        zones.sort_by_key(|(_, queue)| Reverse(queue.len()));
         let places = zones.into_iter().flat_map(|(zone, queue)| {
             let open = queue.iter().enumerate().take(if self.zone_has_room(zone) { usize::MAX } else { 0 });
             open.filter_map(move |(place, index)| Some(((zone, place), self.stage.tasks.get(*index)?)))
@@ -214,6 +222,13 @@ mod tests {
             ..Footprint::default()
         });
         assert_eq!(pooled, "013 132 32 24 4");
+    }
+
+    #[test]
+    fn hosts_that_draw_on_a_budget_are_not_left_to_compete_at_the_end() {
+        let limits = Limits { budgets: vec![1], ..Limits::default() };
+        let covered = |index| Footprint { budgets: vec![(0, 1); usize::from(index > 2)], ..Footprint::default() };
+        assert_eq!(flights("wwwww", 2, true, limits, covered), "0 31 14 42 2");
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! The worker stage on twelve real workers: a sliding window, against one at a time and against lockstep batches.
 
+use std::collections::BTreeSet;
+
 use crate::harness::{
     client::Client,
     lab::{Lab, NEW, OLD, release},
@@ -72,6 +74,9 @@ fn twelve_workers() {
         lab.hosts().for_each(|host| assert_eq!(lab.kubelet_version(host), NEW));
         let spent = |step: &str| run.events(&["event=step_finished", "stage=workers", step]).iter().filter_map(|one| one["seconds"].as_f64()).sum::<f64>();
         println!("{:.0?} {failed:?} {lost:?}", ["step=gate", "step=drain", "step=kubeadm", "step=kubelet", "step=ready"].map(|step| (step, spent(step))));
+        let held: BTreeSet<_> = run.events(&["activity=waiting to evict"]).iter().map(|event| event["host"].to_string()).collect();
+        let drains = run.events(&["event=step_finished", "step=drain"]);
+        println!("drains took {:.0?}; {} were held up", drains.iter().filter_map(|one| one["seconds"].as_f64()).collect::<Vec<_>>(), held.len());
         println!(
             "RESULT 12 workers, {name}: {seconds:.0} s; {} evictions of 26 pods; {} of {requests} requests and {} of {lookups} lookups failed",
             run.events(&["line=evicting "]).len(),

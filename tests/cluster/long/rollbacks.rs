@@ -32,13 +32,13 @@ fn a_patch_upgrade_with_the_rollback_killed_twice() {
     lab.upkeel(&["rollback"]).exits(2).says("pass --yes");
 
     let history = History::record();
-    lab.start_agreed(&["rollback"]).until(&["host=worker0", "line=evicting"]).signal(Signal::KILL).end();
+    let first = lab.start_agreed(&["rollback"]).until(&["host=master0", "line=evicting"]).signal(Signal::KILL).end();
     let second = lab
         .start_agreed(&["rollback"])
         .until(&["line=waiting for the previous kube-apiserver"])
         .signal(Signal::KILL)
         .end();
-    let begun = second.events(&["event=step_started", "step=revert"]);
+    let begun = [first, second].map(|run| run.events(&["event=step_started", "step=revert"])).concat();
     let begun: Vec<_> = begun.iter().map(|event| event["stage"].as_str().unwrap()).collect();
     assert_eq!(begun, ["workers", "control-plane-kubelets", "addons", "control-planes"]);
     lab.start_agreed(&["rollback"]).end().exits(0).lacks(&["step=drain"]).says("lab is back at v1.32.2");
