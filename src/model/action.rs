@@ -180,7 +180,7 @@ impl Action {
             Self::Recover { .. } => ("recover", Changes, minutes(5)),
             Self::Seal => ("seal", Harmless, minutes(2)),
             Self::RevertKubelet { .. } => ("revert-kubelet", Disrupts, minutes(5)),
-            Self::RevertControlPlane { .. } => ("revert-control-plane", Disrupts, minutes(15)),
+            Self::RevertControlPlane { .. } => ("revert-control-plane", Disrupts, minutes(10)),
             Self::RevertObjects { .. } => ("revert-objects", Changes, minutes(10)),
             Self::Retire { .. } => ("retire", Harmless, minutes(2)),
             Self::EtcdPrepare(_) => ("etcd-prepare", Harmless, minutes(60)),

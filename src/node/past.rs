@@ -27,8 +27,14 @@ impl Node {
 }
 
 impl Payload {
-    pub fn revert_manifests(hop: Version, facts: &HostFacts, components: &[&str]) -> Result<Self, Error> {
-        let script = script!("revert", after "place", after "processes", after "unblock").arg(hop_name(hop));
+    pub fn revert_manifests(
+        hop: Version,
+        facts: &HostFacts,
+        api_is_up: bool,
+        components: &[&str],
+    ) -> Result<Self, Error> {
+        let script = script!("revert", after "place", after "processes", after "unblock");
+        let script = script.arg(hop_name(hop)).arg(if api_is_up { "up" } else { "down" });
         Self::of(&script.args(["kube-apiserver", "etcd"].map(|name| facts.endpoint(name))).args(components))
     }
 }

@@ -33,7 +33,7 @@ pub async fn control_plane(
 ) -> Result<Done, Failure> {
     for group in ORDER {
         let names: Vec<&str> = group.iter().copied().filter(|name| backup.manifests.contains_key(*name)).collect();
-        job::run(site, &Payload::revert_manifests(hop, site.facts, &names)?, job::Role::Part).await?;
+        job::run(site, &Payload::revert_manifests(hop, site.facts, api.is_some(), &names)?, job::Role::Part).await?;
         let Some(cluster) = api else { continue };
         let back = || async {
             let (node, components) = (site.node_name()?, cluster.components().await?);

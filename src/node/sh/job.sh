@@ -6,6 +6,12 @@
 #   forget ID
 
 dir=$TOP/jobs/$2 unit=upkeel-job-$2
+
+# Sets `pid` from the supervisor's own note, which costs far less than asking systemd. The number may have been reused.
+is_supervised() {
+  { read -r pid <"$dir/pid" && grep -qaF "$dir/supervise.sh" "/proc/$pid/cmdline"; } 2>/dev/null
+}
+
 case $1 in
   start)
     fence "$3"
@@ -42,7 +48,7 @@ case $1 in
   follow)
     printf . # shows the laptop that it is attached
     pid=0
-    [ -e "$dir/result" ] || pid=$(systemctl show "$unit" -p MainPID --value) || pid=0
+    [ -e "$dir/result" ] || is_supervised || pid=$(systemctl show "$unit" -p MainPID --value) || pid=0
     # A host that is shutting down fails here; the state says what became of the job.
     if [ "$pid" -gt 0 ]; then
       tail -c "+$(($3 + 1))" -f -s 0.1 --pid="$pid" "$dir/log"

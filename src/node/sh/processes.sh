@@ -11,3 +11,33 @@ processes() {
     basename "${file%/*}"
   done
 }
+
+# end_component COMPONENT API_SERVER: stops it as the kubelet would, with SIGTERM and 30 s of grace.
+# A kubelet that has not reached the API since it started never stops a pod, whatever happens to its manifest.
+end_component() {
+  pids=$(processes "$1") waited=0
+  [ -n "$pids" ] || return 0
+  echo "upkeel: stopping $1"
+  # shellcheck disable=SC2086
+  kill -TERM $pids 2>/dev/null || true
+  while pids=$(processes "$1") && [ -n "$pids" ]; do
+    if [ $((waited += 1)) -eq 30 ]; then
+      echo "upkeel: $1 outlasted SIGTERM by its grace of 30s, so it is ended with SIGKILL"
+      # shellcheck disable=SC2086
+      kill -KILL $pids 2>/dev/null || true
+    fi
+    unblock "$1" "$2" ''
+    sleep 1
+  done
+}
+
+# without_kubelet COMMAND...: the kubelet is started again however that ends.
+without_kubelet() {
+  trap 'systemctl start kubelet' EXIT
+  trap 'exit 143' TERM
+  systemctl stop kubelet
+  "$@"
+  systemctl reset-failed kubelet 2>/dev/null || true
+  systemctl start kubelet
+  trap - EXIT TERM
+}

@@ -39,26 +39,24 @@ prepare() {
   reached prepared "$work" "$backup"
 }
 
-stop() {
-  [ -d "$new/data/member" ] || die "the new data in $new is gone"
-  for component in $COMPONENTS; do
+take_away() {
+  for component in kube-scheduler kube-controller-manager kube-apiserver etcd; do
     file=$MANIFESTS/$component.yaml
-    [ -e "$file" ] || continue
-    put_in_place "$file" "$held/$component.yaml" "$(stat -L -c %a "$file")"
-    sync "$held"
-    rm "$file"
+    if [ -e "$file" ]; then
+      put_in_place "$file" "$held/$component.yaml" "$(stat -L -c %a "$file")"
+      sync "$held"
+      rm "$file"
+    fi
+    end_component $component "$1"
   done
   sync "$MANIFESTS"
-  # A crashing component is away most of the time, so one look would prove nothing.
-  quiet=0 shown=
-  while [ $quiet -lt 3 ]; do
-    left=$(running)
-    if [ -z "$left" ]; then quiet=$((quiet + 1)); else quiet=0; fi
-    [ -z "$left" ] || [ "$left" = "$shown" ] || echo "upkeel: waiting for the kubelet to stop ${left% }"
-    shown=$left
-    unblock kube-apiserver "$1" ''
-    sleep 1
-  done
+}
+
+stop() {
+  [ -d "$new/data/member" ] || die "the new data in $new is gone"
+  without_kubelet take_away "$1"
+  # The runtime may have been starting a component that had crashed.
+  [ -z "$(running)" ] || take_away "$1"
   reached stopped
 }
 

@@ -1,20 +1,29 @@
 # shellcheck shell=sh
-# usage: HOP API_SERVER ETCD COMPONENT... Puts each one's manifest back from the backup, and waits for it to be started.
+# usage: HOP up|down API_SERVER ETCD COMPONENT...
+# Puts each one's manifest back from the backup, and waits for it to be started. `down` says that the API is.
 
-from=$TOP/backups/$1/files$MANIFESTS api_server=$2 etcd=$3
-shift 3
+from=$TOP/backups/$1/files$MANIFESTS api=$2 api_server=$3 etcd=$4
+shift 4
 image() { grep -s '^ *image:' "$1" || true; }
+
+put_back() { put_in_place "$old" "$live" "$(stat -c %a "$old")"; }
+
+by_hand() {
+  end_component "$component" "$api_server"
+  put_back
+}
 
 for component; do
   old=$from/$component.yaml live=$MANIFESTS/$component.yaml
   ! same "$old" "$live" || continue
-  before=$(processes "$component") was=$(image "$live")
-  put_in_place "$old" "$live" "$(stat -c %a "$old")"
+  before=$(processes "$component") was=$(image "$live") looks=0
+  if [ "$api" = down ]; then without_kubelet by_hand; else put_back; fi
   # One that differs only by default values is not restarted.
   [ "$was" != "$(image "$old")" ] || continue
   echo "upkeel: waiting for the previous $component to start"
   until running=$(processes "$component") && [ -n "$running" ] && [ "$running" != "$before" ]; do
     unblock "$component" "$api_server" "$etcd"
+    [ $((looks += 1)) -ne 90 ] || without_kubelet by_hand
     sleep 1
   done
 done

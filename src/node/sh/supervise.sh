@@ -4,6 +4,7 @@
 
 dir=$1
 exec >>"$dir/log" 2>&1
+echo $$ >"$dir/pid"
 get "$dir/meta" timeout
 timeout=$got
 get "$dir/meta" grace

@@ -76,7 +76,7 @@ fn members(review: &mut Review) {
             review.block(
                 host,
                 "its kubelet or its container runtime is not running",
-                "start it, since it stops and starts etcd",
+                "start it, since it must start etcd again",
             );
         }
     }

@@ -12,6 +12,9 @@ fn every_members_data_destroyed() {
     lab.masters.iter().for_each(|host| drop(lab.on(host, "rm -rf /var/lib/etcd/*; pkill -KILL -x etcd")));
     lab.wait_on("master0", "! kubectl --request-timeout=3s get secret canary");
 
+    // A kubelet that has not reached the API since it started stops no pod.
+    lab.on("master2", "systemctl restart kubelet");
+
     let restore = || lab.start_agreed(&["etcd", "restore"]);
     let files = || {
         lab.masters.iter().map(|host| lab.on(host, "find /etc/kubernetes -type f -printf '%p %T@\\n' | sort; ls /var/lib/upkeel; ls /var/lib/etcd | grep -vx member || true")).collect::<Vec<_>>()
@@ -31,7 +34,7 @@ fn every_members_data_destroyed() {
 
     // One Ctrl-C does not leave the control plane stopped.
     let run = restore()
-        .until(&["step=etcd-stop", "line=waiting for the kubelet"])
+        .until(&["step=etcd-stop", "line=stopping kube-"])
         .interrupt(1)
         .until(&["step=etcd-replace", "event=step_started"]);
     run.signal(Signal::KILL)

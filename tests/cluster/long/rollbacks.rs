@@ -116,10 +116,10 @@ fn a_finished_minor_upgrade_of_packages_with_etcd_restored() {
     ]);
     assert_eq!(lab.fingerprint(), untouched);
     let restore = ["rollback", "--restore-etcd"];
-    lab.start_agreed(&restore).until(&["step=etcd-stop", "line=waiting for the kubelet"]).signal(Signal::KILL).end();
+    lab.start_agreed(&restore).until(&["step=etcd-stop", "line=stopping kube-apiserver"]).signal(Signal::KILL).end();
     lab.start_agreed(&restore).until(&["step=health", "outcome=ok"]).signal(Signal::KILL).end();
     lab.kubectl("create configmap afterwards");
-    lab.upgrade_to(NEW).exits(3).has(&["check=resume", "message=is unfinished"]);
+    lab.upkeel(&["etcd", "snapshot", "--output", "json"]).exits(3).has(&["check=resume", "message=is unfinished"]);
     lab.start_agreed(&restore).end().exits(0).lacks(&["step=etcd-"]);
     lab.assert_at(OLD);
     assert_eq!(state(&lab), before);
