@@ -34,7 +34,7 @@ pub fn build(needs: &Needs) -> Plan {
     });
     Plan {
         unfinished: left_out.map(|(host, _)| host.name.clone()).collect(),
-        returns_to: rollback.past.version().map_or(format!("before {}", rollback.hop), String::from),
+        returns_to: rollback.past.version().map_or(format!("what it ran before {}", rollback.hop), String::from),
         ..needs.plan_of(stages)
     }
 }

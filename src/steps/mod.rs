@@ -133,7 +133,8 @@ impl Step for Steps<'_> {
     async fn close(&self, stage: &Stage) {
         self.relay.close().await;
         // An earlier run may have died with Nodes marked.
-        if stage.tasks.iter().any(|task| !task.exclusive && task.has(|action| *action == Action::Uncordon))
+        let ends_drains = |action: &Action| matches!(action, Action::Uncordon | Action::Retire { .. });
+        if stage.tasks.iter().any(|task| !task.exclusive && task.has(ends_drains))
             && let Some(why) = drain::steer(self.cluster, &Default::default()).await
         {
             (self.events)(Event::notice(format!("Nodes may still have the taint upkeel/pending: {why}")));
