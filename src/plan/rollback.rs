@@ -126,6 +126,10 @@ impl<'a> Rollback<'a> {
         if drains || node.drained_by_us {
             steps.extend([Action::Uncordon, Action::Ready]);
         }
+        // Another kubelet may restart the static pods. One that is unwell already has to wait for its own turn.
+        if self.kubelet_is_due(host) && host.is_control_plane() && node.components.values().all(|pod| pod.ready) {
+            steps.push(Action::Health);
+        }
         steps
     }
 

@@ -42,7 +42,12 @@ async fn report_crashes<T>(site: Site<'_>) -> T {
         tokio::time::sleep(LOOK_EVERY).await;
         for (component, why) in site.node.crashes(2 * LOOK_EVERY).await.unwrap_or_default() {
             if reported.insert(component.clone()) {
-                site.context.output(format!("upkeel: {component} has crashed: {why}"));
+                let usual = if why.contains("address already in use") {
+                    " (after a kubelet swap, this passes by itself)"
+                } else {
+                    ""
+                };
+                site.context.output(format!("upkeel: {component} has crashed{usual}: {why}"));
             }
         }
     }

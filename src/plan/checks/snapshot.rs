@@ -136,7 +136,7 @@ fn copies(review: &mut Review, past: &Past) {
             Severity::Warning,
             None,
             loss(needs, past),
-            "nothing, if that is what you want; the data that is replaced is kept on each control plane",
+            "go on only if that is what you want; the data that is replaced is kept on each control plane",
         );
     }
 }
