@@ -28,7 +28,13 @@ fn a_transfer_is_compressed_and_goes_on_where_it_broke_off() {
     assert_copied(&lab, "worker0");
 
     lab.shell("head -c 24M /dev/urandom >file");
-    for (damage, most) in [(":", 13), ("echo x | dd of=$(ls /var/lib/upkeel/stage/*.part) conv=notrunc", 38)] {
+    let faults = [
+        (":", 13),
+        ("echo x | dd of=$(ls /var/lib/upkeel/stage/*.part) conv=notrunc", 38),
+        // A host with no Python receives in another way.
+        ("mv /usr/bin/python3 /root; ! command -v python3", 13),
+    ];
+    for (damage, most) in faults {
         lab.throttle(Some("40mbit"));
         let run = copy(&lab, "worker0");
         lab.wait_on("worker0", "find /var/lib/upkeel/stage -name '*.part' -size +12M | grep .");
@@ -40,6 +46,7 @@ fn a_transfer_is_compressed_and_goes_on_where_it_broke_off() {
         assert!(sent < most * MIB, "{sent} bytes");
         assert_copied(&lab, "worker0");
     }
+    lab.on("worker0", "mv /root/python3 /usr/bin");
 }
 
 #[test]
