@@ -159,14 +159,15 @@ fn the_data_is_kept_only_where_the_old_version_can_read_it() {
 #[test]
 fn what_would_break_or_be_lost_blocks() {
     type Fault = (&'static str, fn(&mut Case));
-    let faults: [Fault; 12] = [
+    let faults: [Fault; 13] = [
         ("w1 would stay a minor release ahead", |case| case.request.selected.retain(|host| host != "w1")),
         ("w1 would stay a minor release ahead", |case| case.records("w1").kept = None),
         ("kubelet that it kept is missing", |case| case.records("w1").kept.as_mut().unwrap().programs.clear()),
         ("no copy of the kubelet", |case| {
             case.facts("w1").programs.get_mut(&Program::Kubelet).unwrap().manager = Some(Manager::Dnf)
         }),
-        ("no backup of its control plane", |case| case.records("m2").backup = None),
+        ("no whole backup of its control plane", |case| case.records("m2").backup = None),
+        ("no whole backup", |case| drop(case.records("m2").backup.as_mut().unwrap().manifests.remove("etcd"))),
         ("another CA", |case| case.records("m2").backup.as_mut().unwrap().authorities.clear()),
         ("cannot be drained", |case| case.survey.cluster = Err("down".into())),
         ("the edit would be lost", |case| case.records("w2").edited.extend(["/var/lib/kubelet/config.yaml".into()])),

@@ -71,8 +71,13 @@ fn control_plane(review: &mut Review, rollback: &Rollback) {
         let manifests = backup.map_or(&facts.manifests, |backup| &backup.manifests);
         let versions = COMPONENTS.map(|name| manifests.get(name).and_then(|pod| pod.version()));
         let live = COMPONENTS.iter().filter_map(|name| facts.manifests.get(*name)?.version()).max();
-        if versions.iter().any(|version| version.is_none_or(|version| version >= rollback.hop)) {
-            review.block(host, format!("it has no backup of its control plane from before {}", rollback.hop), AGAIN);
+        let is_partial = facts.manifests.keys().any(|name| !manifests.contains_key(name));
+        if is_partial || versions.iter().any(|version| version.is_none_or(|version| version >= rollback.hop)) {
+            review.block(
+                host,
+                format!("it has no whole backup of its control plane from before {}", rollback.hop),
+                AGAIN,
+            );
         } else if let Some(live) = live.filter(|live| *live > rollback.hop) {
             review.block(
                 host,
