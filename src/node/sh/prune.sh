@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # What becomes of an upgrade's way back.
 #   GENERATION finished HOP     drops the programs and images of earlier hops, and files that were staged and never used
-#   GENERATION undone HOP RUN   closes the hop, so that the next upgrade to its version takes a new backup
+#   GENERATION undone HOP RUN   closes the hop and drops all that is staged, so that the next upgrade begins afresh
 
 fence "$1"
 kept=$TOP/previous/$3
@@ -21,6 +21,6 @@ case $2 in
   undone)
     [ ! -d "$TOP/backups/$3" ] || mv "$TOP/backups/$3" "$TOP/backups/$3.undone-$4"
     [ ! -d "$kept" ] || mv -T "$kept" "$kept.$4.part"
-    rm -rf "$kept".*.part "$TOP/work/upgrade-${3#before-}" "$TOP/stage/upgrade-${3#before-}"
+    rm -rf "$kept".*.part "$TOP/work/upgrade-${3#before-}" "$TOP"/stage/*
     ;;
 esac
