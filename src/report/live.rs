@@ -33,7 +33,7 @@ impl Live {
             Event::StageStarted { stage, hosts } => {
                 self.clear();
                 let bar = ProgressBar::new(*hosts as u64).with_prefix(clean(stage));
-                let bar = bar.with_style(style("{prefix:.cyan.bold} {bar:24} {pos}/{len} hosts {wide_msg}"));
+                let bar = bar.with_style(style("{prefix:.cyan.bold} {bar:24} {pos}/{len} hosts {msg}"));
                 self.stage = (*hosts > 1).then(|| self.display.add(bar));
             }
             Event::StageProgress { finished, seconds_left, .. } => {
