@@ -45,12 +45,13 @@ impl<'a> Needs<'a> {
     pub fn restoration(&self, past: &'a Past, reverts: impl Fn(&Host) -> Option<Version>) -> Vec<Stage> {
         let under_way = self.restore_is_under_way(past);
         let members = || self.control_planes().filter(|_| !under_way);
+        let common = self.common_ground(past);
         let prepare = members().filter_map(|(host, facts)| {
             let own = past
                 .backup(&host.name)
                 .filter(|_| reverts(host).is_some())
                 .map_or(&facts.manifests, |backup| &backup.manifests);
-            let from = Restoration { image: own.get("etcd")?.image.clone(), ..self.common_ground(past)? };
+            let from = Restoration { image: own.get("etcd")?.image.clone(), ..common.clone()? };
             Some((host, vec![Action::EtcdPrepare(from)]))
         });
         let unreplaced = self.control_planes().filter(|(_, facts)| {

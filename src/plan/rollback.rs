@@ -2,10 +2,8 @@
 
 use serde_json::Value;
 
-use super::needs::Needs;
-use crate::model::{
-    Action, COMPONENTS, Host, HostFacts, Past, Plan, Program, Role, Stage, Version, Window, hop_of, image_version,
-};
+use super::{needs::Needs, remedies::ADDONS};
+use crate::model::{Action, COMPONENTS, Host, HostFacts, Past, Plan, Program, Role, Stage, Version, Window, hop_of};
 
 pub struct Rollback<'a> {
     needs: &'a Needs<'a>,
@@ -90,7 +88,7 @@ impl<'a> Rollback<'a> {
     pub fn needs_restore(&self) -> Option<String> {
         let version = |facts: &HostFacts, name: &str| facts.manifests.get(name)?.version();
         let etcd_moved = self.needs.control_planes().find_map(|(host, facts)| {
-            let old = image_version(&self.past.backup(&host.name)?.manifests.get("etcd")?.image)?;
+            let old = self.past.backup(&host.name)?.manifests.get("etcd")?.version()?;
             let new = version(facts, "etcd").filter(|new| new.minors_ahead_of(old) != 0)?;
             Some(format!("etcd on {} went from {old} to {new}, whose data the older one cannot open", host.name))
         });
@@ -178,7 +176,7 @@ impl<'a> Rollback<'a> {
 
     fn objects(&self, name: &str, addons: bool) -> Stage {
         let is_addon = |object: &Value| {
-            matches!(object.pointer("/metadata/name").and_then(Value::as_str), Some("kube-proxy" | "coredns"))
+            object.pointer("/metadata/name").and_then(Value::as_str).is_some_and(|name| ADDONS.contains(&name))
         };
         let objects: Vec<Value> =
             self.past.objects().iter().filter(|object| is_addon(object) == addons).cloned().collect();
