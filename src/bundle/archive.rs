@@ -10,7 +10,7 @@ use std::{
 use serde_json::Value;
 
 use super::checksum::{artifact, sha256};
-use crate::model::{Archive, Artifact, Image, InputError, normal_image};
+use crate::model::{Archive, Artifact, Image, InputError, Json, normal_image};
 
 const LARGEST_DOCUMENT: u64 = 4 << 20;
 const ALL_DOCUMENTS: u64 = 128 << 20;
@@ -80,16 +80,8 @@ fn scan(path: &Path) -> io::Result<(bool, Members)> {
     Ok((gzipped, members))
 }
 
-fn text<'a>(value: &'a Value, pointer: &str) -> Option<&'a str> {
-    value.pointer(pointer)?.as_str()
-}
-
-fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
-    value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
-}
-
 fn blob(descriptor: &Value) -> String {
-    format!("blobs/{}", text(descriptor, "/digest").unwrap_or_default().replace(':', "/"))
+    format!("blobs/{}", descriptor.text("/digest").unwrap_or_default().replace(':', "/"))
 }
 
 impl Members {
@@ -105,17 +97,17 @@ impl Members {
         if let Some(layer) = layers.find(|layer| !self.0.contains_key(layer)) {
             return Err(format!("{name} lacks its layer {layer}"));
         }
-        let arch = text(document, "/architecture").map(str::to_owned);
+        let arch = document.text("/architecture").map(str::to_owned);
         Ok(Image { name: normal_image(name), arch, id: id.clone(), ..Image::default() })
     }
 
     fn docker(&self) -> Result<Vec<Image>, String> {
         let manifest = self.json("manifest.json").ok_or("it has neither oci-layout nor manifest.json")?;
         let mut images = Vec::new();
-        for entry in items(manifest, "") {
-            for name in items(entry, "/RepoTags").iter().filter_map(Value::as_str) {
-                let layers = items(entry, "/Layers").iter().filter_map(Value::as_str).map(str::to_owned);
-                images.push(self.image(name, text(entry, "/Config").unwrap_or_default(), layers)?);
+        for entry in manifest.items("") {
+            for name in entry.items("/RepoTags").iter().filter_map(Value::as_str) {
+                let layers = entry.items("/Layers").iter().filter_map(Value::as_str).map(str::to_owned);
+                images.push(self.image(name, entry.text("/Config").unwrap_or_default(), layers)?);
             }
         }
         Ok(images)
@@ -123,10 +115,10 @@ impl Members {
 
     fn oci(&self) -> Result<Vec<Image>, String> {
         let mut images = Vec::new();
-        for entry in items(self.json("index.json").ok_or("it has no index.json")?, "/manifests") {
+        for entry in self.json("index.json").ok_or("it has no index.json")?.items("/manifests") {
             let reference =
-                text(entry, "/annotations/org.opencontainers.image.ref.name").filter(|name| name.contains('/'));
-            let Some(name) = text(entry, "/annotations/io.containerd.image.name").or(reference) else { continue };
+                entry.text("/annotations/org.opencontainers.image.ref.name").filter(|name| name.contains('/'));
+            let Some(name) = entry.text("/annotations/io.containerd.image.name").or(reference) else { continue };
             let mut level = vec![entry];
             let before = images.len();
             for _ in 0..DEEPEST_INDEX {
@@ -134,10 +126,10 @@ impl Members {
                 let documents: Vec<&Value> = level.iter().filter_map(|entry| self.json(&blob(entry))).collect();
                 for manifest in &documents {
                     let Some(config) = manifest.get("config") else { continue };
-                    let image = self.image(name, &blob(config), items(manifest, "/layers").iter().map(blob))?;
-                    images.push(Image { digest: text(entry, "/digest").map(str::to_owned), ..image });
+                    let image = self.image(name, &blob(config), manifest.items("/layers").iter().map(blob))?;
+                    images.push(Image { digest: entry.text("/digest").map(str::to_owned), ..image });
                 }
-                level = documents.iter().flat_map(|index| items(index, "/manifests")).take(1000).collect();
+                level = documents.iter().flat_map(|index| index.items("/manifests")).take(1000).collect();
             }
             if images.len() == before {
                 return Err(format!("the manifest of {name} is missing"));

@@ -15,31 +15,15 @@ use crate::model::{
 
 const CHUNK: usize = 1 << 20;
 
-pub fn sha256(mut reader: impl Read) -> io::Result<(u64, String)> {
-    let (mut hasher, mut size, mut buffer) = (Sha256::new(), 0, vec![0; CHUNK]);
-    loop {
-        let count = reader.read(&mut buffer)?;
-        if count == 0 {
-            return Ok((size, hex::encode(hasher.finalize())));
-        }
-        hasher.update(buffer.get(..count).unwrap_or_default());
-        size += count as u64;
-    }
+fn chunks(mut reader: impl Read) -> impl Iterator<Item = io::Result<Vec<u8>>> {
+    std::iter::from_fn(move || {
+        let mut chunk = Vec::with_capacity(CHUNK);
+        let read = (&mut reader).take(CHUNK as u64).read_to_end(&mut chunk);
+        read.map(|count| (count > 0).then_some(chunk)).transpose()
+    })
 }
 
-/// As `sha256`, with another thread reading ahead. That saves a quarter of the time that a large file takes.
-fn sha256_of_file(mut file: std::fs::File) -> io::Result<(u64, String)> {
-    let (sender, chunks) = std::sync::mpsc::sync_channel(2);
-    std::thread::Builder::new().spawn(move || {
-        loop {
-            let mut chunk = Vec::with_capacity(CHUNK);
-            match (&mut file).take(CHUNK as u64).read_to_end(&mut chunk) {
-                Ok(0) => return,
-                Ok(_) if sender.send(Ok(chunk)).is_ok() => {}
-                result => return drop(sender.send(result.map(|_| vec![]))),
-            }
-        }
-    })?;
+fn digest(chunks: impl IntoIterator<Item = io::Result<Vec<u8>>>) -> io::Result<(u64, String)> {
     let (mut hasher, mut size) = (Sha256::new(), 0);
     for chunk in chunks {
         let chunk = chunk?;
@@ -47,6 +31,17 @@ fn sha256_of_file(mut file: std::fs::File) -> io::Result<(u64, String)> {
         size += chunk.len() as u64;
     }
     Ok((size, hex::encode(hasher.finalize())))
+}
+
+pub fn sha256(reader: impl Read) -> io::Result<(u64, String)> {
+    digest(chunks(reader))
+}
+
+/// As `sha256`, with another thread reading ahead. That saves a quarter of the time that a large file takes.
+fn sha256_of_file(file: std::fs::File) -> io::Result<(u64, String)> {
+    let (sender, read) = std::sync::mpsc::sync_channel(2);
+    std::thread::Builder::new().spawn(move || chunks(file).all(|chunk| sender.send(chunk).is_ok()))?;
+    digest(read)
 }
 
 pub fn artifact(path: &Path) -> Result<Artifact, InputError> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{entries, extension, is_note};
-use crate::model::{InputError, source::Source};
+use crate::model::{InputError, Json, source::Source};
 
 const MAX_BYTES: u64 = 64 << 20;
 const DEEPEST_FOLDER: usize = 16;
@@ -36,7 +36,7 @@ fn walk(path: &Path, depth: usize, objects: &mut Vec<Value>) -> Result<(), Input
         let is_list = document.get("kind").and_then(Value::as_str).is_some_and(|kind| kind.ends_with("List"));
         let listed = document.get("items").and_then(Value::as_array).filter(|_| is_list).cloned();
         for object in listed.unwrap_or_else(|| vec![document]) {
-            let lacks = |field: &&str| object.pointer(field).and_then(Value::as_str).is_none_or(str::is_empty);
+            let lacks = |field: &&str| object.text(field).is_none_or(str::is_empty);
             if let Some(field) = ["/apiVersion", "/kind", "/metadata/name"].into_iter().find(lacks) {
                 let message =
                     format!("document {} has no {}", index + 1, field.trim_start_matches('/').replace('/', "."));

@@ -5,11 +5,12 @@ use std::{
     fs::File,
     io::{self, Seek, Write},
     os::unix::fs::FileExt,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
 
 use flate2::{Compression, write::GzEncoder};
 use futures::{Stream, stream};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::checksum::sha256;
@@ -34,8 +35,7 @@ pub struct Parcels(Mutex<HashMap<String, Arc<OnceCell<Parcel>>>>);
 
 impl Parcels {
     pub async fn of(&self, artifact: &Artifact) -> io::Result<Parcel> {
-        let cell =
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(artifact.sha256.clone()).or_default().clone();
+        let cell = self.0.lock().entry(artifact.sha256.clone()).or_default().clone();
         let pack = || async {
             let plain = Parcel::plain(artifact)?;
             // With no room for the compressed copy, the plain one will do.

@@ -5,11 +5,12 @@ use std::{
     io,
     path::PathBuf,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
 };
 
+use parking_lot::Mutex;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use super::args::Common;
@@ -102,8 +103,8 @@ impl Desk {
         self.folder.as_ref().map(|folder| folder.path.display().to_string()).unwrap_or_default()
     }
 
-    pub fn page(&self) -> std::sync::MutexGuard<'_, Page> {
-        self.page.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn page(&self) -> parking_lot::MutexGuard<'_, Page> {
+        self.page.lock()
     }
 
     pub fn events(self: &Arc<Self>) -> Events {
@@ -115,18 +116,11 @@ impl Desk {
         let raw = (self.record == Record::Output && matches!(event, Event::StepOutput { .. })).then(|| event.clone());
         match &mut event {
             Event::StepOutput { host, line, .. } => {
-                *line = self
-                    .redactors
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .entry(host.clone())
-                    .or_default()
-                    .line(line);
+                *line = self.redactors.lock().entry(host.clone()).or_default().line(line);
             }
             Event::StepFinished { host, last_lines, message, .. } => {
                 // The lines may start in the middle of a key, so they are those that were redacted as a stream.
-                let mut stream =
-                    self.redactors.lock().unwrap_or_else(PoisonError::into_inner).remove(host).unwrap_or_default();
+                let mut stream = self.redactors.lock().remove(host).unwrap_or_default();
                 (*last_lines, *message) = (stream.recent(last_lines.len()), redact(message));
             }
             Event::Notice { message } => *message = redact(message),

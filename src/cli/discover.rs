@@ -40,7 +40,7 @@ pub async fn draft(Args { ssh_host, ssh_config, port, jump }: Args) -> Result<Pr
 
 async fn add_the_others(session: &Session, inventory: &Inventory, first: &Host, draft: &mut Draft) -> Probe<()> {
     let mut survey = survey::hosts(session.fleet.values()).await;
-    session.survey_cluster(inventory, &mut survey, Duration::ZERO).await;
+    session.survey_cluster(inventory, &mut survey, survey::Reach::Api, Duration::ZERO).await;
     let facts =
         survey.hosts.values().next().ok_or("")?.as_ref().map_err(|why| format!("{}; {}", why.message, why.fix))?;
     if !facts.manifests.contains_key("kube-apiserver") {

@@ -36,7 +36,7 @@ pub async fn run(Args { common, since }: Args) -> Exit {
     let asked =
         session.fleet.values().filter(|node| selected.contains(node.name()) || node.link.host().is_control_plane());
     let survey = survey::hosts(asked).await;
-    let (cluster, _) = survey::connect(&inventory.hosts, &session.fleet, &survey).await;
+    let (cluster, _) = survey::connect(&inventory.hosts, &session.fleet, &survey, survey::Reach::Api).await;
     let collect = async |node: &Node| {
         let name = survey.host(node.name()).and_then(|facts| facts.node_name.as_deref());
         let evidence = evidence::collect(node, &cluster, name, since).await;

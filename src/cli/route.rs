@@ -48,7 +48,8 @@ impl<'a> Router<'a> {
         let (request, mut cluster) = (&work.request, Arc::default());
         if request.mode != Mode::Exec && !survey.is_locked_against(&request.admin, &request.run) {
             let patience = patience(request, &survey);
-            cluster = session.survey_cluster(&request.inventory, &mut survey, patience).await;
+            cluster =
+                session.survey_cluster(&request.inventory, &mut survey, survey::Reach::ApiAndEtcd, patience).await;
             if let Some(name) = plan::to_examine(request, &survey) {
                 survey.past = Some(survey::past(&session.fleet, &cluster, &survey, name).await);
             }

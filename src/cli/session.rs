@@ -16,7 +16,7 @@ use crate::{
     playbook::Playbook,
     report::Reporter,
     ssh::Dialer,
-    survey,
+    survey::{self, Reach},
 };
 
 pub struct Session {
@@ -109,8 +109,14 @@ impl Session {
     }
 
     /// Adds the cluster's part to a survey of the hosts.
-    pub async fn survey_cluster(&self, inventory: &Inventory, survey: &mut Survey, patience: Duration) -> Arc<Cluster> {
-        let (cluster, failures) = survey::connect(&inventory.hosts, &self.fleet, survey).await;
+    pub async fn survey_cluster(
+        &self,
+        inventory: &Inventory,
+        survey: &mut Survey,
+        reach: Reach,
+        patience: Duration,
+    ) -> Arc<Cluster> {
+        let (cluster, failures) = survey::connect(&inventory.hosts, &self.fleet, survey, reach).await;
         survey.cluster = survey::cluster(&cluster, failures, patience).await;
         cluster
     }

@@ -27,7 +27,7 @@ pub async fn run(Args { common }: Args) -> Exit {
     let asked =
         session.fleet.values().filter(|node| selected.contains(node.name()) || node.link.host().is_control_plane());
     let mut survey = survey::hosts(asked).await;
-    session.survey_cluster(&inventory, &mut survey, Duration::ZERO).await;
+    session.survey_cluster(&inventory, &mut survey, survey::Reach::Api, Duration::ZERO).await;
     let hosts: Vec<_> = inventory.hosts.iter().filter(|host| selected.contains(&host.name)).collect();
     let status = Status::new(&hosts, &survey);
     match common.output {

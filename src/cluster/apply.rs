@@ -7,12 +7,12 @@ use kube::{
 use serde_json::Value;
 
 use super::{Cluster, Error, Pending, absent_is_none, dynamic};
-use crate::model::Unapplied;
+use crate::model::{Json, Unapplied};
 
 const MANAGER: &str = "upkeel";
 
 fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    object.text(pointer).unwrap_or_default()
 }
 
 /// `Deployment kube-system/coredns`.

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::{Cluster, Endpoint, Error, REQUEST_TIME};
-use crate::model::{Etcd, EtcdMember, Version};
+use crate::model::{Etcd, EtcdMember, Json, Version};
 
 impl Endpoint {
     /// The gateway takes only POST, but these three only read.
@@ -24,8 +24,7 @@ impl Endpoint {
 }
 
 fn member(status: &Value, list: &Value, alarms: &Value) -> EtcdMember {
-    let text =
-        |value: &Value, pointer: &str| value.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
+    let text = |value: &Value, pointer: &str| value.text(pointer).unwrap_or_default().to_owned();
     let items = |value: &Value, key: &str| value.get(key).and_then(Value::as_array).cloned().unwrap_or_default();
     // A member that has never started has no name.
     let name = |member: &Value| {

@@ -14,7 +14,7 @@ pub type Components = BTreeMap<String, BTreeMap<String, Component>>;
 
 /// The leaders' leases as first seen. A pod can look Ready long after its process has stopped working.
 #[derive(Default)]
-pub struct Heartbeats(std::sync::Mutex<BTreeMap<&'static str, Option<String>>>);
+pub struct Heartbeats(parking_lot::Mutex<BTreeMap<&'static str, Option<String>>>);
 
 impl Endpoint {
     async fn api_server(&self) -> Probe<ApiServer> {
@@ -59,7 +59,7 @@ impl Cluster {
             // There is none where leader election is turned off.
             let Some(lease) = self.get::<Lease>(Some(SYSTEM), name).await? else { continue };
             let renewed = lease.spec.and_then(|spec| spec.renew_time).map(|time| time.0.to_string());
-            let mut first_seen = heartbeats.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+            let mut first_seen = heartbeats.0.lock();
             if *first_seen.entry(name).or_insert_with(|| renewed.clone()) == renewed {
                 silent.push(name);
             }

@@ -33,7 +33,7 @@ use kube::{
 pub use readiness::Fresh;
 use serde::de::DeserializeOwned;
 
-use crate::model::{Fence, Probe, clock};
+use crate::model::{Fence, Probe, clock, text};
 
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// Longer than an admission webhook may take.
@@ -66,8 +66,7 @@ impl Error {
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Self {
         let kube::Error::Api(status) = error else {
-            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-            let message = causes.last().map(ToString::to_string).unwrap_or_default();
+            let message = text::cause(&error);
             return Self { passing: !matches!(error, kube::Error::BuildRequest(_)), ..Self::passing(message) };
         };
         let causes = status

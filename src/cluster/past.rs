@@ -11,6 +11,7 @@ use kube::api::{ApiResource, DynamicObject, ListParams, PostParams};
 use serde_json::{Value, json};
 
 use super::{Cluster, Error, SYSTEM, describe, dynamic};
+use crate::model::Json;
 
 fn resource(object: &Value) -> ApiResource {
     match object.get("kind").and_then(Value::as_str) {
@@ -43,7 +44,7 @@ impl Cluster {
 
     /// The live object with the recorded part in it. `None` if it has that already, or has been deleted.
     async fn reverted(&self, recorded: &Value) -> Result<Option<DynamicObject>, Error> {
-        let name = recorded.pointer("/metadata/name").and_then(Value::as_str).unwrap_or_default();
+        let name = recorded.text("/metadata/name").unwrap_or_default();
         let Some(mut live) = self.own(&resource(recorded), name).await? else { return Ok(None) };
         match live.data.pointer_mut(part(recorded)).zip(recorded.pointer(part(recorded))) {
             Some((now, then)) if now != then => now.clone_from(then),

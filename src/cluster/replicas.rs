@@ -1,12 +1,10 @@
 //! A pod's siblings: how many there should be, and how many are ready.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::api::{autoscaling::v1::Scale, core::v1::Pod};
 use kube::{ResourceExt, api::ListParams};
+use parking_lot::Mutex;
 
 use super::{Cluster, Error, absent_is_none, pods};
 
@@ -33,7 +31,7 @@ pub struct Workload {
 
 impl Workloads {
     pub fn get(&self, key: &str) -> Arc<Workload> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key.into()).or_default().clone()
+        self.0.lock().entry(key.into()).or_default().clone()
     }
 }
 
@@ -55,8 +53,7 @@ impl Cluster {
                 .await
         });
         let Some(scale) = absent_is_none(scale.await)? else { return Ok(None) };
-        *self.workloads.get(&key).selector.lock().unwrap_or_else(PoisonError::into_inner) =
-            scale.status.and_then(|status| status.selector);
+        *self.workloads.get(&key).selector.lock() = scale.status.and_then(|status| status.selector);
         Ok(Some(scale.spec.and_then(|spec| spec.replicas).unwrap_or(0)))
     }
 
@@ -68,7 +65,7 @@ impl Cluster {
     pub(super) async fn pods_with_leaving(&self, key: &str) -> Result<Vec<Pod>, Error> {
         let namespace = key.split('/').next().unwrap_or_default();
         let mut filter = ListParams::default().fields(&format!("metadata.namespace={namespace}"));
-        filter.label_selector = self.workloads.get(key).selector.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        filter.label_selector = self.workloads.get(key).selector.lock().clone();
         let mut own = Vec::new();
         let live = |pod: &Pod| workload(pod).as_deref() == Some(key) && !pods::is_finished(pod);
         self.each(filter, |pod| own.extend(Some(pod).filter(live))).await.map(|()| own)

@@ -27,7 +27,7 @@ pub async fn run(
     let result = tokio::select! {
         biased;
         never = relay => never,
-        result = runner.run(host, step, &context) => result,
+        result = runner.run(host, &context) => result,
         () = keep_time(host, &context, events) => Err(Failure::Stopped(
             "it could not be reached to stop it. A job that it began is still held to its deadline by the host".into(),
         )),

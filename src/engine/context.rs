@@ -1,11 +1,8 @@
 //! What a running step is given: a way to speak, and a way to hear that it must stop.
 
-use std::{
-    collections::VecDeque,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::VecDeque, time::Duration};
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 use crate::model::{Event, Events, Failure, PlannedStep};
@@ -54,7 +51,7 @@ impl Context {
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     pub(super) fn cancel(&self, timed_out: bool) {

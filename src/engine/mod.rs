@@ -6,13 +6,11 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
 pub use context::Context;
 use futures::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
 use schedule::Schedule;
 use tokio_util::sync::CancellationToken;
 
@@ -42,7 +40,7 @@ pub struct Trouble {
 #[async_trait::async_trait]
 pub trait Step: Sync {
     /// Once `context` is cancelled, this must bring the host to a safe state and return.
-    async fn run(&self, host: &str, step: &PlannedStep, context: &Context) -> Result<Done, Failure>;
+    async fn run(&self, host: &str, context: &Context) -> Result<Done, Failure>;
 
     /// Gathers the evidence and says what it shows.
     async fn explain(&self, host: &str, step: &PlannedStep, trouble: Trouble) -> Option<Event>;
@@ -114,7 +112,7 @@ impl Engine<'_> {
 
     async fn stage(&self, stage: &Stage, summary: &mut Summary) {
         let schedule = Mutex::new(Schedule::new(stage));
-        let schedule = || schedule.lock().unwrap_or_else(PoisonError::into_inner);
+        let schedule = || schedule.lock();
         let (mut running, hosts) = (FuturesUnordered::new(), stage.tasks.len());
         let (mut finished, mut spent, mut in_a_row, mut any_set_aside) = (0, Duration::ZERO, 0, false);
         loop {

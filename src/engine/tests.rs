@@ -10,7 +10,8 @@ struct Scripted;
 
 #[async_trait::async_trait]
 impl Step for Scripted {
-    async fn run(&self, host: &str, step: &PlannedStep, context: &Context) -> Result<Done, Failure> {
+    async fn run(&self, host: &str, context: &Context) -> Result<Done, Failure> {
+        let step = &context.step;
         context.activity("pulling images");
         context.output("last words");
         match if matches!(step.action, Action::Kubelet | Action::Drain) { host } else { "" } {

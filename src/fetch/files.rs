@@ -8,11 +8,8 @@ use std::{
 use futures::{StreamExt, TryStreamExt};
 use http::StatusCode;
 
-use super::{
-    cause,
-    download::{Body, CONNECT_TIME, READ_TIME, Trouble, download},
-};
-use crate::model::{Events, Probe, Sources, clock::Backoff};
+use super::download::{Body, CONNECT_TIME, READ_TIME, Trouble, download};
+use crate::model::{Events, Probe, Sources, clock::Backoff, text::cause};
 
 const OFFICIAL: &str = "https://dl.k8s.io/release";
 const TRIES: usize = 3;

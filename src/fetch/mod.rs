@@ -158,8 +158,3 @@ impl Folder {
         bundle::Bundle::read(&self.path).map_err(|error| error.to_string())
     }
 }
-
-/// The innermost cause, which is the one that says what happened.
-fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
-}

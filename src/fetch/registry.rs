@@ -17,11 +17,8 @@ use oci_client::{
 };
 use serde_json::json;
 
-use super::{
-    cause,
-    download::{Body, CONNECT_TIME, READ_TIME, Trouble, download},
-};
-use crate::model::{Events, Probe, Sources};
+use super::download::{Body, CONNECT_TIME, READ_TIME, Trouble, download};
+use crate::model::{Events, Probe, Sources, text::cause};
 
 const KINDS: [&str; 4] = [
     manifest::OCI_IMAGE_INDEX_MEDIA_TYPE,

@@ -45,6 +45,11 @@ impl Survey {
         self.inspection.as_ref()?.settings.as_ref().ok()
     }
 
+    /// kubeadm's default stands in when the API cannot say.
+    pub fn certificates_dir(&self) -> &str {
+        self.cluster.as_ref().map_or("/etc/kubernetes/pki", |facts| &facts.certificates_dir)
+    }
+
     /// The newest lock that any host holds. It is as fresh as its freshest copy.
     pub fn lock(&self) -> Option<&Lock> {
         let locks = self.reachable().filter_map(|(_, facts)| facts.lock.as_ref());

@@ -27,6 +27,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// The innermost cause of an error, which is the one that says what happened.
+pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().map(ToString::to_string).unwrap_or_default()
+}
+
 pub fn last_lines(text: &str, count: usize) -> Vec<String> {
     let mut lines: Vec<String> =
         text.lines().rev().filter(|line| !line.trim().is_empty()).take(count).map(str::to_owned).collect();

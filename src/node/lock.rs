@@ -46,7 +46,7 @@ pub struct Lease {
     nodes: Vec<Node>,
     state: Arc<watch::Sender<State>>,
     absences: Arc<AtomicU64>,
-    keepers: std::sync::Mutex<JoinSet<()>>,
+    keepers: parking_lot::Mutex<JoinSet<()>>,
 }
 
 enum Answer {
@@ -93,11 +93,9 @@ impl Lease {
             lease.release().await;
             return Err(refusal.unwrap_or_else(|| "the lock needs a majority of the control planes to answer".into()));
         }
-        if let Ok(mut keepers) = lease.keepers.lock() {
-            for (index, (node, session)) in lease.nodes.iter().zip(sessions).enumerate() {
-                let (node, claim) = (node.clone(), lease.claim.clone());
-                keepers.spawn(keep(node, claim, session, index, lease.state.clone(), lease.absences.clone()));
-            }
+        for (index, (node, session)) in lease.nodes.iter().zip(sessions).enumerate() {
+            let (node, claim) = (node.clone(), lease.claim.clone());
+            lease.keepers.lock().spawn(keep(node, claim, session, index, lease.state.clone(), lease.absences.clone()));
         }
         Ok(lease)
     }
@@ -116,8 +114,8 @@ impl Lease {
 
     /// A copy that cannot be removed now shows as dead, and the next run takes it over.
     pub async fn release(&self) {
-        let keepers = self.keepers.lock().map(|mut keepers| std::mem::take(&mut *keepers));
-        keepers.unwrap_or_default().shutdown().await;
+        let mut keepers = std::mem::take(&mut *self.keepers.lock());
+        keepers.shutdown().await;
         let script = script!("lock").args(["release", &self.claim.run]);
         join_all(self.nodes.iter().map(|node| clock::within(Duration::from_secs(10), node.call(&script)))).await;
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Error, Node, Payload, decode, script, yaml};
 use crate::{
     bundle::Patches,
-    model::{Artifact, HostFacts, ManifestFile, Manifests, Program, Version, hop_name},
+    model::{Artifact, HostFacts, Json, ManifestFile, Manifests, Program, Version, hop_name},
 };
 
 /// Which copy of a program is asked.
@@ -40,7 +40,7 @@ pub struct Recipe<'a> {
 impl Recipe<'_> {
     fn text(&self, version: Version) -> Option<String> {
         let annotation = "/metadata/annotations/kubeadm.kubernetes.io~1kube-apiserver.advertise-address.endpoint";
-        let (address, port) = self.api_server.pointer(annotation)?.as_str()?.rsplit_once(':')?;
+        let (address, port) = self.api_server.text(annotation)?.rsplit_once(':')?;
         let mut cluster = self.configuration.clone();
         cluster.as_object_mut()?.insert("kubernetesVersion".into(), version.to_string().into());
         let init = json!({

@@ -1,6 +1,6 @@
 //! One host passing a file to another, with keys that are made for one stage and open nothing else.
 
-use std::{io::Read, time::Duration};
+use std::time::Duration;
 
 use russh::keys::{
     PrivateKey,
@@ -26,7 +26,7 @@ impl Access {
     pub fn new(port: u16) -> Option<Self> {
         let pair = || {
             let mut seed = [0; 32];
-            std::fs::File::open("/dev/urandom").and_then(|mut source| source.read_exact(&mut seed)).ok()?;
+            getrandom::fill(&mut seed).ok()?;
             let key = PrivateKey::from(Ed25519Keypair::from_seed(&seed));
             Some((key.to_openssh(LineEnding::LF).ok()?.to_string(), key.public_key().to_openssh().ok()?))
         };

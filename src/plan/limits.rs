@@ -14,7 +14,7 @@ fn number<K: Ord>(known: &mut BTreeMap<K, usize>, key: K) -> usize {
 impl<'a> Needs<'a> {
     /// Workers that are out of service, other than half-done ones that this run will finish.
     pub fn workers_down(&self) -> Vec<(&'a String, &'a NodeFacts)> {
-        let selected = self.nodes().filter(|(host, _)| self.is_selected(host));
+        let selected = self.selected_nodes();
         let ours: HashSet<&String> = selected.filter_map(|(_, facts)| facts.node_name.as_ref()).collect();
         let nodes = self.cluster().into_iter().flat_map(|cluster| &cluster.nodes);
         let down = |(name, node): &(&String, &NodeFacts)| {

@@ -50,6 +50,20 @@ impl<'a> Needs<'a> {
         hosts.filter_map(|host| Some((host, self.survey.host(&host.name)?)))
     }
 
+    /// Those of `nodes` that the limit leaves.
+    pub fn selected_nodes(&self) -> impl Iterator<Item = (&'a Host, &'a HostFacts)> {
+        self.nodes().filter(|(host, _)| self.is_selected(host))
+    }
+
+    /// The control planes that answered.
+    pub fn control_planes(&self) -> impl Iterator<Item = (&'a Host, &'a HostFacts)> {
+        self.nodes().filter(|(host, _)| host.is_control_plane())
+    }
+
+    pub fn selects_every_control_plane(&self) -> bool {
+        self.request.inventory.control_planes().all(|host| self.is_selected(host))
+    }
+
     /// Nodes that no host that answered claims to be.
     pub fn unclaimed_nodes(&self) -> Vec<(&'a String, &'a NodeFacts)> {
         let claimed: BTreeSet<&String> = self.nodes().filter_map(|(_, facts)| facts.node_name.as_ref()).collect();

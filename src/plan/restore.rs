@@ -13,7 +13,7 @@ const BUMP_A_SECOND: u64 = 50_000;
 pub fn build(needs: &Needs) -> Plan {
     let Some(past) = &needs.survey.past else { return needs.plan_of(vec![]) };
     let mut stages = needs.restoration(past, |_| None);
-    let nodes = needs.nodes().filter(|(host, _)| needs.is_selected(host));
+    let nodes = needs.selected_nodes();
     stages.push(needs.stage("clean-up", nodes.map(|(host, _)| (host, vec![Action::CleanUp]))));
     Plan { returns_to: needs.taken(past).map(|taken| taken.to_string()).unwrap_or_default(), ..needs.plan_of(stages) }
 }
@@ -59,7 +59,7 @@ impl<'a> Needs<'a> {
         });
         let replace = unreplaced.map(|(host, _)| (host, vec![Action::EtcdReplace { hop: reverts(host) }]));
         // Restarting a kubelet drops its memory of the objects that are gone, and has it post its Node's status.
-        let workers = self.nodes().filter(|(host, _)| !host.is_control_plane() && self.is_selected(host));
+        let workers = self.selected_nodes().filter(|(host, _)| !host.is_control_plane());
         vec![
             self.stage("prepare", prepare),
             self.stage("stop", members().map(|(host, _)| (host, vec![Action::EtcdStop]))),

@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::{needs::Needs, remedies::ADDONS};
-use crate::model::{Action, COMPONENTS, Host, HostFacts, Past, Plan, Program, Role, Stage, Version, Window, hop_of};
+use crate::model::{
+    Action, COMPONENTS, Host, HostFacts, Json, Past, Plan, Program, Role, Stage, Version, Window, hop_of,
+};
 
 pub struct Rollback<'a> {
     needs: &'a Needs<'a>,
@@ -43,14 +45,9 @@ impl<'a> Rollback<'a> {
         Some(Self { needs, past, hop: hop_of(&past.name)? })
     }
 
-    fn selected(&self) -> impl Iterator<Item = (&'a Host, &'a HostFacts)> {
-        self.needs.nodes().filter(|(host, _)| self.needs.is_selected(host))
-    }
-
     /// Whether the control plane goes back too. A limit that leaves any of it out returns only kubelets.
     pub fn is_whole(&self) -> bool {
-        self.past.backups().next().is_some()
-            && self.needs.request.inventory.control_planes().all(|host| self.needs.is_selected(host))
+        self.past.backups().next().is_some() && self.needs.selects_every_control_plane()
     }
 
     /// Whether the kubelet that runs is not the one that was kept.
@@ -133,7 +130,7 @@ impl<'a> Rollback<'a> {
 
     fn workers(&self) -> Stage {
         let workers: Vec<&Host> =
-            self.selected().map(|(host, _)| host).filter(|host| !host.is_control_plane()).collect();
+            self.needs.selected_nodes().map(|(host, _)| host).filter(|host| !host.is_control_plane()).collect();
         let mut stage = self.needs.stage("workers", workers.iter().rev().map(|host| (*host, self.kubelet_steps(host))));
         for task in &mut stage.tasks {
             task.resumed = self.needs.survey.node(&task.host).is_some_and(|node| node.drained_by_us || !node.ready);
@@ -148,7 +145,7 @@ impl<'a> Rollback<'a> {
     /// One at a time, from the last to the first. One that is unwell goes before them, or their gates would wait for it.
     fn in_turn(&self, name: &str, steps: impl Fn(&Host) -> Vec<Action>) -> Stage {
         let mut hosts: Vec<&Host> =
-            self.selected().map(|(host, _)| host).filter(|host| host.is_control_plane()).collect();
+            self.needs.selected_nodes().map(|(host, _)| host).filter(|host| host.is_control_plane()).collect();
         hosts.reverse();
         hosts.sort_by_key(|host| {
             let node = self.needs.survey.node(&host.name);
@@ -175,9 +172,7 @@ impl<'a> Rollback<'a> {
     }
 
     fn objects(&self, name: &str, addons: bool) -> Stage {
-        let is_addon = |object: &Value| {
-            object.pointer("/metadata/name").and_then(Value::as_str).is_some_and(|name| ADDONS.contains(&name))
-        };
+        let is_addon = |object: &Value| object.text("/metadata/name").is_some_and(|name| ADDONS.contains(&name));
         let objects: Vec<Value> =
             self.past.objects().iter().filter(|object| is_addon(object) == addons).cloned().collect();
         let first = self.needs.control_planes().next().filter(|_| !objects.is_empty());
@@ -189,7 +184,7 @@ impl<'a> Rollback<'a> {
             true => vec![Action::Health, Action::Ready],
             false => self.past.kept(&host.name).map(|_| Action::Ready).into_iter().collect(),
         };
-        self.needs.stage("verify", self.selected().map(|(host, _)| (host, steps(host))))
+        self.needs.stage("verify", self.needs.selected_nodes().map(|(host, _)| (host, steps(host))))
     }
 
     fn clean_up(&self) -> Stage {
@@ -202,6 +197,6 @@ impl<'a> Rollback<'a> {
             let retire = (closes && leftovers).then_some(Action::Retire { hop: self.hop });
             retire.into_iter().chain(leftovers.then_some(Action::CleanUp)).collect()
         };
-        self.needs.stage("clean-up", self.selected().map(|(host, facts)| (host, steps(host, facts))))
+        self.needs.stage("clean-up", self.needs.selected_nodes().map(|(host, facts)| (host, steps(host, facts))))
     }
 }

@@ -1,9 +1,7 @@
 //! What the plans of a rollback, a snapshot and a restore share.
 
 use super::{Mode, Request, needs::Needs};
-use crate::model::{
-    Action, Effect, Host, HostFacts, Journal, Plan, PlannedStep, Stage, Survey, Task, Window, hop_name, hop_of,
-};
+use crate::model::{Action, Effect, Host, Journal, Plan, PlannedStep, Stage, Survey, Task, Window, hop_name, hop_of};
 
 /// The name of the backup that the command would return to.
 pub fn to_examine(request: &Request, survey: &Survey) -> Option<String> {
@@ -30,11 +28,6 @@ pub fn snapshot(needs: &Needs) -> Plan {
 }
 
 impl<'a> Needs<'a> {
-    /// The control planes that answered.
-    pub fn control_planes(&self) -> impl Iterator<Item = (&'a Host, &'a HostFacts)> {
-        self.nodes().filter(|(host, _)| host.is_control_plane())
-    }
-
     /// A stage whose hosts all go at once. One with no steps is left out.
     pub fn stage(&self, name: &str, work: impl IntoIterator<Item = (&'a Host, Vec<Action>)>) -> Stage {
         let step = |action: Action| {

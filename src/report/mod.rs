@@ -10,11 +10,11 @@ mod table;
 
 use std::{
     io::{IsTerminal, Write},
-    sync::{Mutex, PoisonError},
     time::Instant,
 };
 
 pub use lines::diagnosis;
+use parking_lot::Mutex;
 use serde::Serialize;
 pub use table::table;
 
@@ -86,7 +86,7 @@ impl Reporter {
     }
 
     fn with_live<T>(&self, change: impl FnOnce(&mut live::Live) -> T) -> Option<T> {
-        self.live.as_ref().map(|live| change(&mut live.lock().unwrap_or_else(PoisonError::into_inner)))
+        self.live.as_ref().map(|live| change(&mut live.lock()))
     }
 
     fn above_progress(&self, print: impl Fn()) {

@@ -28,7 +28,8 @@ struct World {
 
 #[async_trait::async_trait]
 impl Step for World {
-    async fn run(&self, host: &str, step: &PlannedStep, _: &Context) -> Result<Done, Failure> {
+    async fn run(&self, host: &str, context: &Context) -> Result<Done, Failure> {
+        let step = &context.step;
         let (pods, kubelet) = &self.hosts[host];
         let evict = async |budget: &usize| {
             let _place = self.budgets[*budget].acquire().await;

@@ -116,7 +116,8 @@ impl Simulated {
 
 #[async_trait::async_trait]
 impl Step for Simulated {
-    async fn run(&self, host: &str, step: &PlannedStep, context: &Context) -> Result<Done, Failure> {
+    async fn run(&self, host: &str, context: &Context) -> Result<Done, Failure> {
+        let step = &context.step;
         let takes = Duration::from_millis(self.random.lock().unwrap().u64(100..4000));
         sleep(Duration::from_millis(10)).await;
         let step = match step.action {

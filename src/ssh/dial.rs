@@ -3,11 +3,12 @@
 use std::{
     collections::{HashMap, VecDeque},
     process::Stdio,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use russh::{
     cipher,
     client::{self, Handle},
@@ -78,7 +79,7 @@ impl Dialer {
 
     /// Counts a link as open, and closes an idle one if that makes too many.
     pub(super) fn opened(&self, link: Weak<Link>) {
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = self.open.lock();
         open.push_back(link);
         if open.len() > OPEN_HOSTS
             && let Some(closed) = open.iter().position(|link| link.upgrade().is_none_or(|link| link.close_if_idle()))
@@ -121,7 +122,7 @@ impl Dialer {
             let looped = || Error::Config(format!("the jump hosts {} form a loop", chain.join(",")));
             let (hop, before) = chain.split_last().filter(|_| depth < LONGEST_CHAIN).ok_or_else(looped)?;
             let key = [chain, &[depth.to_string()]].concat();
-            let slot = self.jumps.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+            let slot = self.jumps.lock().entry(key).or_default().clone();
             let mut slot = slot.lock().await;
             if let Some(open) = slot.as_ref().filter(|connection| !connection.is_closed()) {
                 return Ok(open.clone());

@@ -2,12 +2,13 @@
 
 use std::{
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError, Weak,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use russh::ChannelOpenFailure;
 
 use super::{Dialer, Error, Script, Session, Tunnel, config::Target, dial::Connection, session::MARK, sudo};
@@ -42,10 +43,6 @@ struct Line {
     target: Arc<Target>,
     /// Each session holds a copy.
     seat: Arc<()>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Link {
@@ -100,7 +97,7 @@ impl Link {
 
     pub(super) fn close_if_idle(&self) -> bool {
         let Ok(mut state) = self.state.try_lock() else { return false };
-        let mut spare = locked(&self.spare);
+        let mut spare = self.spare.lock();
         let sessions: usize = state.lines.iter().map(|line| Arc::strong_count(&line.seat) - 1).sum();
         let idle = sessions == usize::from(spare.is_some());
         if idle {
@@ -134,11 +131,11 @@ impl Link {
     }
 
     pub(super) fn sudo_wants(&self) -> sudo::Wants {
-        *locked(&self.sudo)
+        *self.sudo.lock()
     }
 
     pub(super) fn learn(&self, wants: sudo::Wants) {
-        *locked(&self.sudo) = wants;
+        *self.sudo.lock() = wants;
     }
 
     /// Starts a script as root, to be given its input.
@@ -152,7 +149,7 @@ impl Link {
     /// The script must be safe to repeat: the kept shell may turn out to be dead, and then a new one runs it.
     pub async fn call(&self, script: &Script, output: &mut (dyn FnMut(&[u8]) + Send)) -> Result<(u32, String), Error> {
         tracing::trace!(host = self.host.name, script = script.name, "calling");
-        let mut spare = locked(&self.spare).take();
+        let mut spare = self.spare.lock().take();
         loop {
             let (kept, mut silent) = (spare.is_some(), true);
             let mut shell = match spare.take() {
@@ -165,7 +162,7 @@ impl Link {
             };
             match shell.call(script, &mut watched).await {
                 Ok(ending) => {
-                    *locked(&self.spare) = Some(shell);
+                    *self.spare.lock() = Some(shell);
                     return Ok(ending);
                 }
                 Err(Error::Lost) if kept && silent => {}

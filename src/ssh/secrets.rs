@@ -3,11 +3,9 @@
 //! Until one has worked, only one host at a time may try it. A typing mistake would otherwise fail on the whole fleet at
 //! once, and lock the account.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
 
+use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use super::Operator;
@@ -77,7 +75,7 @@ impl Secrets {
     pub async fn turn(&self, kind: Kind, whose: &str, batch: bool) -> Turn<'_> {
         let (variable, noun) = kind.words();
         let what = format!("{noun} for {whose}");
-        let slot = self.slots.lock().unwrap_or_else(PoisonError::into_inner).entry(what.clone()).or_default().clone();
+        let slot = self.slots.lock().entry(what.clone()).or_default().clone();
         let operator = (!batch).then_some(&*self.operator);
         Turn { operator, variable, what, slot: Some(slot.lock_owned().await), tries: 0 }
     }
@@ -145,7 +143,7 @@ mod tests {
             None
         }
         async fn secret(&self, _: &str) -> Option<String> {
-            Some(self.0.lock().unwrap().remove(0).into())
+            Some(self.0.lock().remove(0).into())
         }
         fn notice(&self, _: String) {}
     }

@@ -44,10 +44,11 @@ pub async fn run(
 }
 
 async fn take(site: Site<'_>, cluster: &Cluster, survey: &Survey, plan: &Plan, name: &str) -> Result<Done, Failure> {
-    let (objects, certificates) = match &survey.cluster {
-        Ok(facts) => (wait::retry(site.context, || cluster.kubeadm_objects()).await?, &*facts.certificates_dir),
-        Err(_) => (String::new(), "/etc/kubernetes/pki"),
+    let objects = match &survey.cluster {
+        Ok(_) => wait::retry(site.context, || cluster.kubeadm_objects()).await?,
+        Err(_) => String::new(),
     };
+    let certificates = survey.certificates_dir();
     let image = plan.etcd_tools(site.node.name(), site.facts, survey);
     job::run(site, &Payload::backup(name, site.facts, image, certificates, &objects)?, job::Role::Part).await
 }

@@ -2,14 +2,11 @@
 
 use serde_json::Value;
 
-use super::{
-    Site, health, job, ready,
-    wait::{self, met},
-};
+use super::{Site, addons, health, job, ready, wait};
 use crate::{
     cluster::{Cluster, describe},
     engine::{Context, Done},
-    model::{Backup, Failure, Survey, Version, text},
+    model::{Backup, Failure, Json, Survey, Version, text},
     node::{Payload, kubelet},
 };
 
@@ -56,13 +53,9 @@ pub async fn objects(
         changed.extend(wait::retry(context, || cluster.revert(object)).await?.then(|| describe(object)));
     }
     let present = wait::retry(context, || cluster.addons()).await?;
-    let all_up = survey.cluster.as_ref().is_ok_and(|facts| facts.all_ready());
-    for object in objects {
-        let [kind, name] =
-            ["/kind", "/metadata/name"].map(|at| object.pointer(at).and_then(Value::as_str).unwrap_or_default());
-        if present.contains_key(name) && (kind == "Deployment" || all_up) {
-            wait::retry(context, || async { met(cluster.rolled_out(object).await?) }).await?;
-        }
+    let recorded = |name: &&String| objects.iter().any(|object| object.text("/metadata/name") == Some(name));
+    for name in present.keys().filter(recorded) {
+        addons::rolled_out(context, cluster, survey, name).await?;
     }
     Ok(if changed.is_empty() { Done::Skipped("they are as recorded".into()) } else { Done::Ok(text::list(changed, 4)) })
 }

@@ -1,11 +1,6 @@
 //! The last look: what is running is the target, and it works.
 
-use serde_json::json;
-
-use super::{
-    Site, health, ready,
-    wait::{self, met},
-};
+use super::{Site, health, ready, wait};
 use crate::{
     cluster::Cluster,
     engine::Done,
@@ -55,12 +50,7 @@ async fn addons(
     }
     addons.retain(|name, _| !remedies.skips_addon(name) && !before.disabled_addons.contains(name));
     for name in addons.keys() {
-        let kind = if name == "coredns" { "Deployment" } else { "DaemonSet" };
-        if kind == "Deployment" || before.all_ready() {
-            let object =
-                json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"namespace": "kube-system", "name": name}});
-            wait::retry(site.context, || async { met(cluster.rolled_out(&object).await?) }).await?;
-        }
+        super::addons::rolled_out(site.context, cluster, survey, name).await?;
     }
     Ok(addons.get("kube-proxy").map(|image| ("kube-proxy", image_version(image))))
 }

@@ -54,7 +54,7 @@ impl Inspector<'_> {
     /// Inspects `hosts`, and renders the manifests of `control_planes`, which are among them.
     pub async fn inspect(&self, hosts: &BTreeSet<&str>, control_planes: &BTreeSet<&str>) -> Inspection {
         let cluster = self.cluster;
-        let certificates = self.survey.cluster.as_ref().map_or("/etc/kubernetes/pki", |facts| &facts.certificates_dir);
+        let certificates = self.survey.certificates_dir();
         let inspect =
             async |node: &Node| (node.name().to_owned(), bounded(HOST_TIME, node.inspect(certificates)).await);
         let nodes = stream::iter(hosts.iter().filter_map(|host| self.fleet.get(*host)));

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{ansible::text, documents, split_port};
 use crate::{
     inventory::Draft,
-    model::{Host, InputError, Role, source::Source},
+    model::{Host, InputError, Json, Role, source::Source},
 };
 
 const TEMPLATE: &str = "upkeel-template";
@@ -30,10 +30,6 @@ fn marked(line: &str) -> String {
     })
 }
 
-fn items<'a>(value: &'a Value, pointer: &str) -> impl Iterator<Item = &'a Value> {
-    value.pointer(pointer).and_then(Value::as_array).into_iter().flatten()
-}
-
 pub fn read(source: &Source) -> Result<Draft, InputError> {
     let error = |why: &str| InputError::file(&source.path, why);
     let all: Vec<Value> = documents(source, &without_templates(&source.text), "a Clusterfile")?;
@@ -43,7 +39,9 @@ pub fn read(source: &Source) -> Result<Draft, InputError> {
     let (mut draft, mut keys) = (Draft::default(), BTreeSet::new());
     draft.name = cluster.pointer("/metadata/name").and_then(text).filter(|name| !name.contains(TEMPLATE));
     for (role, word) in [(Role::ControlPlane, "master"), (Role::Worker, "node")] {
-        for entry in items(cluster, "/spec/hosts").filter(|entry| items(entry, "/roles").any(|own| own == word)) {
+        for entry in
+            cluster.items("/spec/hosts").iter().filter(|entry| entry.items("/roles").iter().any(|own| own == word))
+        {
             let own = |name: &str, from: Option<&Value>| {
                 text(from?.get(name)?).filter(|value| !value.is_empty() && value != "0")
             };
@@ -65,7 +63,7 @@ pub fn read(source: &Source) -> Result<Draft, InputError> {
             let ((user, plain), (port, _)) = (setting("user"), setting("port"));
             let port = port.map(|port| port.parse()).transpose().map_err(|_| error("ssh.port is not a port"))?;
             keys.insert(setting("pk").0);
-            for ip in items(entry, "/ips").filter_map(text) {
+            for ip in entry.items("/ips").iter().filter_map(text) {
                 if ip.contains(TEMPLATE) {
                     return Err(
                         error("its addresses come from a template").hint("import the rendered copy in ~/.sealos/NAME/")
@@ -96,14 +94,17 @@ pub fn read(source: &Source) -> Result<Draft, InputError> {
         [Some(key)] => draft.key(key.clone()),
         _ => draft.note("the hosts do not share one SSH key; set each one's in your OpenSSH configuration"),
     }
-    if items(cluster, "/spec/hosts").any(|entry| !items(entry, "/roles").any(|role| role == "master" || role == "node"))
+    if cluster
+        .items("/spec/hosts")
+        .iter()
+        .any(|entry| !entry.items("/roles").iter().any(|role| role == "master" || role == "node"))
     {
         draft.note("hosts that are neither master nor node were left out");
     }
-    if items(cluster, "/spec/image").next().is_some() {
+    if !cluster.items("/spec/image").is_empty() {
         draft.note("spec.image was left out; upkeel takes Kubernetes from a bundle, and does not upgrade other images");
     }
-    if !others.is_empty() || items(cluster, "/spec/env").next().is_some() {
+    if !others.is_empty() || !cluster.items("/spec/env").is_empty() {
         draft.note("spec.env and the other documents were left out; upkeel reads the configuration from the cluster");
     }
     Ok(draft)

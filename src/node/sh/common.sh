@@ -20,12 +20,19 @@ die() {
   exit 1
 }
 
-# value FILE KEY: prints the value of a KEY=VALUE line.
+# get FILE KEY: sets `got` to the value of a KEY=VALUE line. It starts no process, since a fleet runs thousands of jobs.
+get() {
+  got=
+  while IFS= read -r entry; do
+    case $entry in "$2="*) got=${entry#*=} ;; esac
+  done <"$1"
+}
+
+# As `get`, but it prints the value, and the file may be missing.
 value() {
   [ -r "$1" ] || return 0
-  while IFS= read -r entry; do
-    case $entry in "$2="*) printf '%s\n' "${entry#*=}" ;; esac
-  done <"$1"
+  get "$1" "$2"
+  printf '%s\n' "$got"
 }
 
 # Writes standard input to a file that is either whole or absent, even after a power cut.
@@ -33,14 +40,6 @@ write() {
   cat >"$1.part"
   sync "$1.part"
   mv -f "$1.part" "$1"
-}
-
-# As `value`, but it sets `got` and starts no process. Jobs use it, since a fleet runs thousands of them.
-get() {
-  got=
-  while IFS= read -r entry; do
-    case $entry in "$2="*) got=${entry#*=} ;; esac
-  done <"$1"
 }
 
 read -r BOOT </proc/sys/kernel/random/boot_id

@@ -1,10 +1,8 @@
 //! Flags and feature gates that the target no longer takes.
 
-use serde_json::Value;
-
 use super::Review;
 use crate::{
-    model::{Severity, command, flag_name, image_version},
+    model::{Json, Severity, command, flag_name, image_version},
     plan::{edits::Key, releases::RELEASES},
 };
 
@@ -18,9 +16,7 @@ pub fn check(review: &mut Review) {
                 edits.get(component).into_iter().flat_map(|edits| &edits.carried).filter(|edit| edit.value.is_some());
             let carried =
                 carried.filter_map(|edit| if let Key::Flag(name) = &edit.key { Some(name.as_str()) } else { None });
-            let Some(version) =
-                next.pointer("/spec/containers/0/image").and_then(Value::as_str).and_then(image_version)
-            else {
+            let Some(version) = next.text("/spec/containers/0/image").and_then(image_version) else {
                 continue;
             };
             for flag in command(next).map(flag_name).chain(carried) {

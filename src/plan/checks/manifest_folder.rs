@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Review;
-use crate::model::{COMPONENTS, Severity};
+use crate::model::{COMPONENTS, Json, Severity};
 
 const FOLDER: &str = "/etc/kubernetes/manifests";
 
@@ -13,7 +13,7 @@ pub fn files(review: &mut Review) {
         review.inspected().into_iter().filter(|(host, _)| host.is_control_plane() && needs.kubeadm(host))
     {
         for file in &inspection.manifest_files {
-            let name = file.pod.pointer("/metadata/name").and_then(Value::as_str).unwrap_or_default();
+            let name = file.pod.text("/metadata/name").unwrap_or_default();
             if name != "etcd" && !COMPONENTS.contains(&name) {
                 continue;
             }

@@ -32,8 +32,7 @@ pub fn check(review: &mut Review) {
     let settling =
         review.plan.steps().any(|(_, step)| matches!(step.action, Action::Adopt { .. } | Action::Recover { .. }));
     let restoring = needs.survey.reachable().find_map(|(host, facts)| Some((host, facts.restoring.as_ref()?)));
-    let finishes =
-        needs.request.mode.restores() && needs.request.inventory.control_planes().all(|host| needs.is_selected(host));
+    let finishes = needs.request.mode.restores() && needs.selects_every_control_plane();
     let changes = !matches!(needs.request.mode, Mode::Run | Mode::Push) && !finishes && !settling;
     if let Some((host, record)) = restoring.filter(|_| changes) {
         let command = if record.work == "rollback" { "rollback --restore-etcd" } else { "etcd restore" };

@@ -2,7 +2,7 @@
 
 use super::Review;
 use crate::{
-    model::{Action, COMPONENTS, Program, Severity, normal_image, text},
+    model::{Action, COMPONENTS, Json, Program, Severity, normal_image, text},
     plan::{Mode, rollback::Rollback},
 };
 
@@ -24,7 +24,7 @@ pub fn check(review: &mut Review) {
         }
         return;
     };
-    for (host, _) in needs.nodes().filter(|(host, _)| needs.is_selected(host)) {
+    for (host, _) in needs.selected_nodes() {
         if let Some(Err(why)) = rollback.past.hosts.get(&host.name) {
             review.block(host, format!("what it kept cannot be read: {why}"), AGAIN);
         }
@@ -38,7 +38,7 @@ pub fn check(review: &mut Review) {
 
 fn programs(review: &mut Review, rollback: &Rollback) {
     let needs = review.needs;
-    for (host, facts) in needs.nodes().filter(|(host, _)| needs.is_selected(host) && rollback.programs_are_due(host)) {
+    for (host, facts) in needs.selected_nodes().filter(|(host, _)| rollback.programs_are_due(host)) {
         let Some(kept) = rollback.past.kept(&host.name) else { continue };
         for program in Program::ALL
             .into_iter()
@@ -133,7 +133,7 @@ fn skew(review: &mut Review, rollback: &Rollback) {
 
 pub fn edits(review: &mut Review) {
     let Some(rollback) = of(review) else { return };
-    for (host, _) in review.needs.nodes().filter(|(host, _)| review.needs.is_selected(host)) {
+    for (host, _) in review.needs.selected_nodes() {
         let reverted = |path: &&String| match path.starts_with("/etc/kubernetes/manifests/") {
             true => rollback.is_whole() && rollback.control_plane_is_due(host),
             false => true,
@@ -156,11 +156,8 @@ pub fn edits(review: &mut Review) {
 
 pub fn images(review: &mut Review) {
     let Some(rollback) = of(review).filter(Rollback::is_whole) else { return };
-    let addons = rollback
-        .past
-        .objects()
-        .iter()
-        .filter_map(|object| object.pointer("/spec/template/spec/containers/0/image")?.as_str());
+    let addons =
+        rollback.past.objects().iter().filter_map(|object| object.text("/spec/template/spec/containers/0/image"));
     for (host, facts) in review.needs.nodes().filter(|(_, facts)| facts.images.is_some()) {
         let lacks = |image: &&str| !facts.has_image_named(&normal_image(image));
         let backup = rollback.past.backup(&host.name).filter(|_| rollback.control_plane_is_due(host));

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde_json::{Value, json};
 
 use super::defaults;
-use crate::model::{command, flag_name};
+use crate::model::{Json, command, flag_name};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
@@ -58,7 +58,7 @@ pub fn of(pod: &Value) -> BTreeMap<Key, Value> {
         items.extend(members.map(|(name, value)| (Key::Member(index, name.clone()), value.clone())));
     }
     let at = |path: &str| pod.pointer(path).cloned().unwrap_or_default();
-    let image = pod.pointer("/spec/containers/0/image").and_then(Value::as_str).unwrap_or_default();
+    let image = pod.text("/spec/containers/0/image").unwrap_or_default();
     let repository =
         image.split('@').next().and_then(|name| name.rsplit_once(':')).map_or(image, |(repository, _)| repository);
     items.extend([
