@@ -182,3 +182,22 @@ fn a_backlog_of_five_minor_releases_from_a_mirror_and_a_created_bundle() {
     lab.assert_tidy();
     history.assert_budget_kept();
 }
+
+/// Six hundred names for one machine, which counts its connections. The first host's has been closed by then.
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn more_hosts_than_connections() {
+    let lab = Lab::machines(2);
+    let address = lab.shell("ssh -F $LAB/ssh_config -G worker1 | sed -n 's/^hostname //p'");
+    let own = format!("IdentityFile {0}/id_ed25519\nUserKnownHostsFile {0}/known_hosts", home().display());
+    lab.write(
+        "names",
+        &format!("Include {}/ssh_config\nHost n*\nHostName {address}\nUser root\n{own}", home().display()),
+    );
+    lab.write("lab.toml", "control_planes = ['worker0']\nworkers = ['n[001:600]']\nssh.config = 'names'");
+    let count =
+        lab.playbook("count", "n001", &["name = 'count'\nrun = 'ss -Htn state established sport = :22 | wc -l'"]);
+    let run = lab.start_playbook(&count, &[]).end().exits(0).lacks(&["event=finding"]).lacks(&["message=was lost"]);
+    let open: usize = run.events(&["event=step_output", "step=count"])[0]["line"].as_str().unwrap().parse().unwrap();
+    assert!((500..=513).contains(&open), "{open} connections");
+}
