@@ -1,6 +1,50 @@
-//! Three etcd members, brought back from nothing.
+//! Restores after things have gone badly wrong.
 
-use crate::harness::{lab::Lab, run::Signal};
+use crate::harness::{
+    lab::{Lab, home, project},
+    run::Signal,
+};
+
+/// The manual's shell block that has these words.
+fn from_the_manual(words: &str) -> String {
+    let page = std::fs::read_to_string(project("docs/rollback.md")).unwrap();
+    let mut blocks = page.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
+    blocks.find(|block| block.contains(words)).unwrap().to_owned()
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn one_given_up_and_one_from_the_laptops_copy() {
+    let lab = Lab::fresh(1, 0);
+    lab.inventory(&format!("backup.recipient = '{}'", lab.shell("age-keygen -o key.txt; age-keygen -y key.txt")));
+    let laptop = lab.upkeel(&["etcd", "snapshot"]).exits(0).laptop;
+    lab.kubectl("create configmap later");
+
+    let restore = || lab.start_agreed(&["etcd", "restore"]);
+    restore().until(&["step=etcd-stop", "line=stopping kube-"]).signal(Signal::KILL).end();
+    lab.wait_on("master0", "grep -x phase=stopped /var/lib/upkeel/restore/record");
+    lab.wait_on("master0", "! systemctl is-active 'upkeel-job-*'");
+    lab.upkeel(&["etcd", "snapshot"]).exits(3).says("is unfinished");
+    lab.on("master0", &from_the_manual("restore/held"));
+    lab.wait_for_control_plane();
+    lab.get("configmap later");
+    lab.upkeel(&["etcd", "snapshot"]).exits(0);
+    lab.assert_tidy();
+
+    lab.on("master0", "cd /var/lib/upkeel; rm -r backups; mkdir -p replaced/2001 replaced/2002 replaced/2003");
+    restore().end().exits(3).says("no control plane has a backup");
+    let (home, laptop) = (home().display().to_string(), laptop.display());
+    lab.shell(&format!(
+        "ssh() {{ shift; command ssh -F /dev/null -i {home}/id_ed25519 -o UserKnownHostsFile={home}/known_hosts ops@10.77.0.10 \"$@\"; }}
+        cp {laptop}/upkeel/backups/*/master0/*.tar.age COPY.tar.age\n{}",
+        from_the_manual("age -d")
+    ));
+    restore().end().exits(0);
+    assert!(!lab.kubectl("get configmaps").contains("later"));
+    assert_eq!(lab.on("master0", "cd /var/lib/upkeel/replaced; echo 200*"), "2002 2003");
+    lab.on("master0", "grep -qa /configmaps/default/later /var/lib/upkeel/replaced/*/member/snap/db");
+    lab.assert_tidy();
+}
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
