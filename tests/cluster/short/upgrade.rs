@@ -53,12 +53,15 @@ fn the_cluster_is_upgraded_and_the_same_command_then_does_nothing() {
     let images = lab.on("worker0", "ctr -n k8s.io images ls | grep pinned=pinned");
     assert!(images.contains(&format!("kube-proxy:{NEW}")) && !images.contains("kube-apiserver"), "{images}");
 
+    lab.on("worker0", "cd /var/lib/upkeel/stage; touch -d '32 days ago' forgotten; touch -d '29 days ago' waiting");
+
     let (history, hooks) = (History::record(), project("playbooks/upgrade-with-hooks.toml"));
     let run = lab.start_upgrade(&bundle, &["--playbook", &hooks]).end().exits(0);
     let run = run
         .lacks(&["step=push", "outcome=ok"])
         .has(&["line=worker0 is back in service"])
         .lacks(&["line=master0 is back"]);
+    assert_eq!(lab.on("worker0", "cd /var/lib/upkeel; ls stage; rm stage/waiting; rmdir stage"), "waiting");
     lab.assert_upgraded();
     history.assert_as_promised(&lab, 1);
     assert_eq!(fs::read_to_string(lab.scratch.path().join("gates")).unwrap(), "master0\nmaster0\nmaster0\nworker0\n");
