@@ -1,6 +1,9 @@
 //! What is read or done on one host.
 
 mod backup;
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod crash_tests;
 mod evidence;
 mod facts;
 mod inspect;

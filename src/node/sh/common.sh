@@ -10,6 +10,7 @@ TOP=/var/lib/upkeel
 {
   COMPONENTS="etcd kube-apiserver kube-controller-manager kube-scheduler"
   MANIFESTS=/etc/kubernetes/manifests
+  POD_LOGS=/var/log/pods
   # The kubelet's files that kubeadm writes.
   KUBELET_PATHS="/var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/instance-config.yaml
     /etc/kubernetes/kubelet.conf"

@@ -23,7 +23,7 @@ for file in /etc/kubernetes/manifests/*; do
   [ ! -f "$file" ] || piece "manifests/${file##*/}" cat "$file"
 done
 for component in $COMPONENTS; do
-  for log in /var/log/pods/kube-system_"$component"-*/"$component"/*.log; do
+  for log in "$POD_LOGS"/kube-system_"$component"-*/"$component"/*.log; do
     pod=${log%/*/*}
     [ ! -f "$log" ] || piece "pods/$component-${pod##*_}-${log##*/}" tail -n 1000 "$log"
   done

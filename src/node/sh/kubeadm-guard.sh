@@ -17,11 +17,12 @@ watch() {
     unblocked=$now
     unblock "$swapping" "$(value "$dir/meta" kube-apiserver)" "$(value "$dir/meta" etcd)"
   fi
+  count_starts
   [ "$now" -ge $((watched + 200)) ] || return 0
   watched=$now
   for kept in "$dir"/manifests/*.yaml; do
     component=$(basename "$kept" .yaml)
-    for log in /var/log/pods/kube-system_"$component"-*/"$component"/*.log; do
+    for log in "$POD_LOGS"/kube-system_"$component"-*/"$component"/*.log; do
       pod=${log%/*/*}
       # shellcheck disable=SC3013
       if [ "$log" -nt "$dir/meta" ] && tail -c 200000 "$log" >"$dir/tail" 2>/dev/null; then
@@ -29,7 +30,6 @@ watch() {
       fi
     done
   done
-  count_starts
   # With no kubelet, no manifest takes effect, and kubeadm would only say that it timed out.
   if [ -n "$swapping" ] && [ -z "$kubelet_down" ] && ! systemctl is-active --quiet kubelet; then
     kubelet_down=$(kubelet_words "$began" | tail -n 1)
@@ -38,21 +38,24 @@ watch() {
 }
 
 # Each start of a container has a log of its own, so new logs since the swap began count the new pod's starts.
+# The kubelet deletes a log once the next container has ended too, so the first may last only a second.
 count_starts() {
   current=$(reached)
   [ -n "$current" ] || return 0
   [ "$current" = "$swapping" ] || known='' starts=0 first='' reason=''
-  for log in /var/log/pods/kube-system_"$current"-*/"$current"/*.log; do
+  for log in "$POD_LOGS"/kube-system_"$current"-*/"$current"/*.log; do
     case $known in *"<$log>"*) continue ;; esac
     known="$known<$log>"
     if [ "$current" = "$swapping" ] && [ -e "$log" ]; then
-      starts=$((starts + 1))
-      first=${first:-$log}
+      # The outgoing pod may have restarted too.
+      [ "${log%/*}" = "${first%/*}" ] || starts=0 first=$log
+      starts=$((starts + 1)) latest=$log
     fi
   done
   swapping=$current
   if [ "$starts" -ge 2 ] && [ -z "$reason" ]; then
     reason=$(last_words "$first")
+    [ -n "$reason" ] || [ -e "$first" ] || reason=$(last_words "$latest")
     reason=${reason:-it left no log}
     say "watching the new $current, which has crashed: $reason"
   fi

@@ -98,3 +98,22 @@ fn kubeadm_is_stopped_only_where_that_is_safe() {
     lab.start_upgrade(&release(), &[]).end().exits(0);
     lab.assert_upgraded();
 }
+
+/// The kubelet has deleted every log but the last by the time the step looks.
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_component_that_backs_off_is_named_while_health_waits() {
+    let lab = Lab::fresh(1, 0);
+    let script =
+        "sed -i 's/^    - kube-scheduler$/&\\n    - --no-such-flag/' /etc/kubernetes/manifests/kube-scheduler.yaml
+        until grep -qs no-such-flag /var/log/pods/*/kube-scheduler/2.log; do sleep 0.2; done";
+    // This one restarts once and recovers, and its earlier log is gone too.
+    lab.on("master0", "pkill -f '^kube-controller-manager '");
+    lab.wait_on("master0", "cd /var/log/pods/*/kube-controller-manager && test -s 1.log && rm -f 0.log");
+    let steps = [&format!("name = 'break'\nrun = '''{script}'''"), "uses = 'health'\ntimeout = '50s'"];
+    lab.start_playbook(&lab.playbook("crash", "control-planes", &steps), &[])
+        .end()
+        .exits(1)
+        .has(&["line=kube-scheduler has crashed: Error: unknown flag: --no-such-flag"])
+        .lacks(&["line=kube-controller-manager has crashed"]);
+}
