@@ -98,7 +98,7 @@ pub enum Action {
     Adopt {
         job: String,
     },
-    /// Puts back a manifest that kubeadm had moved away when its host went down.
+    /// Puts back the files that kubeadm had moved away or half written when its host went down.
     Recover {
         job: String,
     },

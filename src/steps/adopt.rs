@@ -43,7 +43,7 @@ pub async fn follow(site: Site<'_>, id: &str) -> Result<Done, Failure> {
     }
 }
 
-/// Puts back a manifest that kubeadm had moved away when its host went down.
+/// Puts back the files that kubeadm had moved away or half written when its host went down.
 pub async fn recover(site: Site<'_>, id: &str) -> Result<Done, Failure> {
     let said = site.context.cancellable(site.host.recover(site.claim, id)).await?;
     Ok(Done::Ok(said.lines().map(super::lines::words).collect::<Vec<_>>().join("; ")))

@@ -10,6 +10,7 @@ mod harness {
     pub mod extensions;
     pub mod flavours;
     pub mod history;
+    pub mod jobs;
     pub mod judge;
     pub mod lab;
     pub mod mirror;
@@ -79,6 +80,7 @@ mod long {
     mod runtimes;
     mod upgrades;
     mod upkeep;
+    mod virtual_worker;
 }
 
 mod bench {

@@ -16,6 +16,15 @@ conda_install() {
   "$here/outside" "$LAB/venv/bin/python" "$here/conda_install.py" "$@"
 }
 
+# usage: add_logins ROOT. It also removes what must differ from node to node.
+add_logins() {
+  local home
+  chroot "$1" useradd -m -s /bin/bash -p '*' ops
+  for home in root home/ops; do install -D -m 644 "$LAB/id_ed25519.pub" "$1/$home/.ssh/authorized_keys"; done
+  rm -f "$1"/etc/ssh/ssh_host_*
+  : | tee "$1/etc/machine-id" >"$1/etc/resolv.conf"
+}
+
 build_base() {
   local packages="systemd,systemd-sysv,dbus,openssh-server,sudo,containerd,runc,containernetworking-plugins,\
 iptables,nftables,conntrack,iproute2,ethtool,procps,busybox-static,curl,haproxy,python3,rpm,dnf,dnf-plugins-core,tcsh"
@@ -30,10 +39,7 @@ iptables,nftables,conntrack,iproute2,ethtool,procps,busybox-static,curl,haproxy,
     {dnf-makecache,apt-daily,apt-daily-upgrade,fstrim,e2scrub_all}.timer e2scrub_reap.service &>/dev/null
   systemctl --root "$LAB/base" disable haproxy containerd &>/dev/null
   [[ -e $LAB/id_ed25519 ]] || ssh-keygen -q -t ed25519 -N '' -C lab -f "$LAB/id_ed25519"
-  chroot "$LAB/base" useradd -m -s /bin/bash -p '*' ops
-  for home in root home/ops; do install -D -m 644 "$LAB/id_ed25519.pub" "$LAB/base/$home/.ssh/authorized_keys"; done
-  rm -f "$LAB"/base/etc/ssh/ssh_host_*
-  : | tee "$LAB/base/etc/machine-id" >"$LAB/base/etc/resolv.conf"
+  add_logins "$LAB/base"
   echo "$packages" >"$LAB/base/.done"
 }
 

@@ -1,5 +1,13 @@
 # shellcheck shell=sh
-# Puts back control-plane manifests from the copy that a kubeadm job took as it began.
+# Keeps kubeadm's files whole: puts them back from the copies that were taken before it began, and syncs them.
+
+# kubeadms_files ACTION...: runs `find` over the files and folders that kubeadm may write. It syncs none of them itself.
+kubeadms_files() {
+  authority=$(manifest_words "$MANIFESTS/kube-apiserver.yaml" | last_flag --client-ca-file)
+  # shellcheck disable=SC2086
+  find -L /etc/kubernetes ${authority:+"${authority%/*}"} $KUBELET_PATHS -path /etc/kubernetes/tmp -prune -o \
+    \( -type f -o -type d \) "$@" 2>/dev/null || true
+}
 
 # put_back JOB_FOLDER FILE_NAME. The kubelet ignores the hidden name.
 put_back() {

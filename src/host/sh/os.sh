@@ -90,6 +90,7 @@ case $1 in
   install)
     doing "installing the OS's updates"
     install_updates || die "$manager could not install the updates"
+    sync -f /usr /etc
     reason=$(reboot_reason)
     [ -z "$reason" ] || leaves "the host needs a reboot, as $reason"
     ;;

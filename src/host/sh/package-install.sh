@@ -24,6 +24,8 @@ install_packages() {
       [ ! -e "$2/signed" ] || signed=1
       (umask 022 && dnf -y --disablerepo='*' --disableplugin=versionlock "$(no_excludes)" \
         --setopt=localpkg_gpgcheck=$signed install "$2"/*.rpm) || status=$?
+      # dpkg syncs the files that it installs, and rpm does not.
+      sync -f /usr
     fi
     restore_holds
     exit $status

@@ -15,5 +15,6 @@ put_in_place() {
   chmod "$3" "$beside"
   sync "$beside"
   mv -f "$beside" "$2"
+  sync "${2%/*}/"
   if command -v restorecon >/dev/null; then restorecon "$2" || true; fi
 }

@@ -149,11 +149,15 @@ unpin() { is_crio || containerd images label "$1" io.cri-containerd.pinned= >/de
 
 # confirm_images IMAGE...: an import that lacks a layer still leaves the image listed.
 confirm_images() {
+  is_crio || read_containerd_config
   whole=$(whole_images | cut -d' ' -f1)
   for image; do
     printf '%s\n' "$whole" | grep -qxF "$image" || die "$image is not complete and unpacked"
     pin "$image"
   done
+  # The runtime does not sync what it unpacks, and after a power cut would list an image whose files are empty.
+  if is_crio; then store=$(podman info --format '{{.Store.GraphRoot}}'); else store=$(containerd_setting '\.root'); fi
+  [ ! -d "$store" ] || sync -f "$store"
 }
 
 # in_image IMAGE FOLDER COMMAND...: runs a program of an image on the host's network, with FOLDER at /work.

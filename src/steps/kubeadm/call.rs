@@ -141,9 +141,10 @@ impl Upgrade<'_> {
 }
 
 impl Remote {
-    /// Puts back any manifest that a lost kubeadm job left missing, and says which.
+    /// Puts back any file that a lost kubeadm job left missing or empty, and says which.
     pub async fn recover(&self, claim: &Claim, job: &str) -> Result<String, Error> {
-        self.call(&step_script!("kubeadm/recover", after "manifests").arg(claim.generation).arg(job)).await
+        self.call(&step_script!("kubeadm/recover", after "place", after "manifests").arg(claim.generation).arg(job))
+            .await
     }
 }
 

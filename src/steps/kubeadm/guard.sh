@@ -202,6 +202,8 @@ case $1 in
     # A rollback tells by this what kubeadm wrote from what an admin has edited since.
     previous=$TOP/previous/$(value "$JOB/meta" hop)
     (put_back_missing "$JOB")
+    # The step is about to be recorded as done, and a power cut must not undo it.
+    kubeadms_files -exec sync {} +
     # shellcheck disable=SC2086
     [ ! -d "$previous" ] || { sha256sum "$MANIFESTS"/*.yaml $KUBELET_PATHS >>"$previous/written"; } 2>/dev/null
     ;;

@@ -1,23 +1,10 @@
 //! Timeouts, cancellation, reattachment, full disks and floods of output, under real systemd.
 
 use crate::harness::{
+    jobs::{POLITE, STUBBORN, assert_all_gone, kill_supervisor, step},
     lab::Lab,
     run::{Ended, Run, Signal},
 };
-
-/// Cleans up on SIGTERM, which takes it a moment.
-const POLITE: &str = "trap 'sleep 1; echo swept >/root/swept; exit 0' TERM; echo begun; sleep 900 & wait";
-/// Ignores SIGTERM, and so does a child that has left its session.
-const STUBBORN: &str = "trap '' TERM; setsid sleep 901 & echo begun; sleep 902";
-
-fn step(command: &str, timeout: &str) -> String {
-    format!("name = 'work'\nrun = \"\"\"{command}\"\"\"\ntimeout = '{timeout}'\ngrace = '3s'")
-}
-
-fn assert_all_gone(lab: &Lab) {
-    lab.wait_on("worker0", "! systemctl list-units --no-legend 'upkeel*' | grep .");
-    assert_eq!(lab.on("worker0", "pgrep -xf 'sleep 90[0-9]' || true"), "");
-}
 
 /// A run that succeeds clears what the failed ones left.
 fn finish(lab: &Lab, name: &str) {
@@ -250,13 +237,6 @@ fn a_flood_of_output_keeps_its_start_and_its_end() {
     let ended = lab.start_playbook(&lab.playbook("flood", "worker0", &[&endless]), &[]).end().exits(1);
     ended.has(&["line=sending SIGTERM"]).has(&["outcome=timed_out", "message=it stopped on SIGTERM"]);
     finish(&lab, "flood");
-}
-
-/// Kills the supervisor of the one running job, and waits for the next.
-fn kill_supervisor(lab: &Lab) {
-    let main = "systemctl show 'upkeel-job-*' -p MainPID --value";
-    let old = lab.on("worker0", &format!("pid=$({main}); [ $pid -gt 0 ]; kill -KILL $pid; echo $pid"));
-    lab.wait_on("worker0", &format!("pid=$({main}); [ $pid -gt 0 ] && [ $pid != {old} ]"));
 }
 
 #[test]
