@@ -39,7 +39,8 @@ configure_machine() {
   options = { SystemdCgroup = true }
 END
   mkdir "$2/root/patches"
-  echo 'cgroupDriver: systemd' >"$2/root/patches/kubeletconfiguration+merge.yaml"
+  printf '%s\n' 'cgroupDriver: systemd' 'syncFrequency: 1m' >"$2/root/patches/kubeletconfiguration+merge.yaml"
+  echo KUBELET_EXTRA_ARGS=--housekeeping-interval=1m >"$2/etc/default/kubelet"
 }
 
 # usage: make_disk NODE
@@ -59,9 +60,10 @@ boot_machine() {
 }
 
 # noauto_da_alloc makes ext4 as strict as XFS is: a file that is rewritten and not synced may come back empty.
+# Emulation needs most of a processor even at rest, so qemu goes before the other nodes.
 run_machine() {
   local dir=$LAB/nodes/$1
-  ip netns exec lab-gateway qemu-system-x86_64 -accel tcg -cpu max,-avx,-avx2 -m 3G -nodefaults -display none -no-reboot \
+  ip netns exec lab-gateway nice -n -10 qemu-system-x86_64 -accel tcg -cpu max,-avx,-avx2 -m 3G -nodefaults -display none -no-reboot \
     -pidfile "$dir/qemu.pid" -serial stdio -device virtio-rng-pci \
     -kernel "$BUILT/machine/vmlinuz" -initrd "$BUILT/machine/initrd.img" \
     -append "root=/dev/vda rw rootflags=noauto_da_alloc net.ifnames=0 console=ttyS0 quiet mitigations=off" \

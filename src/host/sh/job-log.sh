@@ -23,12 +23,13 @@ typed_lines() {
 }
 
 # Sends typed lines to descriptor 3 as they come. At the end it says there how much is left out, and prints the rest.
+# uutils' tail keeps too much of a pipe whose writes vary in size. With dd's even ones, that is at most twice as much.
 keep_end() {
   {
     total=$({ tee /dev/fd/4 /dev/fd/5 | typed_lines >&3; } 5>&1 | wc -c)
     [ "$total" -le $KEPT_BYTES ] ||
       notice "$(numfmt --to=iec-i --round=nearest --suffix=B $((total - KEPT_BYTES))) of output is left out here" >&3
-  } 4>&1 | tail -c $KEPT_BYTES | sed -E "/^$TYPED/d; s/$TYPED.*//"
+  } 4>&1 | dd ibs=64K obs=4K status=none | tail -c $KEPT_BYTES | sed -E "/^$TYPED/d; s/$TYPED.*//"
 }
 
 # cap BYTES: copies that many as they come, and the end of whatever follows.

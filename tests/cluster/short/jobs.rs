@@ -218,7 +218,8 @@ fn a_flood_of_output_keeps_its_start_and_its_end() {
     );
     let run = lab.start_playbook(&lab.playbook("flood", "worker0", &[&step(&flood, "5m")]), &[]);
     let kept = lab.wait_on("worker0", "cd /var/lib/upkeel/jobs/*; test -e result; stat -c %s log");
-    assert!(kept.parse::<u64>().unwrap() < (2 << 20) + 4096, "the host keeps {kept} bytes");
+    let most = if lab.on("worker0", "tail --version").contains("uutils") { 3 << 20 } else { 2 << 20 };
+    assert!(kept.parse::<u64>().unwrap() < most + 4096, "the host keeps {kept} bytes");
 
     let ended = run.end().exits(1).has(&["outcome=failed", "message=it exited with status 3"]);
     let lines = output_lines(&ended);
