@@ -161,6 +161,9 @@ pub struct Destination {
     /// Upgrade the workers at every hop, rather than once
     #[arg(long)]
     drain_every_hop: bool,
+    /// Only try the next minor release: its control plane runs as the present one, and a rollback keeps etcd's data
+    #[arg(long, requires = "to", conflicts_with = "playbook")]
+    pub trial: bool,
 }
 
 impl Destination {

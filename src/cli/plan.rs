@@ -7,7 +7,11 @@ use super::{
 use crate::{
     evidence::redact,
     model::{InputError, Verdict, text},
-    ops::{playbook::RunPlaybook, upgrade::Rehearsing},
+    ops::{
+        Operation,
+        playbook::RunPlaybook,
+        upgrade::{Rehearsing, trial::Trial},
+    },
     plan::{Options, Plan},
     playbook::{Playbook, Purpose},
     report::{self, Format},
@@ -21,6 +25,14 @@ enum Form {
     Text,
     Json,
     Markdown,
+}
+
+/// What a plan is of.
+#[derive(Clone, Copy)]
+enum Subject<'a> {
+    Upgrade,
+    Trial,
+    Playbook(&'a str),
 }
 
 #[derive(clap::Args)]
@@ -48,27 +60,52 @@ pub async fn run(args: Args) -> Exit {
     let (common, mut options, destination, form) = args.read()?;
     if let Some(path) = destination.playbook.as_ref().filter(|_| destination.to.is_none()) {
         let operation = RunPlaybook { playbook: Playbook::read(path, Purpose::Run)?, restart: false };
-        let live = common.open(options, &operation, "plan", Recording::Nothing)?;
-        return Ok(show(&live, &live.preview(&operation).await?, Some(&operation.playbook.name), form));
+        return preview(&common, options, &operation, Subject::Playbook(&operation.playbook.name), form).await;
     }
     let upgrade = destination.upgrade(&mut options.inventory)?;
-    let live = common.open(options, &upgrade, "plan", Recording::Nothing)?;
-    Ok(show(&live, &live.preview(&upgrade).await?, None, form))
+    if destination.trial {
+        return preview(&common, options, &Trial::of(upgrade)?, Subject::Trial, form).await;
+    }
+    preview(&common, options, &upgrade, Subject::Upgrade, form).await
+}
+
+async fn preview(
+    common: &Common,
+    options: Options,
+    operation: &impl Operation,
+    subject: Subject<'_>,
+    form: Form,
+) -> Exit {
+    let live = common.open(options, operation, "plan", Recording::Nothing)?;
+    Ok(show(&live, &live.preview(operation).await?, subject, form))
 }
 
 pub async fn rehearse(args: Args) -> Exit {
     let (common, mut options, destination, form) = args.read()?;
     let upgrade = destination.upgrade(&mut options.inventory)?.rehearsing(Rehearsing::Always);
-    let live = common.open(options, &upgrade, "rehearse", Recording::Progress)?;
+    if destination.trial {
+        return in_a_copy(&common, options, &Trial::of(upgrade)?, Subject::Trial, form).await;
+    }
+    in_a_copy(&common, options, &upgrade, Subject::Upgrade, form).await
+}
+
+async fn in_a_copy(
+    common: &Common,
+    options: Options,
+    operation: &impl Operation,
+    subject: Subject<'_>,
+    form: Form,
+) -> Exit {
+    let live = common.open(options, operation, "rehearse", Recording::Progress)?;
     let reporter = &live.connections.recorder.reporter;
-    match live.preview_with(&upgrade, REHEARSE.name).await {
+    match live.preview_with(operation, REHEARSE.name).await {
         Ok(plan) => {
             if !plan.findings.iter().any(|finding| finding.check == REHEARSAL) {
                 reporter.remark(
                     "Nothing was rehearsed: that needs a plan with no blocker, for control planes that have not begun.",
                 );
             }
-            Ok(show(&live, &plan, None, form))
+            Ok(show(&live, &plan, subject, form))
         }
         Err(ending) => {
             reporter.remark(&redact(&ending.message));
@@ -77,20 +114,26 @@ pub async fn rehearse(args: Args) -> Exit {
     }
 }
 
-/// `playbook` names the one that `run` would run. With none, the plan is an upgrade's.
-fn show(live: &Live, plan: &Plan, playbook: Option<&str>, form: Form) -> Verdict {
+fn show(live: &Live, plan: &Plan, subject: Subject, form: Form) -> Verdict {
     let plan = redacted(plan);
     let cluster = &live.options.inventory.name;
     let last = plan.last_hop();
     let target = last.target.map_or("its present version".into(), String::from);
+    let (noun, title, reached) = match subject {
+        Subject::Upgrade => {
+            ("upgrade", format!("Upgrade of {cluster} to {target}"), format!(": {cluster} is at {target}"))
+        }
+        Subject::Trial => {
+            ("trial", format!("Trial of {target} on {cluster}"), format!(": {cluster} is trying {target}"))
+        }
+        Subject::Playbook(name) => ("run", format!("{name} on {cluster}"), String::new()),
+    };
     let closing = if plan.is_blocked() {
-        format!("The {} is blocked.", if playbook.is_some() { "run" } else { "upgrade" })
+        format!("The {noun} is blocked.")
     } else if !last.unfinished.is_empty() {
         format!("Unfinished afterwards: {}", text::list(&last.unfinished, 20))
-    } else if last.stages.is_empty() && playbook.is_some() {
-        "There is nothing to do.".into()
     } else if last.stages.is_empty() {
-        format!("There is nothing to do: {cluster} is at {target}.")
+        format!("There is nothing to do{reached}.")
     } else {
         String::new()
     };
@@ -99,8 +142,6 @@ fn show(live: &Live, plan: &Plan, playbook: Option<&str>, form: Form) -> Verdict
         Form::Json => reporter.json(&plan),
         Form::Text => reporter.result([report::plan::render(&plan), closing].join("\n").trim_start()),
         Form::Markdown => {
-            let title =
-                playbook.map_or(format!("Upgrade of {cluster} to {target}"), |name| format!("{name} on {cluster}"));
             let verdict = if closing.is_empty() { "No check blocks it.".into() } else { closing };
             let time = jiff::Timestamp::now().strftime("%F %R UTC");
             let about = format!(

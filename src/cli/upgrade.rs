@@ -4,7 +4,7 @@ use super::{
     Exit,
     args::{Common, Destination, Tuning, Window},
 };
-use crate::ops::upgrade::Rehearsing;
+use crate::ops::upgrade::{Rehearsing, trial::Trial};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,5 +29,8 @@ pub async fn run(Args { common, destination, tuning, window, skip_rehearsal, yes
     options.until = window.until;
     let rehearsing = if skip_rehearsal { Rehearsing::Never } else { Rehearsing::IfNeeded };
     let upgrade = destination.upgrade(&mut options.inventory)?.rehearsing(rehearsing);
+    if destination.trial {
+        return common.run(options, Trial::of(upgrade)?, "trial", yes).await;
+    }
     common.run(options, upgrade, "upgrade", yes).await
 }

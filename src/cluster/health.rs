@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{ResourceExt, api::ListParams};
+use serde_json::Value;
 
 use super::{Cluster, Endpoint, Error, Pending, REQUEST_TIME, SYSTEM, pods};
 use crate::{
     facts::{ApiServer, Component},
-    model::{Answer, Version, text},
+    model::{Answer, Json, Version, text},
 };
 
 /// Mirror pods by Node and component.
@@ -25,9 +26,13 @@ impl Endpoint {
     }
 
     async fn api_server(&self) -> Answer<ApiServer> {
-        let info = self.ask(REQUEST_TIME, |client| async move { client.apiserver_version().await }).await;
-        let said = info.map_err(|error| error.message)?.git_version;
-        let version = Version::find(&said).ok_or_else(|| format!("it gives its version as {said:?}"))?;
+        let info = self.text("/version", REQUEST_TIME).await.map_err(|error| error.message)?;
+        let info: Value = serde_json::from_str(&info).unwrap_or_default();
+        let part = |path| info.text(path).unwrap_or_default();
+        let said = part("/gitVersion");
+        let version = Version::find(said).ok_or_else(|| format!("it gives its version as {said:?}"))?;
+        let emulated = Version::of_minor(&format!("{}.{}", part("/emulationMajor"), part("/emulationMinor")));
+        let emulates = emulated.filter(|old| version.minors_ahead_of(*old) > 0);
         // This includes a read through the local etcd member, which needs a quorum.
         let readyz = self.text("/readyz", REQUEST_TIME);
         let unready = readyz.await.err().map(|error| {
@@ -35,7 +40,7 @@ impl Endpoint {
                 error.message.split("[-]").skip(1).filter_map(|rest| rest.split(' ').next()).collect();
             if failed.is_empty() { error.message.clone() } else { format!("/readyz fails {}", text::list(failed, 3)) }
         });
-        Ok(ApiServer { version, unready })
+        Ok(ApiServer { version, emulates, unready })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads what the checks need to know about the cluster. Its dry runs change nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use k8s_openapi::api::{
@@ -42,6 +42,18 @@ impl Cluster {
         join_all(ask).await.into_iter().collect()
     }
 
+    /// The feature gates that the first API server to answer calls alpha.
+    pub async fn alpha_gates(&self) -> Option<BTreeSet<String>> {
+        for endpoint in &self.endpoints {
+            if let Ok(text) = endpoint.text("/metrics", WRITE_TIME).await {
+                let gates = metrics::samples(&text, "kubernetes_feature_enabled");
+                let alpha = gates.filter(|gate| gate.label("stage") == Some("ALPHA"));
+                return Some(alpha.filter_map(|gate| gate.label("name")).map(String::from).collect());
+            }
+        }
+        None
+    }
+
     /// Dry-runs a Job like kubeadm's health check, and its pod. `Some` is why one is refused.
     pub async fn admission(&self, pause: &str) -> Result<Option<String>, Error> {
         let metadata = json!({"generateName": "upgrade-health-check-", "namespace": SYSTEM});
@@ -79,7 +91,7 @@ impl Cluster {
 
 fn deprecated(text: &str) -> Vec<DeprecatedApi> {
     let to_be_removed = |sample: metrics::Sample| {
-        let removed_in: Version = format!("{}.0", sample.label("removed_release")?).parse().ok()?;
+        let removed_in = Version::of_minor(sample.label("removed_release")?)?;
         let api = format!("{}/{} {}", sample.label("group")?, sample.label("version")?, sample.label("resource")?);
         Some(DeprecatedApi { api: api.trim_start_matches('/').into(), removed_in })
     };

@@ -4,6 +4,7 @@ mod apply;
 mod awaited;
 mod budgets;
 mod connector;
+mod discovery;
 pub mod drain;
 mod etcd;
 mod events;
@@ -27,6 +28,7 @@ pub mod storage;
 mod tests;
 mod throttle;
 mod webhooks;
+mod writes;
 
 use std::{
     collections::BTreeMap,

@@ -1,13 +1,11 @@
 //! The objects that kubeadm rewrites: recording them, and returning to the record.
 
 use futures::future::join_all;
-use jiff::Timestamp;
 use k8s_openapi::api::{
-    apps::v1::{DaemonSet, Deployment, StatefulSet},
-    batch::v1::CronJob,
-    core::v1::{ConfigMap, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Secret, Service},
+    apps::v1::{DaemonSet, Deployment},
+    core::v1::ConfigMap,
 };
-use kube::api::{ApiResource, DynamicObject, ListParams, PostParams};
+use kube::api::{ApiResource, DynamicObject, PostParams};
 use serde_json::{Value, json};
 
 use super::{Cluster, Error, SYSTEM, describe, dynamic};
@@ -76,40 +74,5 @@ impl Cluster {
             .filter(|(_, answer)| !matches!(answer, Ok(None)))
             .map(|(object, _)| describe(object))
             .collect()
-    }
-
-    /// Objects of the commonest lasting kinds that are newer than `moment`. Only their metadata is read.
-    pub async fn created_since(&self, moment: Timestamp) -> Result<Vec<String>, Error> {
-        let kinds = [
-            ApiResource::erase::<Node>(&()),
-            ApiResource::erase::<Namespace>(&()),
-            ApiResource::erase::<PersistentVolume>(&()),
-            ApiResource::erase::<PersistentVolumeClaim>(&()),
-            ApiResource::erase::<StatefulSet>(&()),
-            ApiResource::erase::<Deployment>(&()),
-            ApiResource::erase::<DaemonSet>(&()),
-            ApiResource::erase::<CronJob>(&()),
-            ApiResource::erase::<Service>(&()),
-            ApiResource::erase::<Secret>(&()),
-            ApiResource::erase::<ConfigMap>(&()),
-        ];
-        let mut newer = Vec::new();
-        for kind in &kinds {
-            let mut next = Some(ListParams::default().limit(500));
-            while let Some(page) = &next.take() {
-                let list =
-                    self.read(|client| async move { dynamic(client, None, kind).list_metadata(page).await }).await?;
-                for item in list.items {
-                    let created = item.metadata.creation_timestamp.as_ref();
-                    if created.is_some_and(|time| time.0.as_second() > moment.as_second()) {
-                        newer.push(describe(&json!({"kind": kind.kind, "metadata": item.metadata})));
-                    }
-                }
-                if let Some(token) = list.metadata.continue_.filter(|token| !token.is_empty()) {
-                    next = Some(page.clone().continue_token(&token));
-                }
-            }
-        }
-        Ok(newer)
     }
 }

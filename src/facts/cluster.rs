@@ -9,6 +9,7 @@ use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::DefaultWrites;
 use crate::{
     cluster::{Cluster, Error},
     model::{
@@ -41,6 +42,9 @@ pub struct ClusterFacts {
     pub unapplied: Vec<Unapplied>,
     /// By operator, for those that have storage in this cluster.
     pub storage: BTreeMap<String, Storage>,
+    /// These two are asked for only around a trial, and are `None` too if no API server would say.
+    pub default_writes: Option<DefaultWrites>,
+    pub alpha_gates: Option<BTreeSet<String>>,
 }
 
 impl ClusterFacts {
@@ -122,6 +126,8 @@ pub struct Unapplied {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ApiServer {
     pub version: Version,
+    /// The earlier minor release that it says it emulates.
+    pub emulates: Option<Version>,
     /// Why `/readyz` fails, if it does.
     pub unready: Option<String>,
 }

@@ -8,7 +8,7 @@ use std::{
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::{HOSTS_AT_ONCE, Restoring, Survey, Unreachable};
+use super::{HOSTS_AT_ONCE, Restoring, Survey, TrialRecord, Unreachable};
 use crate::{
     host::{Error, Remote},
     model::{
@@ -48,6 +48,7 @@ pub struct HostFacts {
     /// When each was taken.
     pub backups: BTreeMap<String, jiff::Timestamp>,
     pub restoring: Option<Restoring>,
+    pub trial_record: Option<TrialRecord>,
     pub journals: BTreeMap<String, Journal>,
     pub jobs: Vec<JobRecord>,
     /// The newest lock generation that the host has heard of.
@@ -157,6 +158,8 @@ pub struct StaticPod {
     pub image: String,
     /// The image that a container made from this manifest ran, if that is known. The runtime may not have it by name.
     pub image_id: Option<String>,
+    /// The earlier minor release that it is told to emulate.
+    pub emulates: Option<Version>,
     /// The address and port that it serves on.
     pub endpoint: Option<(String, u16)>,
     /// Files and folders on the host that it reads.

@@ -108,6 +108,12 @@ pub struct ManifestFile {
     pub pod: Value,
 }
 
+impl ManifestFile {
+    pub fn component(&self) -> &str {
+        self.name.trim_end_matches(".yaml")
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Certificate {
     pub path: String,

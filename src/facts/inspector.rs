@@ -121,8 +121,7 @@ impl Inspector<'_> {
         let api_server = &live.manifest("kube-apiserver").ok_or("it has no kube-apiserver.yaml")?.pod;
         let configuration = &inspection.settings.as_ref()?.cluster;
         let recipe = &Recipe { configuration, facts, api_server };
-        let running: Version =
-            COMPONENTS.iter().filter_map(|name| facts.manifests.get(*name)?.version()).min().unwrap_or(target);
+        let running: Version = COMPONENTS.iter().filter_map(|name| facts.settled_version(name)).min().unwrap_or(target);
         bounded(STAGING_TIME, async {
             let new = self.staged(remote, facts, Program::Kubeadm).await?;
             let plain = remote.render(new, recipe, target, none).await?;

@@ -12,6 +12,7 @@ mod objects;
 mod past;
 mod release;
 mod survey;
+mod trial;
 mod upkeep;
 
 use std::time::Duration;
@@ -27,6 +28,7 @@ pub use objects::{KubeadmObject, ObjectPhase, ObjectRecord, RenderedObjects};
 pub use past::*;
 pub use release::{Release, release};
 pub use survey::*;
+pub use trial::*;
 pub use upkeep::{OsUpdates, RuntimeSwap, Upkeep, os_updates, runtime_swaps};
 
 use crate::model::{Answer, clock};

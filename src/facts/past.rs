@@ -35,10 +35,36 @@ pub struct Past {
     /// When the hosts were asked.
     pub now: Timestamp,
     pub hosts: BTreeMap<String, Answer<Records>>,
-    /// Objects that have been created since the backup, as far as the API would say.
-    pub newer: Vec<String>,
+    /// What has been written since the backup's snapshot. `None` if the API would not say.
+    pub since: Option<Writes>,
     /// Those of the backup's objects that are no longer as it has them.
     pub altered: Vec<String>,
+}
+
+/// Objects by kind and name. Pods, events, leases and the like, which come and go, are left out.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Writes {
+    pub created: Vec<String>,
+    pub changed: Vec<String>,
+    /// The same two for custom resources.
+    pub custom_created: Vec<String>,
+    pub custom_changed: Vec<String>,
+    /// How many others seem to have been written only in their status, or by Kubernetes itself.
+    pub routine: usize,
+    /// The kinds that could not be listed.
+    pub unreadable: Vec<String>,
+}
+
+/// A client certificate that stands for another user or other groups than its copy in a backup does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reissued {
+    /// The first holds the certificate.
+    pub files: Vec<String>,
+    /// The two subjects.
+    pub before: String,
+    pub now: String,
+    /// When the backup's ends.
+    pub ends: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,6 +80,9 @@ pub struct Backup {
     /// The checksum and size of a snapshot that is intact.
     pub snapshot: Option<(String, u64)>,
     pub damaged: bool,
+    /// The last of etcd's revisions that the snapshot has.
+    pub revision: Option<u64>,
+    pub reissued: Vec<Reissued>,
     pub authorities: BTreeSet<String>,
     pub manifests: BTreeMap<String, StaticPod>,
     /// Its files that the host no longer has as they were.
@@ -92,9 +121,15 @@ impl Past {
     /// The control plane's version when the backup was taken.
     pub fn version(&self) -> Option<Version> {
         self.backups()
-            .flat_map(|(_, backup)| COMPONENTS.map(|name| backup.manifests.get(name)?.version()))
+            .flat_map(|(_, backup)| COMPONENTS.map(|name| backup.manifests.get(name)?.acts_as()))
             .flatten()
             .min()
+    }
+
+    /// The host's files that a restore takes from the backup, since the snapshot's RBAC was written for those.
+    pub fn credentials(&self, host: &str) -> Vec<&String> {
+        let reissued = self.backup(host).into_iter().flat_map(|backup| &backup.reissued);
+        reissued.filter(|one| one.ends > self.now).flat_map(|one| &one.files).collect()
     }
 
     pub fn objects(&self) -> &[Value] {
@@ -152,12 +187,13 @@ pub async fn past(fleet: &Fleet, cluster: &Cluster, survey: &Survey, name: Strin
         async |remote: &Remote| (remote.name().to_owned(), bounded(EXAMINING_TIME, remote.examine(&name)).await);
     let remotes = stream::iter(survey.reachable().filter_map(|(host, _)| fleet.get(host)));
     let hosts = remotes.map(&examine).buffer_unordered(HOSTS_AT_ONCE).collect().await;
-    let mut past = Past { name, now: jiff::Timestamp::now(), hosts, newer: vec![], altered: vec![] };
+    let mut past = Past { name, now: jiff::Timestamp::now(), hosts, since: None, altered: vec![] };
     if let Some((_, taken)) =
         survey.backups().into_iter().find(|(name, _)| **name == past.name && survey.cluster.is_ok())
     {
-        let (newer, altered) = tokio::join!(cluster.created_since(taken), cluster.altered(past.objects()));
-        past.newer = newer.unwrap_or_default();
+        let revision = past.backups().filter_map(|(_, backup)| backup.revision).min();
+        let (since, altered) = tokio::join!(cluster.written_since(taken, revision), cluster.altered(past.objects()));
+        past.since = since.ok();
         past.altered = altered;
     }
     past

@@ -11,8 +11,9 @@ use crate::{
     model::Answer,
 };
 
-const UPGRADE: &str = "upgrade";
+pub const UPGRADE: &str = "upgrade";
 pub const ROLLBACK: &str = "rollback";
+pub const TRIAL: &str = "trial";
 const LISTING_TIME: Duration = Duration::from_secs(30);
 const READING_TIME: Duration = Duration::from_secs(60);
 
@@ -64,20 +65,25 @@ pub async fn runs_of_the_change(remotes: &[&Remote], own: Option<(&str, &str)>) 
 /// A snapshot or a push since the last upgrade or playbook is not what an admin wants a report of.
 fn latest_subject(outlines: &[Outline]) -> &str {
     let mut subjects = outlines.iter().rev().map(|outline| outline.subject.as_str());
-    let is_a_change = |subject: &&str| [UPGRADE, ROLLBACK].contains(subject) || subject.starts_with("run ");
+    let is_a_change = |subject: &&str| [UPGRADE, ROLLBACK, TRIAL].contains(subject) || subject.starts_with("run ");
     subjects.clone().find(is_a_change).or(subjects.next()).unwrap_or_default()
 }
 
-/// A change begins with its subject's first run since that was last completed. A rollback is part of its upgrade.
+/// A change begins with its subject's first run since that was last completed.
+/// A trial and a rollback are parts of their upgrade, and a trial never completes it.
 fn start_of_change(outlines: &[Outline], subject: &str) -> usize {
-    let has = |subject: &str| outlines.iter().any(|outline| outline.subject == subject);
-    let subject = if subject == ROLLBACK && has(UPGRADE) { UPGRADE } else { subject };
-    let Some(latest) = outlines.iter().rposition(|outline| outline.subject == subject) else { return outlines.len() };
+    let begins_upgrade = |subject: &str| [UPGRADE, TRIAL].contains(&subject);
+    let is_upgrade = begins_upgrade(subject)
+        || (subject == ROLLBACK && outlines.iter().any(|outline| begins_upgrade(&outline.subject)));
+    let begins =
+        |outline: &Outline| if is_upgrade { begins_upgrade(&outline.subject) } else { outline.subject == subject };
+    let Some(latest) = outlines.iter().rposition(begins) else { return outlines.len() };
     let closes = |outline: &Outline| {
-        outline.is_complete && (outline.subject == subject || (subject == UPGRADE && outline.subject == ROLLBACK))
+        let own = outline.subject.as_str();
+        outline.is_complete && if is_upgrade { [UPGRADE, ROLLBACK].contains(&own) } else { own == subject }
     };
     let after = outlines[..latest].iter().rposition(closes).map_or(0, |index| index + 1);
-    (after..latest).find(|index| outlines[*index].subject == subject).unwrap_or(latest)
+    (after..latest).find(|index| begins(&outlines[*index])).unwrap_or(latest)
 }
 
 #[cfg(test)]
@@ -99,6 +105,12 @@ mod tests {
         assert_eq!(latest_change(&format!("upgrade., push., {change}")), change);
         assert_eq!(latest_change("upgrade, upgrade., etcd-snapshot."), "upgrade, upgrade., etcd-snapshot.");
         assert_eq!(latest_change("upgrade., run a., run a, run a."), "run a, run a.");
+    }
+
+    #[test]
+    fn a_trial_is_part_of_the_change_that_finishes_or_undoes_it() {
+        assert_eq!(latest_change("upgrade., trial, trial., rollback."), "trial, trial., rollback.");
+        assert_eq!(latest_change("trial., rollback., trial., certs., upgrade."), "trial., certs., upgrade.");
     }
 
     #[test]

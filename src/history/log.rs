@@ -45,6 +45,8 @@ pub enum Item {
 pub struct HostVersions {
     pub kubelet: Option<Version>,
     pub api_server: Option<Version>,
+    /// The minor release that the API server emulates.
+    pub emulates: Option<Version>,
     pub containerd: Option<Version>,
     pub kernel: String,
 }
@@ -90,6 +92,7 @@ impl Item {
         let of_host = |facts: &HostFacts| HostVersions {
             kubelet: facts.running_kubelet,
             api_server: facts.manifests.get("kube-apiserver").and_then(|pod| pod.version()),
+            emulates: facts.manifests.get("kube-apiserver").and_then(|pod| pod.emulates),
             containerd: facts.containerd,
             kernel: facts.kernel.clone(),
         };

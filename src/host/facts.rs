@@ -7,7 +7,7 @@ use x509_parser::pem::Pem;
 
 use super::{Error, Remote, TOP, decode, manifest, script, value};
 use crate::{
-    facts::{HostFacts, JobPhase, JobRecord, Lock, RestorePhase, Restoring},
+    facts::{HostFacts, JobPhase, JobRecord, Lock, RestorePhase, Restoring, TrialRecord},
     model::{Journal, Manager, Program, Timings, Version, go_architecture},
 };
 
@@ -77,6 +77,7 @@ fn parse(text: &str) -> Result<HostFacts, String> {
             }
             "backup" => facts.backups.extend(first.parse().ok().map(|taken| (second.to_owned(), taken))),
             "restore" => facts.restoring = Some(restoring(&decode(rest))),
+            "trial" => facts.trial_record = Some(trial_record(first, &decode(second))?),
             "journal" => facts.journals.extend([(first.to_owned(), journal(&decode(second)))]),
             "job" => facts.jobs.push(job(first, second)),
             "generation" => {
@@ -108,6 +109,21 @@ pub(super) fn fingerprints(encoded: &str) -> BTreeSet<String> {
 fn restoring(text: &str) -> Restoring {
     let phase = serde_json::from_value(value(text, "phase").into()).unwrap_or(RestorePhase::Begun);
     Restoring { work: value(text, "work").into(), backup: value(text, "backup").into(), phase }
+}
+
+/// `stamp` is the one that the API server's manifest has now.
+fn trial_record(stamp: &str, text: &str) -> Result<TrialRecord, String> {
+    let read = || {
+        Some(TrialRecord {
+            version: value(text, "version").parse().ok()?,
+            from: value(text, "from").parse().ok()?,
+            since: value(text, "since").parse().ok()?,
+            untouched: value(text, "stamp") == stamp,
+            defaults: value(text, "defaults").parse().ok(),
+        })
+    };
+    let record = read().filter(|_| value(text, "format") == "1");
+    record.ok_or_else(|| format!("{TOP}/trial/record is damaged, or was written by a newer upkeel"))
 }
 
 fn node_name(pem: &Pem) -> Option<String> {

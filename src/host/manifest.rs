@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::core::v1::{Pod, VolumeMount};
 
-use crate::facts::{EtcdClient, Member, StaticPod, authority};
+use crate::{
+    facts::{EMULATION_FLAG, EtcdClient, Member, StaticPod, authority, image_version},
+    model::{Version, flags::canonical},
+};
 
 /// kubeadm mounts the system's trust stores, which are not the cluster's to back up.
 const TRUST_STORES: [&str; 5] = [
@@ -26,6 +29,7 @@ pub fn parse(component: &str, text: &str) -> Result<StaticPod, String> {
         .or(spec.containers.first())
         .ok_or("it has no container")?;
     let words = container.command.iter().chain(&container.args).flatten();
+    let emulated = emulated(&canonical(words.clone().map(String::as_str)));
     let flags: Vec<(&str, &str)> = words.filter_map(|word| word.strip_prefix("--")?.split_once('=')).collect();
     let on_host = |mount: &'_ VolumeMount| {
         let volume = spec.volumes.iter().flatten().find(|volume| volume.name == mount.name)?;
@@ -60,7 +64,9 @@ pub fn parse(component: &str, text: &str) -> Result<StaticPod, String> {
     let encryption = flag(&flags, "encryption-provider-config").and_then(host_path);
     let image = container.image.clone().unwrap_or_default();
     let endpoint = endpoint(component, &flags);
+    let emulates = emulated.filter(|old| image_version(&image).is_some_and(|own| own.minors_ahead_of(*old) > 0));
     Ok(StaticPod {
+        emulates,
         image,
         image_id: None,
         etcd: etcd_client(&flags, endpoint.as_ref()),
@@ -69,6 +75,16 @@ pub fn parse(component: &str, text: &str) -> Result<StaticPod, String> {
         member,
         encryption,
     })
+}
+
+pub fn text(pod: &serde_json::Value) -> Result<String, super::Error> {
+    serde_saphyr::to_string(pod).map_err(|error| super::Error::Host(error.to_string()))
+}
+
+/// The flag takes a list, in which Kubernetes' own entry may go without its name.
+fn emulated(words: &[String]) -> Option<Version> {
+    let lists = words.iter().filter_map(|word| word.strip_prefix(EMULATION_FLAG)?.strip_prefix('='));
+    lists.flat_map(|list| list.split(',')).find_map(|entry| Version::of_minor(entry.trim_start_matches("kube=")))
 }
 
 fn flag<'a>(flags: &[(&str, &'a str)], name: &str) -> Option<&'a str> {

@@ -29,6 +29,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub use dry_run::{Copy, Recipe};
 pub use job::{Job, JobEnd, Payload};
 pub use lock::{Claim, Lease};
+pub use manifest::text as manifest_text;
 pub use packages::Supply;
 pub use transport::{Output, Process, Transport};
 

@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::{
     Error, Remote, decode,
-    facts::{fingerprints, split},
+    facts::{certificates, fingerprints, split},
     manifest, script,
 };
 use crate::{
-    facts::Records,
+    facts::{Records, Reissued},
     model::{Program, Version},
 };
 
@@ -33,6 +33,11 @@ fn parse(text: &str) -> Result<Records, String> {
             ("kept", _, kept) => *kept = Some(Default::default()),
             ("edited", ..) => records.edited.extend([rest.to_owned()]),
             ("snapshot", Some(backup), _) => backup.snapshot = second.parse().ok().map(|size| (first.into(), size)),
+            ("status", Some(backup), _) => {
+                let status: Value = serde_json::from_str(&decode(rest)).unwrap_or_default();
+                backup.revision = status.get("revision").and_then(Value::as_u64);
+            }
+            ("credential", Some(backup), _) => backup.reissued.extend(reissued(first, second)),
             ("damaged", Some(backup), _) => backup.damaged = true,
             ("authority", Some(backup), _) => backup.authorities = fingerprints(rest),
             ("changed", Some(backup), _) => backup.changed.extend([rest.to_owned()]),
@@ -59,6 +64,19 @@ fn parse(text: &str) -> Result<Records, String> {
         }
     }
     Ok(records)
+}
+
+/// `both` is the backup's certificate and the present one. `None` if they stand for the same user and groups.
+fn reissued(both: &str, files: &str) -> Option<Reissued> {
+    let read = |encoded: &str| {
+        let pem = certificates(encoded).into_iter().next()?;
+        let certificate = pem.parse_x509().ok()?;
+        Some((certificate.subject().to_string(), certificate.validity.not_after.timestamp()))
+    };
+    let (earlier, present) = both.split_once(',')?;
+    let ((before, ends), (now, _)) = read(earlier).zip(read(present))?;
+    let ends = jiff::Timestamp::from_second(ends).ok()?;
+    (before != now).then(|| Reissued { files: files.split(' ').map(String::from).collect(), before, now, ends })
 }
 
 #[cfg(test)]

@@ -162,6 +162,10 @@ impl Sandbox {
         self.ask(&["retag", from, to]).await.map(drop)
     }
 
+    pub async fn replace_manifest(&self, component: &str, text: &str) -> Result<(), Error> {
+        self.ask(&["manifest", component, text]).await.map(drop)
+    }
+
     /// The certificates in a PEM file, without any key.
     pub async fn certificate(&self, path: &str) -> Result<String, Error> {
         self.ask(&["certificate", path]).await

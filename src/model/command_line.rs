@@ -14,7 +14,22 @@ impl CommandLine {
 
     /// The arguments that go on with the work, rather than start it over.
     pub fn resuming(&self) -> Vec<String> {
-        self.arguments.iter().filter(|word| *word != "--restart").cloned().collect()
+        self.without(&["--restart"], &[])
+    }
+
+    /// The arguments less some `switches`, and less some `options` with their values.
+    pub fn without(&self, switches: &[&str], options: &[&str]) -> Vec<String> {
+        let mut kept = Vec::new();
+        let mut words = self.arguments.iter();
+        while let Some(word) = words.next() {
+            let has_its_value = word.split_once('=').is_some_and(|(name, _)| options.contains(&name));
+            if options.contains(&word.as_str()) {
+                words.next();
+            } else if !has_its_value && !switches.contains(&word.as_str()) {
+                kept.push(word.clone());
+            }
+        }
+        kept
     }
 
     /// This program with other arguments, quoted for a shell.

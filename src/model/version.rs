@@ -26,6 +26,16 @@ impl Version {
         format!("{}.{}.{}", self.major, self.minor, self.patch)
     }
 
+    /// Reads `1.33`, and gives it the patch number 0.
+    pub fn of_minor(text: &str) -> Option<Self> {
+        format!("{text}.0").parse().ok()
+    }
+
+    /// As in `1.33`.
+    pub fn minor_release(self) -> String {
+        format!("{}.{}", self.major, self.minor)
+    }
+
     /// How many minor releases this is ahead of `other`; negative when it is behind.
     pub fn minors_ahead_of(self, other: Self) -> i64 {
         let flat = |v: Self| i64::from(v.major) * 100_000 + i64::from(v.minor);

@@ -58,6 +58,7 @@ fn check_playbook(playbook: &Playbook, inventory: &Inventory) -> Result<(), Inpu
 /// Each says whether it can be allowed.
 pub fn known_checks() -> BTreeMap<&'static str, bool> {
     let mut known = described(upgrade::checks::all());
+    known.extend(described(upgrade::trial::checks::all()));
     // These two are steps, whose findings come while the run goes on.
     known.extend([(REHEARSAL, true), (PROBE.name, true)]);
     known.extend(described(rollback::Rollback { restore_etcd: true }.checks()));

@@ -138,7 +138,9 @@ fn api(situation: &Situation, plan: &Plan) -> Api {
     let control_planes: Vec<&String> = situation.options.inventory.control_planes().map(|host| &host.name).collect();
     let count =
         |wanted: fn(&Action) -> bool| plan.hosts_with(wanted).filter(|host| control_planes.contains(host)).count();
-    let restarts = count(|action| matches!(action, Action::KubeadmApply | Action::KubeadmNode | Action::PatchEtcd));
+    let restarts = count(|action| {
+        matches!(action, Action::KubeadmApply | Action::KubeadmNode | Action::PatchEtcd | Action::Emulate)
+    });
     let reboots = count(Action::reboots);
     let has_own_etcd = situation.cluster().is_some_and(|cluster| !cluster.external_etcd);
     let has_endpoint = situation.survey.settings().is_none_or(|all| all.cluster.get("controlPlaneEndpoint").is_some());

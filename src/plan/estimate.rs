@@ -16,7 +16,7 @@ const LEAVING: Duration = Duration::from_secs(5);
 fn usual_time(action: &Action) -> Duration {
     Duration::from_secs(match action {
         Action::Reboot | Action::OsReboot => 300,
-        Action::KubeadmApply | Action::OsPackages => 180,
+        Action::KubeadmApply | Action::Emulate | Action::OsPackages => 180,
         Action::Rehearse { .. } | Action::PatchEtcd | Action::KubeadmNode | Action::Push | Action::Pull => 60,
         Action::Drain | Action::Run { .. } | Action::Wait { .. } | Action::FetchUpdates => 60,
         Action::Ready | Action::Health | Action::RuntimeSwap | Action::Backup | Action::Snapshot => 30,

@@ -58,8 +58,24 @@ pub struct Plan {
     /// The end of the maintenance window.
     pub until: Option<Deadline>,
     pub runtime: RuntimeWork,
+    pub trial: Option<TrialWork>,
     /// What a change board is told of all the hops.
     pub brief: Option<Brief>,
+}
+
+/// How the control planes are put on trial.
+#[derive(Clone)]
+pub struct TrialWork {
+    /// The oldest release that they run, whose minor release is emulated.
+    pub from: Version,
+    /// Each host's new manifests, with the checksums of those that they replace.
+    pub manifests: BTreeMap<String, Vec<ManifestFile>>,
+}
+
+impl TrialWork {
+    pub fn manifests_of(&self, host: &str) -> &[ManifestFile] {
+        self.manifests.get(host).map_or(&[], Vec::as_slice)
+    }
 }
 
 /// How containerd is replaced.
@@ -97,6 +113,11 @@ pub struct Remedies {
     /// Flags to take out of `kubeadm-flags.env`.
     pub stripped_flags: Vec<String>,
     pub needs_instance_config: bool,
+    /// The control planes on which kubeadm skips the addons. It goes by the API servers' images, so at the end of a
+    /// trial it would upgrade them while some servers still emulate.
+    pub too_early_for_addons: BTreeSet<String>,
+    /// The control planes whose backup of this hop dates from the start of its trial, and is taken afresh.
+    pub retaken_backups: BTreeSet<String>,
 }
 
 /// An object or a file that the plan changes.

@@ -67,7 +67,9 @@ impl<'a> Prober<'a> {
     /// Probes the Nodes of the hosts that answered the survey and are `wanted`.
     pub fn new(cluster: &'a Cluster, fleet: &'a Fleet, survey: &'a Survey, wanted: impl Fn(&Remote) -> bool) -> Self {
         let mut places = Vec::new();
-        for remote in fleet.values().filter(|remote| wanted(remote) && survey.node(remote.name()).is_some()) {
+        // A rollback may have begun with the API down.
+        let is_a_node = |remote: &Remote| survey.cluster.is_err() || survey.node(remote.name()).is_some();
+        for remote in fleet.values().filter(|remote| wanted(remote) && is_a_node(remote)) {
             let Some(facts) = survey.host(remote.name()) else { continue };
             let Some(node) = facts.node_name.as_deref() else { continue };
             let is_pause = |name: &&String| split_image(name).0 == "pause";

@@ -15,6 +15,30 @@ pub struct Status<'a> {
     /// Why the API could not be asked.
     api_error: Option<&'a String>,
     backups: Vec<Backup<'a>>,
+    trial: Option<Trial<'a>>,
+}
+
+#[derive(Serialize)]
+struct Trial<'a> {
+    version: Version,
+    /// A minor release, as in `1.32`.
+    emulates: String,
+    /// `None` for one that was begun by hand.
+    since: Option<jiff::Timestamp>,
+    hosts: Vec<&'a String>,
+}
+
+impl<'a> Trial<'a> {
+    fn of(survey: &'a Survey) -> Option<Self> {
+        let tried = || survey.reachable().filter(|(_, facts)| facts.trial().is_some());
+        let emulated = tried().flat_map(|(_, facts)| facts.manifests.values()).find_map(|pod| pod.emulates)?;
+        Some(Self {
+            version: survey.trial()?,
+            emulates: emulated.minor_release(),
+            since: tried().filter_map(|(_, facts)| Some(facts.trial_record.as_ref()?.since)).min(),
+            hosts: tried().map(|(host, _)| host).collect(),
+        })
+    }
 }
 
 #[derive(Serialize)]
@@ -31,6 +55,8 @@ struct Row<'a> {
     node: Option<&'a String>,
     kubelet: Option<Version>,
     api_server: Option<Version>,
+    /// The minor release that the API server says it emulates.
+    emulates: Option<String>,
     ready: Option<bool>,
     cordoned: Option<bool>,
     problems: Vec<String>,
@@ -42,14 +68,14 @@ struct Row<'a> {
 impl<'a> Status<'a> {
     pub fn new(hosts: &[&'a Host], survey: &'a Survey) -> Self {
         let servers = survey.cluster.iter().flat_map(|cluster| cluster.api_servers.values().flatten());
-        let newest = servers.map(|server| server.version).max();
+        let newest = servers.map(|server| server.emulates.unwrap_or(server.version)).max();
         let hosts = hosts.iter().map(|host| Row::new(host, survey, newest)).collect();
         let holders = |name| {
             survey.reachable().filter(|(_, facts)| facts.backups.contains_key(name)).map(|(host, _)| host).collect()
         };
         let backups =
             survey.backups().into_iter().map(|(name, taken)| Backup { name, taken, hosts: holders(name) }).collect();
-        Self { hosts, lock: survey.lock(), api_error: survey.cluster.as_ref().err(), backups }
+        Self { hosts, lock: survey.lock(), api_error: survey.cluster.as_ref().err(), backups, trial: Trial::of(survey) }
     }
 
     /// Whether every host and the API answered.
@@ -64,7 +90,9 @@ impl<'a> Status<'a> {
             let state = ready.into_iter().chain(row.cordoned.filter(|&cordoned| cordoned).map(|_| "cordoned".into()));
             let node = row.node.cloned().unwrap_or("-".into());
             let state = state.chain(row.problems.iter().cloned()).collect::<Vec<_>>().join("; ");
-            [row.host.into(), row.role.name().into(), node, version(row.kubelet), version(row.api_server), state]
+            let mut server = version(row.api_server);
+            server.extend(row.emulates.iter().map(|old| format!(" as {old}")));
+            [row.host.into(), row.role.name().into(), node, version(row.kubelet), server, state]
         };
         let mut lines =
             vec![table(["HOST", "ROLE", "NODE", "KUBELET", "API SERVER", "STATE"], self.hosts.iter().map(cells))];
@@ -74,6 +102,13 @@ impl<'a> Status<'a> {
                 lock.silent_seconds.map_or("its holder is gone".into(), |silent| format!("last heard {silent}s ago"));
             format!("Lock: held by {} since {}; {life}", lock.holder, lock.started)
         }));
+        if let Some(Trial { version, emulates, since, hosts }) = &self.trial {
+            let since = since.map(|time| format!(", since {time}")).unwrap_or_default();
+            lines.push(format!(
+                "Trial: {version} runs as {emulates} on {}{since}. `upkeel upgrade` finishes it, and `upkeel rollback` undoes it",
+                text::list(hosts, 5)
+            ));
+        }
         for Backup { name, taken, hosts } in &self.backups {
             lines.push(format!("Backup: {name}, taken {taken}, on {}", text::list(hosts, 5)));
         }
@@ -132,6 +167,7 @@ impl<'a> Row<'a> {
             node: facts.and_then(|facts| facts.node_name.as_ref()),
             kubelet,
             api_server,
+            emulates: server.and_then(|server| server.as_ref().ok()?.emulates).map(Version::minor_release),
             ready: node.map(|node| node.ready),
             cordoned: node.map(|node| node.cordoned),
             problems,

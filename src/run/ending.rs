@@ -7,7 +7,7 @@ use crate::{
     model::{CommandLine, Next, Verdict, text},
     ops::Locking,
     plan::Plan,
-    steps::Effect,
+    steps::{Effect, REHEARSAL},
 };
 
 #[derive(Clone, Debug)]
@@ -59,8 +59,9 @@ impl Ending {
 
     /// `None` if every step succeeded.
     pub(super) fn of_steps(tally: &Tally, plan: &Plan, locking: Locking) -> Option<Self> {
-        if tally.findings.iter().any(|finding| finding.blocks) {
-            return Some(Self::blocked("Blocked by the rehearsal, before any change."));
+        if let Some(blocker) = tally.findings.iter().find(|finding| finding.blocks) {
+            let by = if blocker.check == REHEARSAL { " by the rehearsal," } else { "" };
+            return Some(Self::blocked(format!("Blocked{by} before any change.")));
         }
         let mut ending = match tally.failures.as_slice() {
             [] if !tally.incomplete => return None,

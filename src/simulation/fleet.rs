@@ -163,9 +163,11 @@ impl SimulatedFleet {
             };
             hosts.insert(name.clone(), Ok(facts));
             cluster.nodes.insert(format!("{name}.example"), node);
-            cluster
-                .api_servers
-                .extend(machine.control_plane.map(|version| (name.clone(), Ok(ApiServer { version, unready: None }))));
+            cluster.api_servers.extend(
+                machine
+                    .control_plane
+                    .map(|version| (name.clone(), Ok(ApiServer { version, emulates: None, unready: None }))),
+            );
         }
         let release = Release { version: NEW, images: images().map(|image| image.name.clone()).collect() };
         let mut survey =

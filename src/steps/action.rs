@@ -3,7 +3,7 @@
 use super::{
     Completion, Goal, StepSpec, adopt, apply, backup, clean_up, command, confirm, copy, drain, gate, health, kubeadm,
     kubelet, local, objects, patch_etcd, probe, pull, push, ready, reboot, rehearse, restore, revert, runtime, soak,
-    spread, uncordon, until, updates, verify,
+    spread, trial, uncordon, until, updates, verify,
 };
 use crate::{
     facts::Restoration,
@@ -90,6 +90,8 @@ pub enum Action {
     OsPackages,
     OsReboot,
     PatchEtcd,
+    TryFlags,
+    Emulate,
     WriteObjects,
     WriteAddons,
     /// Stands in for `Kubelet` on a host where only kubectl is out of date.
@@ -113,6 +115,9 @@ pub enum Action {
     RevertControlPlane {
         #[serde(skip)]
         hop: Version,
+        /// A trial has not touched etcd.
+        #[serde(skip)]
+        with_etcd: bool,
     },
     RevertObjects {
         #[serde(skip)]
@@ -166,7 +171,7 @@ impl Action {
     ];
 
     /// The steps that no playbook names. upkeel adds them where the cluster or the inventory calls for them.
-    const ADDED: [&StepSpec; 12] = [
+    const ADDED: [&StepSpec; 14] = [
         &rehearse::SPEC,
         &probe::SPEC,
         &patch_etcd::SPEC,
@@ -179,6 +184,8 @@ impl Action {
         &reboot::AFTER_UPDATES,
         &soak::SPEC,
         &spread::SPEC,
+        &trial::ASK,
+        &trial::EMULATE,
     ];
 
     /// The steps that the inventory's `[runtime]` and `[os]` add beside the kubelet's.
@@ -213,6 +220,8 @@ impl Action {
             Self::OsPackages => &updates::INSTALL,
             Self::OsReboot => &reboot::AFTER_UPDATES,
             Self::PatchEtcd => &patch_etcd::SPEC,
+            Self::TryFlags => &trial::ASK,
+            Self::Emulate => &trial::EMULATE,
             Self::WriteObjects => &objects::OBJECTS,
             Self::WriteAddons => &objects::ADDONS,
             Self::Health => &health::SPEC,

@@ -47,7 +47,8 @@ pub async fn run(
     let hop = plan.target.filter(|_| site.context.step.action == Action::Backup);
     let name = &hop.map_or_else(|| format!("snapshot-{}", site.claim.run), hop_name);
     let place = format!("{TOP}/backups/{name}");
-    let known = site.facts.backups.get(name).copied();
+    let is_retaken = hop.is_some() && plan.remedies.retaken_backups.contains(site.host.name());
+    let known = site.facts.backups.get(name).copied().filter(|_| !is_retaken);
     let taken = match known {
         Some(taken) => taken,
         None => {
@@ -85,6 +86,7 @@ async fn take(site: Site<'_>, cluster: &Cluster, survey: &Survey, plan: &Plan, n
 }
 
 /// `image` has etcdctl, for a host that has neither that nor an etcd of its own.
+/// A backup of this name that the survey found is replaced.
 fn payload(
     name: &str,
     facts: &HostFacts,
@@ -100,7 +102,8 @@ fn payload(
         None => image.map(held).unwrap_or_default(),
     };
     let client = facts.etcd_client().cloned().unwrap_or_default();
-    let script = step_script!("backup", after "runtime").args([name, objects, &tools]);
+    let replaced = facts.backups.get(name).map(ToString::to_string).unwrap_or_default();
+    let script = step_script!("backup", after "runtime").args([&replaced, name, objects, &tools]);
     let script = script.arg(client.servers.join(" ")).args(client.files).arg(certificates).arg(facts.image_record());
     Payload::of(&script.args(facts.manifests.values().flat_map(|pod| &pod.reads)))
 }

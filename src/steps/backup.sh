@@ -1,11 +1,14 @@
 # shellcheck shell=sh
-# usage: NAME OBJECTS TOOLS ENDPOINTS CA CERTIFICATE KEY CERTIFICATES_FOLDER IMAGES [PATH...]
+# usage: REPLACED NAME OBJECTS TOOLS ENDPOINTS CA CERTIFICATE KEY CERTIFICATES_FOLDER IMAGES [PATH...]
+# REPLACED is empty, or when the backup of this name was taken that this one is to replace.
 # TOOLS is an image with etcdctl, or `host` for the host's own. With none there is no snapshot.
 # OBJECTS is empty if the API is down. IMAGES is the record of what the control plane runs, as `name_images` reads it.
 
+replaced=$1
+shift
 backup=$TOP/backups/$1 objects=$2 tools=$3 endpoints=$4 ca=$5 certificate=$6 key=$7 pki=$8 running=$9
 shift 9
-[ ! -d "$backup" ] || exit 0
+[ ! -d "$backup" ] || { [ -n "$replaced" ] && [ "$(value "$backup/meta" taken)" = "$replaced" ]; } || exit 0
 part=$backup.part
 rm -rf "$part"
 mkdir -p "$part/files"
@@ -38,6 +41,25 @@ snapshot() {
   die "no etcd member gave a snapshot"
 }
 
+# The way back from a finished trial leads to the old programs, so the backup gets the manifests as they would be with no
+# trial. Each that has been edited in the trial keeps its edit.
+leave_out_the_trial() {
+  for before in "$TOP"/trial/*.yaml.before; do
+    name=$(basename "$before" .before)
+    copy=$part/files$MANIFESTS/$name
+    if same "$copy" "$TOP/trial/$name.tried"; then
+      cat "$before" >"$copy"
+    elif [ -e "$before" ] && grep -q emulated.version "$copy"; then
+      sed -i "/^ *- *[\"']\?--emulated-version=[0-9.]*[\"']\? *\$/d; s|$(image_of "$copy")|$(image_of "$before")|" "$copy"
+      ! manifest_words "$copy" | grep -q emulated.version ||
+        die "in $MANIFESTS/$name, give --emulated-version=VERSION a line of its own"
+      write "$TOP/trial/$name.edited" <"$MANIFESTS/$name"
+    fi
+  done
+  { grep '^etcd ' "$part/images" || true; grep -v '^etcd ' "$TOP/trial/images" || true; } >"$part/images.part"
+  mv "$part/images.part" "$part/images"
+}
+
 taken=$(date -u +%FT%TZ)
 if [ -n "$tools" ]; then
   doing "taking an etcd snapshot"
@@ -66,10 +88,15 @@ doing "copying the manifests, the PKI and the files that they refer to"
   fi
 done
 printf %s "$running" >"$part/images"
+[ "${backup##*/}" != "before-$(value "$TOP/trial/record" version)" ] || leave_out_the_trial
 [ -z "$objects" ] || printf '%s\n' "$objects" >"$part/objects.json"
 printf 'format=1\ntaken=%s\nsnapshot=%s\n' "$taken" "${tools:+$(checksum "$part/etcd.db")}" >"$part/meta"
 sync -f "$part"
+rm -rf "$backup.old.part"
+[ ! -d "$backup" ] || mv "$backup" "$backup.old.part"
 mv "$part" "$backup"
+sync "$TOP/backups"
+rm -rf "$backup.old.part"
 say "the backup is in $backup"
 
 # Only a verified snapshot of a working cluster displaces others, and only those of its own kind.

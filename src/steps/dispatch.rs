@@ -2,8 +2,8 @@
 
 use super::{
     Action, Scene, Site, Steps, adopt, apply, backup, clean_up, command, confirm, copy, health, kubeadm, kubelet,
-    local, objects, patch_etcd, pull, push, ready, reboot, restore, revert, runtime, spread, uncordon, until, updates,
-    verify,
+    local, objects, patch_etcd, pull, push, ready, reboot, restore, revert, runtime, spread, trial, uncordon, until,
+    updates, verify,
 };
 use crate::{
     engine::Done,
@@ -22,6 +22,7 @@ impl Steps<'_> {
         let context = site.context;
         let host = site.host.name();
         let target = || plan.target.ok_or_else(|| missing("the version to upgrade to"));
+        let trial_work = || plan.trial.as_ref().ok_or_else(|| missing("the trial"));
         let courier =
             push::Courier { survey, relay: site.options.inventory.rollout.relay.map(|port| (&self.relay, port)) };
         let api = survey.cluster.is_ok().then_some(cluster);
@@ -41,6 +42,8 @@ impl Steps<'_> {
                 let image = plan.remedies.etcd_patch.as_deref().ok_or_else(|| missing("etcd's image"))?;
                 patch_etcd::run(site, cluster, target()?, image).await
             }
+            Action::TryFlags => self.try_flags(site, trial_work()?).await,
+            Action::Emulate => trial::emulate(site, cluster, target()?, trial_work()?).await,
             Action::WriteObjects => objects::write(context, cluster, &plan.remedies.objects).await,
             Action::WriteAddons => objects::write(context, cluster, &plan.remedies.addons).await,
             Action::Health => health::run(site, cluster).await,
@@ -81,16 +84,18 @@ impl Steps<'_> {
             Action::Adopt { job } => adopt::follow(site, job).await,
             Action::Recover { job } => adopt::recover(site, job).await,
             Action::RevertKubelet { hop, version } => revert::kubelet(site, api, *hop, *version).await,
-            Action::RevertControlPlane { hop } => {
+            Action::RevertControlPlane { hop, with_etcd } => {
                 let backup = survey.past.as_ref().and_then(|past| past.backup(host));
-                revert::control_plane(site, api, backup.ok_or_else(|| missing("its backup"))?, *hop).await
+                revert::control_plane(site, api, backup.ok_or_else(|| missing("its backup"))?, *hop, *with_etcd).await
             }
             Action::RevertObjects { objects } => {
                 revert::objects(context, cluster, survey, plan.excused(host), objects).await
             }
             Action::EtcdPrepare(from) => restore::prepare(site, self.scene.fleet, from).await,
             Action::EtcdStop => restore::stop(site).await,
-            Action::EtcdReplace { hop } => restore::replace(site, *hop).await,
+            Action::EtcdReplace { hop } => {
+                restore::replace(site, *hop, survey.past.as_ref().ok_or_else(|| missing("the backup"))?).await
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use crate::{
     cluster::{Cluster, Components, Heartbeats},
     engine::{Done, Progress},
     facts::ApiServer,
-    model::{Answer, Failure, Role, Version},
+    model::{Answer, Failure, Role},
 };
 
 pub const SPEC: StepSpec = StepSpec {
@@ -35,12 +35,17 @@ pub async fn run(site: Site<'_>, cluster: &Cluster) -> Result<Done, Failure> {
     let host = site.host.name();
     let node = site.node_name()?;
     let manifests = wait::retry(site.context, || site.host.facts()).await?.manifests;
-    let wanted = manifests.get("kube-apiserver").and_then(|pod| pod.version());
+    let manifest = manifests.get("kube-apiserver");
+    let wanted = manifest.and_then(|pod| pod.version());
     let heartbeats = Heartbeats::default();
     let healthy = || async {
-        let version = api_server(host, &cluster.api_servers().await)?;
+        let ApiServer { version, emulates, .. } = api_server(host, &cluster.api_servers().await)?;
         if let Some(wanted) = wanted.filter(|wanted| *wanted != version) {
             return Err(Setback::Passing(format!("waiting for its API server to be {wanted}, not {version}")));
+        }
+        // A trial's server and the one that finishes the trial differ in nothing else.
+        if emulates.is_some() && manifest.is_some_and(|pod| pod.emulates.is_none()) {
+            return Err(Setback::Passing("waiting for its API server to start without the emulation".into()));
         }
         let components = cluster.components().await?;
         manifests.iter().try_for_each(|(name, pod)| component(node, name, Some(&pod.image), &components))?;
@@ -70,10 +75,10 @@ async fn report_crashes<T>(site: Site<'_>) -> T {
     }
 }
 
-/// The version of a host's API server, once that is ready.
-pub fn api_server(host: &str, answers: &BTreeMap<String, Answer<ApiServer>>) -> Result<Version, Setback> {
+/// A host's API server, once that is ready.
+pub fn api_server(host: &str, answers: &BTreeMap<String, Answer<ApiServer>>) -> Result<ApiServer, Setback> {
     let why = match answers.get(host) {
-        Some(Ok(ApiServer { version, unready: None })) => return Ok(*version),
+        Some(Ok(server @ ApiServer { unready: None, .. })) => return Ok(server.clone()),
         Some(Ok(ApiServer { unready: Some(why), .. }) | Err(why)) => why,
         None => "its admin.conf could not be used",
     };

@@ -41,6 +41,7 @@ mod spec;
 mod spread;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod uncordon;
 mod until;
 mod updates;

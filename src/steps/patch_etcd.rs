@@ -28,7 +28,8 @@ pub const SPEC: StepSpec = StepSpec {
 };
 
 pub async fn run(site: Site<'_>, cluster: &Cluster, target: Version, image: &str) -> Result<Done, Failure> {
-    let script = installer!("patch_etcd", after "processes", after "unblock", after "crash", after "starts");
+    let script =
+        installer!("patch_etcd", after "processes", after "unblock", after "crash", after "starts", after "swap");
     let script =
         script.args([&hop_name(target), image]).args(["kube-apiserver", "etcd"].map(|name| site.facts.endpoint(name)));
     job::run(site, &Payload::of(&script)?, job::Extent::Part).await?;

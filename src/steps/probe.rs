@@ -1,8 +1,8 @@
-//! Probes the cluster during an upgrade. What passed before the upgrade and fails now stops it.
+//! Probes the cluster during an upgrade or a rollback. What passed before and fails now stops it.
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::{Completion, Effect, RunsOn, Scene, Site, StepSpec, Steps};
+use super::{Action, Completion, Effect, RunsOn, Scene, Site, StepSpec, Steps};
 use crate::{
     engine::Done,
     host::Remote,
@@ -28,23 +28,29 @@ const MEMO: &str = "probes";
 const BRIEFLY: Duration = Duration::from_secs(10);
 const PATIENTLY: Duration = Duration::from_secs(90);
 
-/// Where in an upgrade the probe comes.
+/// Where in the work the probe comes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moment {
     /// Nothing has been changed yet.
     Before,
     Midway,
     End,
+    /// A rollback has done its work.
+    Undone,
 }
 
 impl Steps<'_> {
     pub(super) async fn probe(&self, site: Site<'_>, moment: Moment) -> Result<Done, Failure> {
-        let Scene { cluster, fleet, survey, options, claim, .. } = self.scene;
+        let Scene { cluster, fleet, survey, options, claim, plan, .. } = self.scene;
         let context = site.context;
         let keeper = self.keeper(site);
-        let mut passed: Option<BTreeSet<String>> = None;
+        let mut before_the_upgrade: Option<BTreeSet<String>> = None;
+        if let Some(upgrade) = &plan.undoes {
+            before_the_upgrade = context.cancellable(keeper.memo(MEMO, upgrade)).await?;
+        }
+        let mut passed = None;
         if moment != Moment::Before {
-            passed = context.cancellable(keeper.memo(MEMO, &claim.work)).await?;
+            passed = context.cancellable(keeper.memo(MEMO, &claim.work)).await?.or(before_the_upgrade.clone());
         }
 
         let out_of_service = self.in_hand.lock().clone();
@@ -62,7 +68,8 @@ impl Steps<'_> {
         };
         let matters = |reading: &Reading| passed.is_none() || must_pass(reading);
         let waiting = |reading: &Reading| context.activity(format!("waiting for the probe {}", describe(reading)));
-        let patience = if passed.is_some() { PATIENTLY.min(context.remaining() / 2) } else { BRIEFLY };
+        let is_patient = passed.is_some() || moment == Moment::Undone;
+        let patience = if is_patient { PATIENTLY.min(context.remaining() / 2) } else { BRIEFLY };
         let read = async { Ok::<_, Failure>(prober.read(patience, &matters, &waiting).await) };
         let readings = context.cancellable(read).await;
         if let Err(why) = prober.tidy().await {
@@ -72,17 +79,19 @@ impl Steps<'_> {
 
         let broken: Vec<&Reading> = bad.iter().filter(|reading| must_pass(reading)).collect();
         if !broken.is_empty() {
-            return Err(failure(&broken));
+            return Err(failure(&broken, moment));
         }
-        if passed.is_none() {
-            self.report(bad.iter().map(warning).collect());
+        if moment == Moment::Undone || (passed.is_none() && plan.undoes.is_none()) {
+            self.report(bad.iter().map(|reading| warning(reading, moment)).collect());
         }
-        if moment == Moment::End {
+        let closes_the_hop = || plan.hosts_with(|action| matches!(action, Action::Retire { .. })).next().is_some();
+        if moment == Moment::End || (moment == Moment::Undone && closes_the_hop()) {
             for memo in [MEMO, super::REHEARSAL, super::soak::MEMO] {
                 context.cancellable(keeper.drop_memo(claim, memo)).await?;
             }
-        } else if passed.is_none() {
-            let keys: BTreeSet<String> = good.iter().map(Reading::key).collect();
+        } else if passed.is_none() && moment != Moment::Undone {
+            let mut keys = before_the_upgrade.unwrap_or_default();
+            keys.extend(good.iter().map(Reading::key));
             context.cancellable(keeper.keep_memo(claim, MEMO, &claim.work, keys)).await?;
         }
         let failing = text::list(bad.iter().map(Reading::key), 5);
@@ -95,18 +104,23 @@ fn describe(reading: &Reading) -> String {
     format!("{} ({})", reading.key(), reading.detail)
 }
 
-fn failure(broken: &[&Reading]) -> Failure {
+fn failure(broken: &[&Reading], moment: Moment) -> Failure {
+    let when =
+        if moment == Moment::Undone { "earlier fails after the rollback" } else { "before the upgrade fails now" };
     let values: Vec<String> = broken.iter().take(3).map(|reading| format!("probe={}", reading.key())).collect();
     // The logs of the host that the step is named after have nothing to add.
     Failure::Laptop(format!(
-        "what passed before the upgrade fails now: {}; repair that, or go on with --allow {}",
+        "what passed {when}: {}; repair that, or go on with --allow {}",
         text::list(broken.iter().map(|reading| describe(reading)), 3),
         if broken.len() > values.len() { "probe".into() } else { values.join(",") },
     ))
 }
 
-fn warning(reading: &Reading) -> Finding {
-    let message = format!("the probe {} fails already: {}", reading.probe, reading.detail);
-    let fix = "repair it; until then upkeel cannot tell if the upgrade breaks it";
+fn warning(reading: &Reading, moment: Moment) -> Finding {
+    let (when, fix) = match moment {
+        Moment::Undone => ("after the rollback", "repair it, and run `upkeel probe`"),
+        _ => ("already", "repair it; until then upkeel cannot tell if the upgrade breaks it"),
+    };
+    let message = format!("the probe {} fails {when}: {}", reading.probe, reading.detail);
     Finding::warning("probe", reading.host.clone(), message, fix.into())
 }

@@ -29,6 +29,6 @@ case $2 in
   undone)
     [ ! -d "$TOP/backups/$3" ] || mv "$TOP/backups/$3" "$TOP/backups/$3.undone-$4"
     [ ! -d "$kept" ] || mv -T "$kept" "$kept.$4.part"
-    rm -rf "$kept".*.part "$TOP/work/upgrade-${3#before-}" "$TOP"/stage/*
+    rm -rf "$kept".*.part "$TOP/work/upgrade-${3#before-}" "$TOP/work/trial-${3#before-}" "$TOP/trial" "$TOP"/stage/*
     ;;
 esac

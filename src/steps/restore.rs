@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE, job};
 use crate::{
     engine::Done,
-    facts::{HostFacts, Member, Restoration, hop_name},
+    facts::{HostFacts, Member, Past, Restoration, hop_name},
     host::{self, Fleet, Payload, TOP, step_script},
     model::{Failure, Version, stored_image},
     ssh::Script,
@@ -63,8 +63,10 @@ pub async fn stop(site: Site<'_>) -> Result<Done, Failure> {
     })
 }
 
-pub async fn replace(site: Site<'_>, hop: Option<Version>) -> Result<Done, Failure> {
-    job::run(site, &replace_job(site.facts, hop)?, job::Extent::Whole).await
+pub async fn replace(site: Site<'_>, hop: Option<Version>, past: &Past) -> Result<Done, Failure> {
+    let script = phase("replace", site.facts)?.0.arg(hop.map(hop_name).unwrap_or_default());
+    let script = script.arg(&past.name).args(past.credentials(site.host.name()));
+    job::run(site, &Payload::of(&script)?, job::Extent::Whole).await
 }
 
 fn phase<'a>(name: &str, facts: &'a HostFacts) -> Result<(Script, &'a Member), host::Error> {
@@ -92,8 +94,4 @@ fn prepare_job(facts: &HostFacts, work: &str, from: &Restoration, own: bool) -> 
 
 fn stop_job(facts: &HostFacts) -> Result<Payload, host::Error> {
     Payload::of(&phase("stop", facts)?.0.arg(facts.endpoint("kube-apiserver")))
-}
-
-fn replace_job(facts: &HostFacts, hop: Option<Version>) -> Result<Payload, host::Error> {
-    Payload::of(&phase("replace", facts)?.0.arg(hop.map(hop_name).unwrap_or_default()))
 }

@@ -2,7 +2,8 @@
 # Replaces an etcd member's data with a snapshot's. Every member finishes each phase before any begins the next.
 #   prepare DATA WORK BACKUP SNAPSHOT CHECKSUM IMAGE RUNNING ETCDUTL_FLAG...   builds the new data beside the old
 #   stop DATA API_SERVER   takes the control plane's manifests away
-#   replace DATA HOP       swaps the data, and puts the manifests back: the backup's, if there is a HOP
+#   replace DATA HOP BACKUP [FILE]...   swaps the data, and puts back those files of the backup's, and the manifests.
+#                          With a HOP, the manifests are the backup's too
 
 mode=$1 data=$2 record=$TOP/restore/record held=$TOP/restore/held
 # The data folder may be a file system of its own, so all that is renamed stays inside it.
@@ -74,11 +75,17 @@ replace() {
     sync -f "$data"
   fi
   rm -rf "$new"
+  hop=$1 files=$TOP/backups/$2/files
+  shift 2
+  for file; do
+    put_in_place "$files$file" "$(readlink -f "$file")" "$(stat -c %a "$files$file")"
+    say "put back $file"
+  done
   doing "starting the control plane"
   for component in $COMPONENTS; do
     [ -e "$held/$component.yaml" ] || continue
     file=$held/$component.yaml
-    [ -z "$1" ] || file=$TOP/backups/$1/files$MANIFESTS/$component.yaml
+    [ -z "$hop" ] || file=$TOP/backups/$hop/files$MANIFESTS/$component.yaml
     put_in_place "$file" "$MANIFESTS/$component.yaml" "$(stat -c %a "$file")"
     sync "$MANIFESTS"
     rm "$held/$component.yaml"

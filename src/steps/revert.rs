@@ -66,8 +66,9 @@ pub async fn control_plane(
     api: Option<&Cluster>,
     backup: &Backup,
     hop: Version,
+    with_etcd: bool,
 ) -> Result<Done, Failure> {
-    for group in ORDER {
+    for group in ORDER.into_iter().filter(|group| with_etcd || *group != ["etcd"]) {
         let names: Vec<&str> = group.iter().copied().filter(|name| backup.manifests.contains_key(*name)).collect();
         job::run(site, &revert_manifests(hop, site.facts, api.is_some(), &names)?, job::Extent::Part).await?;
         let Some(cluster) = api else { continue };

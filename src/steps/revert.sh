@@ -4,7 +4,6 @@
 
 from=$TOP/backups/$1/files$MANIFESTS record=$TOP/backups/$1/images api=$2 api_server=$3 etcd=$4
 shift 4
-image() { manifest_words "$1" | sed -n '/^image:$/{n;p;}'; }
 # The kubelet will ask for the old images by name, and they may have been running under others.
 [ ! -e "$record" ] || name_images <"$record"
 
@@ -18,10 +17,10 @@ by_hand() {
 for component; do
   old=$from/$component.yaml live=$MANIFESTS/$component.yaml
   ! same "$old" "$live" || continue
-  before=$(processes "$component") was=$(image "$live") looks=0
+  before=$(processes "$component") was=$(image_of "$live") looks=0
   if [ "$api" = down ]; then without_kubelet by_hand; else put_back; fi
   # One that differs only by default values is not restarted.
-  [ "$was" != "$(image "$old")" ] || continue
+  [ "$was" != "$(image_of "$old")" ] || continue
   doing "waiting for the previous $component to start"
   until running=$(processes "$component") && [ -n "$running" ] && [ "$running" != "$before" ]; do
     unblock "$component" "$api_server" "$etcd"

@@ -37,7 +37,7 @@ pub async fn run(
     let mut versions =
         vec![("kubeadm", facts.installed(Program::Kubeadm)), ("kubelet", facts.installed(Program::Kubelet))];
     if host.is_control_plane() {
-        versions.extend(COMPONENTS.map(|name| (name, facts.manifests.get(name).and_then(|pod| pod.version()))));
+        versions.extend(COMPONENTS.map(|name| (name, facts.settled_version(name))));
         health::run(site, cluster).await?;
     }
     if site.options.inventory.is_master0(host) {

@@ -20,6 +20,7 @@ mod harness {
     pub mod terminal;
     pub mod upkeep;
     pub mod workload;
+    pub mod writer;
 }
 
 #[path = "../release/recorded/mod.rs"]
@@ -78,6 +79,7 @@ mod long {
     mod rollbacks;
     mod rollouts;
     mod runtimes;
+    mod trials;
     mod upgrades;
     mod upkeep;
     mod virtual_worker;

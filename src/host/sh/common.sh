@@ -55,6 +55,9 @@ value() {
   printf '%s\n' "$got"
 }
 
+# stamp_of FILE: changes with every write to it, even one that puts the same text back.
+stamp_of() { stat -c %i.%Z "$1" 2>/dev/null || echo gone; }
+
 size_of() { stat -c %s "$1" 2>/dev/null || echo 0; }
 
 # disk_of PATH COLUMN: what df says of the file system that the path is on, or would be.
@@ -238,6 +241,8 @@ last_flag() { sed -n "/^$1\$/{N;s/\n/=/;}; s/^$1=//p" | tail -n 1; }
 manifest_words() {
   sed 's/\(^\|[[:space:]]\)#.*//' "$1" 2>/dev/null | tr -d "\"'" | tr -s ' \t\r,[]{}' '\n' | sed '/^[>|]\?-\?$/d'
 }
+
+image_of() { manifest_words "$1" | sed -n '/^image:$/{n;p;}' | sed -n 1p; }
 
 # Prints the file that the kubelet's --config names. A link to kubeadm's file counts as that file.
 kubelet_config() (

@@ -3,10 +3,27 @@
 
 backup=$TOP/backups/$1 kept=$TOP/previous/$1
 
-# edited OLD LIVE: says so if the live file is neither the old one nor one that kubeadm wrote.
+# edited OLD LIVE: says so if the live file is neither the old one nor one that kubeadm or a trial wrote.
 edited() {
   [ -e "$1" ] && [ -e "$2" ] && ! same "$1" "$2" || return 0
+  # The backup that finishes a trial has the edits that were made until then.
+  for known in tried edited; do ! same "$TOP/trial/${2##*/}.$known" "$2" || return 0; done
   grep -qs "^$(checksum "$2") " "$kept/written" || echo "edited $2"
+}
+
+# Prints the client certificates whose rights come from RBAC, as the backup has each and as it is now.
+credentials() {
+  words=$(manifest_words "$backup/files$MANIFESTS/kube-apiserver.yaml")
+  certificate=$(printf '%s\n' "$words" | last_flag --kubelet-client-certificate)
+  key=$(printf '%s\n' "$words" | last_flag --kubelet-client-key)
+  if [ -f "$backup/files$certificate" ] && [ -f "$backup/files$key" ] && [ -f "$certificate" ]; then
+    echo "credential $(certificates <"$backup/files$certificate" | base64 -w0),$(certificates <"$certificate" | base64 -w0) $certificate $key"
+  fi
+  for name in admin super-admin controller-manager scheduler; do
+    file=/etc/kubernetes/$name.conf
+    earlier=$(kubeconfig_pem client-certificate "$backup/files$file" | base64 -w0)
+    echo "credential $earlier,$(kubeconfig_pem client-certificate "$file" | base64 -w0) $file"
+  done
 }
 
 if [ -d "$backup" ]; then
@@ -18,6 +35,8 @@ if [ -d "$backup" ]; then
       echo "damaged yes"
     fi
   fi
+  [ ! -e "$backup/etcd-status.json" ] || encoded status <"$backup/etcd-status.json"
+  credentials
   kubeconfig_pem certificate-authority "$backup/files/etc/kubernetes/kubelet.conf" | encoded authority
   [ ! -e "$backup/objects.json" ] || encoded objects <"$backup/objects.json"
   for component in $COMPONENTS; do

@@ -57,6 +57,7 @@ for backup in "$TOP"/backups/*; do
   case $backup in *.part) ;; *) [ ! -d "$backup" ] || echo "backup $(value "$backup/meta" taken) ${backup##*/}" ;; esac
 done
 [ ! -e "$TOP/restore/record" ] || encoded restore <"$TOP/restore/record"
+[ ! -e "$TOP/trial/record" ] || encoded "trial $(stamp_of "$MANIFESTS/kube-apiserver.yaml")" <"$TOP/trial/record"
 for journal in "$TOP"/work/*; do
   [ -f "$journal" ] || continue
   { cat "$journal" "$UNRECORDED/${journal##*/}" 2>/dev/null || true; } | encoded "journal ${journal##*/}"

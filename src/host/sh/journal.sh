@@ -25,7 +25,8 @@ case $2 in
     [ -z "$work" ] || rm -rf "$TOP/stage/$work" "$TOP/work/$work"
     case $work in
       rollback | etcd-restore) [ "$(value "$TOP/restore/record" phase)" != "done" ] || rm -rf "$TOP/restore" ;;
-      upgrade-*) rm -f "$TOP/work/rollback" ;;
+      upgrade-*) rm -rf "$TOP/work/rollback" "$TOP/trial" "$TOP"/work/trial-* "$TOP"/stage/trial-* ;;
+      trial-*) rm -f "$TOP/work/rollback" ;;
     esac
     rmdir "$TOP/jobs" "$TOP/stage" "$TOP/work" 2>/dev/null || true
     ;;

@@ -4,6 +4,7 @@
 #   look                       prints the manifests, the runs that have ended, and the ports that are served
 #   aim SERVER                 points every kubeconfig at the copy's own API server
 #   retag FROM TO              changes the image in etcd's manifest
+#   manifest COMPONENT TEXT
 #   certificate FILE
 #   mark, and later written    prints the files that were written in between
 #   helm KUBECTL               prints each Helm release's name, with the API version and kind of each of its objects
@@ -35,6 +36,7 @@ case $1 in
     ;;
   aim) sed -i "s|^\( *server:\).*|\1 $2|" /etc/kubernetes/*.conf ;;
   retag) sed -i "s|$2|$3|" "$MANIFESTS/etcd.yaml" ;;
+  manifest) printf %s "$3" | write "$MANIFESTS/$2.yaml" ;;
   certificate) sed -n '/-BEGIN CERTIFICATE-/,/-END CERTIFICATE-/p' "$2" ;;
   mark) touch "$COPY/mark" ;;
   written)

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use super::restoration;
 use crate::{
-    facts::Past,
+    facts::{Past, Reissued},
     model::{Next, Severity, clock, text},
     plan::{Review, Situation},
 };
+
+const MOST_NAMES: usize = 30;
 
 /// What a restore gives up.
 pub fn loss(situation: &Situation, past: &Past) -> String {
@@ -15,11 +17,58 @@ pub fn loss(situation: &Situation, past: &Past) -> String {
         return "every change since the backup is lost".into();
     };
     let age = past.now.duration_since(taken).try_into().unwrap_or(Duration::ZERO);
-    let newer = match past.newer.len() {
-        0 => String::new(),
-        _ => format!(", and with it {}", text::list(&past.newer, 12)),
+    let newer = match past.since.as_ref().map(|since| &since.created) {
+        Some(created) if !created.is_empty() => format!(", and with it {}", text::list(created, MOST_NAMES)),
+        _ => String::new(),
     };
     format!("the cluster returns to {taken}, {} ago. Every change since is lost{newer}", clock::show(age))
+}
+
+/// The rest of it, after the objects that `loss` names.
+fn further_losses(review: &mut Review<()>, past: &Past) {
+    let mut warn =
+        |message: String| review.report(Severity::Warning, None, message, "save what you need of them first");
+    let Some(since) = &past.since else {
+        return warn("the API cannot say which objects have been written since the snapshot".into());
+    };
+    let lists = [
+        ("these custom resources are lost", &since.custom_created),
+        ("the changes to these custom resources are lost", &since.custom_changed),
+        ("the changes to these objects are lost", &since.changed),
+        ("objects of these kinds could not be compared with the snapshot", &since.unreadable),
+    ];
+    for (what, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
+        warn(format!("{what}: {}", text::list(names, MOST_NAMES)));
+    }
+    if since.routine > 0 {
+        let objects = text::count(since.routine, "more object");
+        let message =
+            format!("the restore undoes what was written to the status of {objects}, or by Kubernetes itself");
+        review.report(Severity::Handled, None, message, "their controllers write most of that again");
+    }
+}
+
+/// A new kubeadm may renew a certificate for another user or group, and bind that in RBAC which the snapshot lacks.
+fn credentials(review: &mut Review<()>, past: &Past) {
+    for (host, backup) in past.backups() {
+        for Reissued { files, before, now, ends } in &backup.reissued {
+            let files = text::list(files, 2);
+            let message =
+                format!("the certificate of {files} is for {now}, and the snapshot's RBAC was written for {before}");
+            if *ends > past.now {
+                review.report(
+                    Severity::Handled,
+                    Some(host),
+                    message,
+                    format!("upkeel puts back the backup's, which ends at {ends}"),
+                );
+            } else {
+                let fix =
+                    "the backup's has expired, so allow this, and renew it with the older kubeadm straight afterwards";
+                review.about("certificates").report(Severity::Blocker, Some(host), message, fix);
+            }
+        }
+    }
 }
 
 /// Whether the snapshot can be restored. One that is half restored has been judged already.
@@ -94,7 +143,7 @@ fn copies(review: &mut Review<()>, past: &Past) {
         );
     };
     let oldest =
-        situation.control_planes().filter_map(|(_, facts)| facts.manifests.get("kube-apiserver")?.version()).min();
+        situation.control_planes().filter_map(|(_, facts)| facts.manifests.get("kube-apiserver")?.acts_as()).min();
     if backup.authorities.is_disjoint(&facts.authorities) {
         review.draft().then(Next::Unknown).report(
             Severity::Blocker,
@@ -116,6 +165,7 @@ fn copies(review: &mut Review<()>, past: &Past) {
             loss(situation, past),
             "go on only if that is what you want; the data that is replaced is kept on each control plane",
         );
+        further_losses(review, past);
     }
 }
 
@@ -142,7 +192,7 @@ pub fn fit(review: &mut Review<()>, past: &Past, own_manifests: bool) {
             fix,
         );
     }
-    let versions = past.version().zip(live.and_then(|pod| pod.version()));
+    let versions = past.version().zip(live.and_then(|pod| pod.acts_as()));
     if let Some((then, now)) = versions.filter(|(then, now)| own_manifests && now.minors_ahead_of(*then) > 0) {
         let fix = format!("use `upkeel rollback --restore-etcd`; or allow this, and then upgrade to {now} again");
         let inventory = situation.options.inventory.path.display().to_string();
@@ -154,6 +204,7 @@ pub fn fit(review: &mut Review<()>, past: &Past, own_manifests: bool) {
             fix,
         );
     }
+    credentials(review, past);
     if backup.objects.is_empty() {
         let message = format!("{} was taken while the API was down, so it may hold the fault too", past.name);
         review.report(Severity::Warning, None, message, "--snapshot NAME chooses another; `upkeel status` lists them");

@@ -2,7 +2,7 @@
 
 use super::undo::Undo;
 use crate::{
-    facts::{COMPONENTS, Past, StaticPod},
+    facts::{COMPONENTS, Emulation, Past, StaticPod},
     model::{Json, Next, Program, Severity, text},
     ops::etcd,
     plan::Review,
@@ -113,7 +113,7 @@ pub fn data_can_be_kept(review: &mut Review<()>) {
             let message = format!("etcd's data cannot be kept: {why}");
             review.draft().then(Next::With("--restore-etcd")).report(Severity::Blocker, None, message, fix);
         }
-        None if !past.altered.is_empty() => {
+        None if !past.altered.is_empty() && !undo.recorded_objects().is_empty() => {
             let message =
                 format!("{} will be as before the upgrade, without any change since", text::list(&past.altered, 6));
             review.report(
@@ -124,6 +124,23 @@ pub fn data_can_be_kept(review: &mut Review<()>) {
             );
         }
         None => {}
+    }
+}
+
+/// For a rollback that can keep etcd's data only because the hop is on trial.
+pub fn emulation(review: &mut Review<()>) {
+    let undo = Undo::new(review.situation).filter(|undo| undo.is_whole() && undo.needs_restore().is_none());
+    match undo.and_then(|undo| undo.emulation()) {
+        Some(Emulation::Unbroken) => {
+            let message = "no API server has run without the emulation";
+            review.report(Severity::Handled, None, message, "upkeel ends the trial, and keeps etcd's data");
+        }
+        Some(Emulation::Doubtful(why)) => {
+            let fix = "pass --restore-etcd; allow this only if you know that every start had --emulated-version";
+            let message = format!("etcd's data may not be fit to keep: {why}");
+            review.draft().then(Next::With("--restore-etcd")).report(Severity::Blocker, None, message, fix);
+        }
+        Some(Emulation::Ended(_)) | None => {}
     }
 }
 
@@ -153,7 +170,11 @@ pub fn edits(review: &mut Review<()>) {
     let Some(undo) = Undo::new(review.situation) else { return };
     for (host, _) in review.situation.selected_nodes() {
         let reverted = |path: &&String| match path.starts_with("/etc/kubernetes/manifests/") {
-            true => undo.is_whole() && undo.control_plane_is_due(host),
+            true => {
+                undo.is_whole()
+                    && undo.control_plane_is_due(host)
+                    && (undo.reverts_etcd(host) || !path.ends_with("/etcd.yaml"))
+            }
             false => true,
         };
         let edited: Vec<&String> =
@@ -172,7 +193,8 @@ pub fn edits(review: &mut Review<()>) {
 
 pub fn images(review: &mut Review<()>) {
     let Some(undo) = Undo::new(review.situation).filter(Undo::is_whole) else { return };
-    let addons = undo.past.objects().iter().filter_map(|object| object.text("/spec/template/spec/containers/0/image"));
+    let addons =
+        undo.recorded_objects().iter().filter_map(|object| object.text("/spec/template/spec/containers/0/image"));
     for (host, facts) in review.situation.nodes().filter(|(_, facts)| facts.images.is_some()) {
         let lacks = |image: &&str| !facts.has_image_named(image) && !facts.image_service_may_find(image);
         // The rollback gives an image that the backup recorded its name back.

@@ -49,6 +49,7 @@ impl Operation for Rollback {
         if let Some(name) = last_hop(survey) {
             survey.past = Some(facts::past(surveyor.fleet, surveyor.cluster, survey, name).await);
         }
+        facts::default_writes(surveyor.cluster, survey).await;
         Ok(())
     }
 
@@ -73,7 +74,11 @@ impl Operation for Rollback {
                 Check::allowable("snapshot-fit", checks::snapshot_fit),
             ]);
         } else {
-            all.extend([shared::no_restore_under_way(), Check::firm("way-back", checks::data_can_be_kept)]);
+            all.extend([
+                shared::no_restore_under_way(),
+                Check::firm("way-back", checks::data_can_be_kept),
+                Check::allowable("emulation", checks::emulation),
+            ]);
         }
         all
     }

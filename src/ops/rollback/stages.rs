@@ -5,14 +5,14 @@ use serde_json::Value;
 use super::undo::Undo;
 use crate::model::Json;
 use crate::{
-    facts::{ApiServer, HostFacts},
+    facts::{ApiServer, ClusterFacts, HostFacts},
     model::{Host, Program, Role},
     ops::{
         etcd::restoration,
-        upgrade::{self, ADDONS},
+        upgrade::{self, ADDONS, trial},
     },
     plan::{Assignment, Pace, Plan, PlanBuilder, PlannedStep, Situation, Stance},
-    steps::Action,
+    steps::{Action, Moment},
 };
 
 pub fn plan(situation: &Situation, restore_etcd: bool) -> Plan {
@@ -20,6 +20,7 @@ pub fn plan(situation: &Situation, restore_etcd: bool) -> Plan {
     builder.involve(situation.selected().filter(|host| host.role != Role::Etcd));
     let Some(undo) = Undo::new(situation) else { return builder.finish() };
     let whole = undo.is_whole();
+    undo.first_probe(&mut builder);
     undo.safety_backup(&mut builder);
     undo.workers(&mut builder);
     undo.in_turn(&mut builder, "control-plane-kubelets", |host| undo.kubelet_steps(host));
@@ -37,6 +38,9 @@ pub fn plan(situation: &Situation, restore_etcd: bool) -> Plan {
         undo.objects(&mut builder, "configmaps", false);
         undo.verify(&mut builder);
     }
+    if !builder.touched().is_empty() || situation.is_resumed() {
+        undo.probe(&mut builder, "probe-end", Moment::Undone);
+    }
     undo.clean_up(&mut builder);
     let is_left = |host: &&Host| {
         if situation.is_selected(host) {
@@ -47,12 +51,27 @@ pub fn plan(situation: &Situation, restore_etcd: bool) -> Plan {
     };
     Plan {
         unfinished: situation.nodes().map(|(host, _)| host).filter(is_left).map(|host| host.name.clone()).collect(),
-        undoes: Some(upgrade::journal_of(undo.hop)),
+        undoes: Some(if undo.is_only_a_trial() { trial::journal_of(undo.hop) } else { upgrade::journal_of(undo.hop) }),
         ..builder.finish()
     }
 }
 
 impl Undo<'_> {
+    /// What works now must still work afterwards. The repair of a cluster that is unwell does not wait for that.
+    fn first_probe(&self, builder: &mut PlanBuilder) {
+        let is_well = |cluster: &ClusterFacts| {
+            cluster.all_ready() && cluster.nodes.values().flat_map(|node| node.components.values()).all(|pod| pod.ready)
+        };
+        if self.is_whole() && !self.situation.is_resumed() && self.situation.cluster().is_some_and(is_well) {
+            self.probe(builder, "probe-start", Moment::Before);
+        }
+    }
+
+    fn probe(&self, builder: &mut PlanBuilder, name: &str, moment: Moment) {
+        let first = self.situation.control_planes().next();
+        builder.stage(name, Pace::Serial, first.map(|(host, _)| (host, vec![Action::Probe { moment }])));
+    }
+
     /// The state that is about to be given up, from the control planes that are well enough to give it.
     fn safety_backup(&self, builder: &mut PlanBuilder) {
         let situation = self.situation;
@@ -118,7 +137,7 @@ impl Undo<'_> {
 
     fn control_planes(&self, builder: &mut PlanBuilder) {
         self.in_turn(builder, "control-planes", |host| {
-            let revert = Action::RevertControlPlane { hop: self.hop };
+            let revert = Action::RevertControlPlane { hop: self.hop, with_etcd: self.reverts_etcd(host) };
             if !self.control_plane_is_due(host) {
                 vec![]
             } else if self.situation.cluster().is_some() {
@@ -132,7 +151,7 @@ impl Undo<'_> {
     fn objects(&self, builder: &mut PlanBuilder, name: &str, addons: bool) {
         let is_addon = |object: &Value| object.text("/metadata/name").is_some_and(|name| ADDONS.contains(&name));
         let objects: Vec<Value> =
-            self.past.objects().iter().filter(|object| is_addon(object) == addons).cloned().collect();
+            self.recorded_objects().iter().filter(|object| is_addon(object) == addons).cloned().collect();
         if let Some((first, _)) = self.situation.control_planes().next()
             && !objects.is_empty()
         {

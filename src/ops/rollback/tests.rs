@@ -49,7 +49,7 @@ impl Case {
             name: hop_name(hop),
             now,
             hosts: Default::default(),
-            newer: vec!["Secret a/b".into()],
+            since: Some(Writes { created: vec!["Secret a/b".into()], ..Writes::default() }),
             altered: vec![],
         };
         for (index, host) in options.inventory.hosts.iter().enumerate() {
@@ -278,4 +278,57 @@ fn a_blocker_gives_the_command_that_can_succeed() {
     case.restoring([Some(RestorePhase::Stopped); 3]);
     case.typed = KEEP;
     assert_eq!(next(&case), Next::Instead(["etcd", "restore", "-i", "sim.toml"].map(String::from).into()));
+}
+
+/// Every control plane is on trial, and kubeadm has run nowhere.
+fn on_trial() -> Case {
+    let mut case = Case::new(KEEP, NEW, 3, false);
+    let emulates = Some(Version::new(1, 32, 0));
+    let since = "2026-01-01T00:00:00Z".parse().unwrap();
+    for host in ["m3", "m2", "m1"] {
+        case.records(host).kept = None;
+        let facts = case.facts(host);
+        facts.trial_record = Some(TrialRecord { version: NEW, from: OLD, since, untouched: true, defaults: None });
+        COMPONENTS.into_iter().for_each(|name| facts.manifests.get_mut(name).unwrap().emulates = emulates);
+        case.survey.cluster.as_mut().unwrap().api_servers.get_mut(host).unwrap().as_mut().unwrap().emulates = emulates;
+    }
+    case
+}
+
+#[test]
+fn a_trial_is_undone_with_the_data_kept_and_all_that_it_never_touched_left_alone() {
+    let mut case = on_trial();
+    case.facts("m2").manifests.extend([etcd("m2", "3.6.5-0")]);
+    case.records("m2").edited.extend(["/etc/kubernetes/manifests/etcd.yaml".into()]);
+    assert_eq!(
+        case.steps(&["revert", "drain", "probe"]),
+        "m3 probe, m1 control-plane, m2 control-plane, m3 control-plane, m3 probe"
+    );
+    let reverts_etcd = |action: &Action| matches!(action, Action::RevertControlPlane { with_etcd: true, .. });
+    assert_eq!(case.plan().hosts_with(reverts_etcd).count(), 0);
+}
+
+#[test]
+fn a_trial_whose_emulation_has_ended_or_is_in_doubt_needs_a_restore() {
+    let mut ended = on_trial();
+    ended.facts("m1").manifests.get_mut("kube-apiserver").unwrap().emulates = None;
+    ended.is_blocked("the API server on m1 runs v1.33.4 without the emulation");
+    let mut doubtful = on_trial();
+    doubtful.facts("m1").trial_record.as_mut().unwrap().untouched = false;
+    doubtful.is_blocked("may not be fit to keep");
+    doubtful.typed = RESTORE;
+    assert_eq!(doubtful.steps(&["etcd-replace"]).matches("etcd-replace").count(), 3);
+}
+
+#[test]
+fn a_restore_takes_back_a_certificate_whose_subject_has_changed_unless_the_old_one_has_expired() {
+    let mut case = Case::new(RESTORE, NEW, 3, true);
+    let mut reissue = |ends: &str| {
+        let files = vec!["/a.crt".into(), "/a.key".into()];
+        let one = Reissued { files, before: "O=admins".into(), now: "CN=a".into(), ends: ends.parse().unwrap() };
+        case.records("m2").backup.as_mut().unwrap().reissued = vec![one];
+        (case.survey.past.as_ref().unwrap().credentials("m2").len(), case.plan().is_blocked())
+    };
+    assert_eq!(reissue("2027-01-01T00:00:00Z"), (2, false));
+    assert_eq!(reissue("2026-01-01T01:00:00Z"), (0, true));
 }

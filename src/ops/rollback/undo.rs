@@ -1,7 +1,9 @@
 //! What is left to undo of the last hop. It is read from the hosts, so a rollback resumes like an upgrade.
 
+use serde_json::Value;
+
 use crate::{
-    facts::{COMPONENTS, HostFacts, Past, hop_of},
+    facts::{COMPONENTS, Emulation, HostFacts, Past, hop_of},
     model::{Host, Program, Version},
     plan::Situation,
 };
@@ -49,25 +51,67 @@ impl<'a> Undo<'a> {
             return false;
         };
         let reached = self.past.kept(&host.name).is_some();
-        backup.manifests.iter().any(|(name, old)| {
+        backup.manifests.iter().filter(|(name, _)| *name != "etcd" || self.reverts_etcd(host)).any(|(name, old)| {
             facts.manifests.get(name).is_none_or(|live| live.image != old.image)
                 || (reached && backup.changed.contains(&format!("/etc/kubernetes/manifests/{name}.yaml")))
         })
     }
 
+    /// Where the hop has got no further than its trial, etcd is as the admin has made it.
+    pub fn reverts_etcd(&self, host: &Host) -> bool {
+        self.past.kept(&host.name).is_some() || !self.is_only_a_trial()
+    }
+
+    /// Whether the hop was put on trial, and kubeadm has run nowhere.
+    pub fn is_only_a_trial(&self) -> bool {
+        let is_recorded = |facts: &HostFacts| facts.trial_record.as_ref().is_some_and(|own| own.version == self.hop);
+        self.kubeadm_has_not_run() && self.situation.control_planes().any(|(_, facts)| is_recorded(facts))
+    }
+
+    fn kubeadm_has_not_run(&self) -> bool {
+        let configured = self.situation.cluster().and_then(|cluster| cluster.configured);
+        configured < Some(self.hop)
+            && self.situation.control_planes().all(|(host, _)| self.past.kept(&host.name).is_none())
+    }
+
+    /// The addons and ConfigMaps that go back. If kubeadm has not run, whatever has changed in them is the admin's.
+    pub fn recorded_objects(&self) -> &'a [Value] {
+        let are_untouched =
+            self.is_only_a_trial() || (self.situation.cluster().is_some() && self.kubeadm_has_not_run());
+        if are_untouched { &[] } else { self.past.objects() }
+    }
+
+    /// How the hop's trial stands, if only that trial can let etcd's data be kept.
+    pub fn emulation(&self) -> Option<Emulation> {
+        let survey = self.situation.survey;
+        (self.has_reached_every_api_server() && survey.trial() == Some(self.hop)).then(|| survey.emulation(self.hop))
+    }
+
+    fn has_reached_every_api_server(&self) -> bool {
+        self.situation.control_planes().all(|(_, facts)| version(facts, COMPONENTS[0]) >= Some(self.hop))
+    }
+
     /// Why etcd's data cannot be kept, if it cannot.
     pub fn needs_restore(&self) -> Option<String> {
-        let version = |facts: &HostFacts, name: &str| facts.manifests.get(name)?.version();
-        let etcd_moved = self.situation.control_planes().find_map(|(host, facts)| {
+        let mut members = self.situation.control_planes().filter(|(host, _)| self.reverts_etcd(host));
+        let etcd_moved = members.find_map(|(host, facts)| {
             let old = self.past.backup(&host.name)?.manifests.get("etcd")?.version()?;
             let new = version(facts, "etcd").filter(|new| new.minors_ahead_of(old) != 0)?;
             Some(format!("etcd on {} went from {old} to {new}, whose data the older one cannot open", host.name))
         });
-        let finished =
-            self.situation.control_planes().all(|(_, facts)| version(facts, COMPONENTS[0]) >= Some(self.hop));
-        let old = self.past.version().filter(|old| finished && self.hop.minors_ahead_of(*old) != 0);
-        etcd_moved.or(old.map(|old| {
-            format!("every API server is at {}, and may have written objects that {old} cannot read", self.hop)
+        let is_minor = |old: &Version| self.hop.minors_ahead_of(*old) != 0;
+        let old = self.past.version().filter(is_minor).filter(|_| self.has_reached_every_api_server());
+        etcd_moved.or(old.and_then(|old| match self.emulation() {
+            Some(Emulation::Unbroken | Emulation::Doubtful(_)) => None,
+            Some(Emulation::Ended(why)) => Some(format!("{why}, and may have written objects that {old} cannot read")),
+            None => Some(format!(
+                "every API server is at {}, and may have written objects that {old} cannot read",
+                self.hop
+            )),
         }))
     }
+}
+
+fn version(facts: &HostFacts, component: &str) -> Option<Version> {
+    facts.manifests.get(component)?.version()
 }

@@ -38,7 +38,10 @@ fn note_host(brief: &mut Brief, situation: &Situation, plan: &Plan, goal: Goal, 
             for (name, pod) in &facts.manifests {
                 note_image(brief, plan, name, &pod.image, Some(&host.name));
             }
-            ("control plane", shown(facts.manifests.get("kube-apiserver").and_then(|pod| pod.version())), target)
+            let server = facts.manifests.get("kube-apiserver");
+            let mut before = shown(server.and_then(|pod| pod.version()));
+            before.extend(server.and_then(|pod| pod.emulates).map(|old| format!(", as {}", old.minor_release())));
+            ("control plane", before, target)
         }
         Goal::Kubelet => ("kubelet", shown(facts.running_kubelet.or(facts.installed(Program::Kubelet))), target),
         Goal::Runtime => ("containerd", number(facts.containerd), number(situation.options.inventory.containerd)),
@@ -57,7 +60,7 @@ fn note_image(brief: &mut Brief, plan: &Plan, name: &str, image: &str, host: Opt
 fn way_back(situation: &Situation, plan: &Plan) -> Vec<String> {
     let mut sentences = Vec::new();
     let Some(target) = plan.last_hop().target else { return sentences };
-    let running = situation.control_planes().filter_map(|(_, facts)| facts.manifests.get("kube-apiserver")?.version());
+    let running = situation.control_planes().filter_map(|(_, facts)| facts.settled_version("kube-apiserver"));
     let hops: Vec<Version> = plan.hops().filter_map(|hop| hop.target).collect();
     let before_last = hops.iter().rev().nth(1).copied().or(running.min()).filter(|before| *before < target);
     if moves_kubernetes(plan) {
@@ -105,6 +108,9 @@ fn kubernetes(situation: &Situation, plan: &Plan, before: Option<Version>, targe
     };
     let loss = format!("{restore} loses every change made in the cluster since the hop to {target} began");
     sentences.push(match (target.minors_ahead_of(before) > 0, etcd_moves) {
+        _ if plan.later.is_empty() && situation.survey.trial() == Some(target) => {
+            format!("Finishing the trial is the point of no return. Once an API server has run without the emulation, {loss}.")
+        }
         (_, true) => format!("Once the first member of etcd has moved to its new minor release, {loss}."),
         (true, false) => format!(
             "Until every API server is at {target}, `upkeel rollback` returns to {before} and keeps etcd's data. After that, {loss}."

@@ -98,6 +98,7 @@ impl Gatherer<'_> {
         if let Ok(facts) = &mut survey.cluster {
             facts::manifests(cluster, &hop.bundle.manifests, facts).await;
         }
+        facts::default_writes(cluster, survey).await;
         let backup = hop_name(target);
         for (host, facts) in survey.reachable() {
             if facts.backups.get(&backup).is_some_and(|taken| laptop.lacks_copy(host, facts, &backup, *taken)) {

@@ -18,6 +18,7 @@ mod stages;
 mod supplies;
 #[cfg(test)]
 pub(crate) mod tests;
+pub mod trial;
 mod upkeep;
 
 pub use etcd_patch::image_for_bundle as etcd_patch_image;
@@ -207,8 +208,12 @@ impl Operation for Upgrade {
         let plan = &planned.plan;
         let target = plan.last_hop().target.map(String::from).unwrap_or_default();
         let hosts = if updates_hosts(plan) { ", and update its hosts" } else { "" };
+        let situation = Situation::new(options, &planned.survey, planned.facts.journal(), true);
         match plan.later.len() {
             _ if !self.agreed.is_empty() => None,
+            _ if trial::finishing::is_point_of_no_return(&situation, plan) => Some(format!(
+                "This is the point of no return. Finish the trial, and upgrade {cluster} to {target}{hosts}?"
+            )),
             0 if updates_hosts(plan) && !moves_kubernetes(plan) => Some(format!("Update the hosts of {cluster}?")),
             0 => Some(format!("Upgrade {cluster} to {target}{hosts}?")),
             later => Some(format!("Upgrade {cluster} to {target}, in {} hops{hosts}?", later + 1)),

@@ -89,7 +89,7 @@ impl<'a> Needs<'a> {
             return self.unclaimed_nodes().iter().any(|(_, node)| running_is_old(node));
         };
         let answers = self.cluster().and_then(|cluster| cluster.api_servers.get(&host.name)?.as_ref().ok());
-        COMPONENTS.iter().any(|name| facts.manifests.get(*name).and_then(|pod| pod.version()) != Some(target))
+        COMPONENTS.iter().any(|name| facts.settled_version(name) != Some(target))
             || self.survey.node(&host.name).is_some_and(running_is_old)
             || answers.is_some_and(|server| server.version != target)
             || facts.installed(Program::Kubeadm) != Some(target)

@@ -8,6 +8,7 @@ use crate::model::Version;
 #[serde(deny_unknown_fields)]
 pub struct Releases {
     pub newest: Version,
+    pub emulation: Version,
     pub cgroup_v1_refused: Version,
     pub containerd_1_deprecated: Version,
     pub containerd_1_refused: Version,

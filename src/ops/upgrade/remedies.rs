@@ -33,7 +33,7 @@ impl<'a> Needs<'a> {
             return BTreeMap::new();
         };
         let found = |(component, live, _): (&'a String, &ManifestFile, _)| {
-            (component, edits::find(component, &live.pod, rendering, &settings.cluster))
+            (component, edits::find(component, &self.apart_from_trial(host, &live.pod), rendering, &settings.cluster))
         };
         self.replaced_manifests(host).into_iter().map(found).collect()
     }
@@ -74,8 +74,12 @@ impl<'a> Needs<'a> {
             addons: self.objects.addons(),
             object_record: self.object_record(),
             etcd_patch: self.etcd_patch(),
+            too_early_for_addons: self.too_early_for_addons(),
             ..Remedies::default()
         };
+        if self.retakes_backups() {
+            remedies.retaken_backups = self.control_planes().map(|(host, _)| host.name.clone()).collect();
+        }
         if let Some(target) = self.hop.target {
             let skipped = RELEASES.stripped_flag.iter().filter(|flag| target.minors_ahead_of(flag.since) > 0);
             remedies.stripped_flags = skipped.map(|flag| flag.flag.clone()).collect();

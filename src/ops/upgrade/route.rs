@@ -22,7 +22,7 @@ pub enum Waypoint {
 pub fn waypoints(options: &Options, survey: &Survey, target: Version) -> Vec<Waypoint> {
     let control_planes = options.inventory.control_planes().filter_map(|host| survey.host(&host.name));
     let running: BTreeSet<Version> = control_planes
-        .flat_map(|facts| COMPONENTS.iter().filter_map(|name| facts.manifests.get(*name)?.version()))
+        .flat_map(|facts| COMPONENTS.iter().filter_map(|name| facts.settled_version(name)).chain(facts.trial()))
         .collect();
     let (Some(oldest), Some(newest)) = (running.first(), running.last()) else {
         return vec![];
@@ -68,10 +68,14 @@ pub fn project(survey: &mut Survey, plan: &Plan, containerd: Option<Version>) {
         match step.action {
             Action::KubeadmApply | Action::KubeadmNode => {
                 install(Program::Kubeadm);
-                facts.manifests.values_mut().for_each(|pod| retag(&mut pod.image));
+                for pod in facts.manifests.values_mut() {
+                    retag(&mut pod.image);
+                    pod.emulates = None;
+                }
                 node.into_iter().flat_map(|node| node.components.values_mut()).for_each(|pod| retag(&mut pod.image));
                 if let Some(Ok(server)) = cluster.api_servers.get_mut(&task.host) {
                     server.version = version;
+                    server.emulates = None;
                 }
                 cluster.addons.values_mut().for_each(retag);
                 cluster.configured = Some(version);

@@ -180,6 +180,7 @@ impl Needs<'_> {
     pub fn has_backup(&self, host: &Host) -> bool {
         let facts = self.survey.host(&host.name);
         facts.zip(self.hop.target).is_some_and(|(facts, target)| facts.backups.contains_key(&hop_name(target)))
+            && !self.retakes_backups()
     }
 
     fn backup_is_due(&self, host: &Host) -> bool {

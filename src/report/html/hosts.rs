@@ -24,7 +24,7 @@ pub fn versions(runs: &[RunLog]) -> String {
         let shown = |version: Option<Version>| version.map(String::from).unwrap_or_default();
         [
             shown(own.kubelet),
-            shown(own.api_server),
+            shown(own.api_server) + &own.emulates.map(|old| format!(" as {}", old.minor_release())).unwrap_or_default(),
             own.containerd.map(Version::number).unwrap_or_default(),
             own.kernel.clone(),
         ]

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::{clean, lines, plan};
 use crate::{
-    history::RunLog,
+    history::{ROLLBACK, RunLog, TRIAL, UPGRADE},
     model::{Event, Finding, Outcome, clock, text},
 };
 
@@ -103,7 +103,8 @@ pub fn render(cluster: &str, runs: &[RunLog]) -> String {
 
 /// Whether a run went on with the first one's work or undid it, rather than came between.
 fn is_of(first: &RunLog, run: &RunLog) -> bool {
-    run.header.subject == first.header.subject || run.header.subject == crate::history::ROLLBACK
+    let (began, own) = (first.header.subject.as_str(), run.header.subject.as_str());
+    own == began || own == ROLLBACK || [began, own] == [TRIAL, UPGRADE] || [began, own] == [UPGRADE, TRIAL]
 }
 
 fn table_of_runs(runs: &[RunLog]) -> String {

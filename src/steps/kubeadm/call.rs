@@ -119,7 +119,10 @@ impl Upgrade<'_> {
         }
         // The flag, because some releases ignore the same list in the configuration.
         let skipped = self.remedies.skip_phases.iter().chain(&self.remedies.withheld_phases);
-        let phases: Vec<&str> = skipped.map(String::as_str).filter(|phase| self.has_phase(phase)).collect();
+        let mut phases: Vec<&str> = skipped.map(String::as_str).filter(|phase| self.has_phase(phase)).collect();
+        if self.remedies.too_early_for_addons.contains(self.host) {
+            phases.push("addon");
+        }
         if !phases.is_empty() {
             arguments.push(format!("--skip-phases={}", phases.join(",")));
         }

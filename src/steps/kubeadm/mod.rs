@@ -122,6 +122,6 @@ async fn with_missing_images(site: Site<'_>, release: &Release, failure: Failure
 
 /// Replaces a manifest that is still as it was inspected.
 fn rewrite(file: &ManifestFile) -> Result<Payload, host::Error> {
-    let text = serde_saphyr::to_string(&file.pod).map_err(|error| host::Error::Host(error.to_string()))?;
+    let text = host::manifest_text(&file.pod)?;
     Payload::of(&step_script!("kubeadm/rewrite", after "place").args([&file.name, &file.sha256, &text]))
 }

@@ -7,7 +7,7 @@ use super::{
     kubelet::{API_SERVER, KILLED, Kubelet, ORDER},
     objects,
     original::Supplies,
-    pod,
+    pod, trial,
 };
 use crate::{
     cluster::{self, Webhook, describe, rehearsal::CopiedCluster},
@@ -51,6 +51,9 @@ impl Course<'_> {
         context.activity("listing the copy's objects");
         let before = objects::State::read(self, &copy, &kubelet).await?;
         self.sandbox.mark().await?;
+        if let Some(trial) = &self.site.plan.trial {
+            return trial::rehearse(self, trial, &copy, &mut kubelet, &before).await;
+        }
         for hop in self.site.plan.hops() {
             self.upgrade(hop, &copy, &mut kubelet).await?;
         }
@@ -127,6 +130,8 @@ impl Course<'_> {
         let Self { site, sandbox, .. } = self;
         site.context.activity(format!("running kubeadm {target} in the copy"));
         let mut remedies: Remedies = hop.remedies.clone();
+        // The copy has only this control plane.
+        remedies.too_early_for_addons.clear();
         if !remedies.ignore_preflight_errors.iter().any(|name| name.eq_ignore_ascii_case("all")) {
             remedies.ignore_preflight_errors.extend(UNREAL_CHECKS.map(String::from));
         }

@@ -7,6 +7,7 @@ mod objects;
 mod observation;
 mod original;
 mod pod;
+mod trial;
 mod webhooks;
 
 use std::time::Duration;
@@ -135,7 +136,7 @@ impl Steps<'_> {
                 let files: Vec<_> = hop.bundle.contents.files().map(|file| &file.sha256).collect();
                 let remedies = &hop.remedies;
                 let phases = [&remedies.skip_phases, &remedies.withheld_phases, &remedies.ignore_preflight_errors];
-                json!([hop.target, files, hop.bundle.patches.0, remedies.patches, phases])
+                json!([hop.target, files, hop.bundle.patches.0, remedies.patches, phases, hop.trial.is_some()])
             })
             .collect();
         let inspected = survey.inspection.iter().flat_map(|inspection| inspection.hosts.values().flatten());

@@ -38,6 +38,12 @@ impl State {
         }
         Ok(Self { catalogue, aggregated, refused_client })
     }
+
+    /// The API versions and kinds that only one of the two serves.
+    pub fn served_otherwise(&self, other: &Self) -> Vec<String> {
+        let differing = self.catalogue.served.symmetric_difference(&other.catalogue.served);
+        differing.map(|(version, kind)| format!("{version} {kind}")).collect()
+    }
 }
 
 /// The user and the groups that a client certificate stands for.
@@ -83,6 +89,17 @@ pub async fn compare(course: &Course<'_>, before: &State, after: &State) -> Resu
         files,
     ));
     Ok(())
+}
+
+/// For the old API server, on the data that a trial has left.
+pub fn compare_readable(before: &State, back: &State, seen: &Observations) {
+    let lost = back.catalogue.unreadable.iter().filter(|(kind, _)| !before.catalogue.unreadable.contains_key(*kind));
+    for (kind, error) in lost {
+        let message = format!("after a trial in the copy, the old API server cannot list {kind} objects: {error}");
+        let observation =
+            Observation::blocker(kind, message, "upgrade without a trial, as it could not be rolled back");
+        seen.add(observation.only_if(!error.message.contains("no answer in")));
+    }
 }
 
 fn unreadable(before: &Catalogue, after: &Catalogue, seen: &Observations) {

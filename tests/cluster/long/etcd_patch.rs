@@ -1,13 +1,9 @@
 //! The step to a later patch release of etcd, which its next minor release calls for.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering},
-    thread,
-};
-
 use crate::harness::{
-    lab::{Lab, NEW, attempt, home, kubectl},
+    lab::{Lab, NEW, home},
     run::Signal,
+    writer::Writer,
 };
 
 const NEXT: &str = "v1.34.3";
@@ -16,25 +12,6 @@ const NEXT: &str = "v1.34.3";
 fn versions(lab: &Lab) -> Vec<String> {
     let ask = r#"curl -fsS http://127.0.0.1:2381/metrics | sed -n 's/^etcd_server_version{server_version="\(.*\)"}.*/\1/p' | grep ."#;
     lab.masters.iter().map(|host| lab.wait_on(host, ask)).collect()
-}
-
-/// Returns the names of the ConfigMaps whose creation was acknowledged.
-fn write_until(stop: &AtomicBool) -> Vec<String> {
-    let names = (0..).map(|number| format!("written-{number}")).take_while(|_| !stop.load(Ordering::Relaxed));
-    let create = |name: &String| {
-        thread::sleep(std::time::Duration::from_secs(2));
-        attempt(kubectl().args(["--request-timeout=5s", "create", "configmap", name])).is_ok()
-    };
-    names.filter(create).collect()
-}
-
-/// Stops the writer even if the test fails.
-struct Stop<'a>(&'a AtomicBool);
-
-impl Drop for Stop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
 }
 
 #[test]
@@ -61,25 +38,19 @@ fn three_members_are_patched_in_turn_though_the_run_is_killed() {
     assert_eq!(versions(&lab), [&*older; 3]);
     lab.wait_for_control_plane();
 
-    let stop = AtomicBool::new(false);
-    let written = thread::scope(|scope| {
-        let (writer, stopper) = (scope.spawn(|| write_until(&stop)), Stop(&stop));
-        upgrade("good")
-            .until(&["event=step_started", "step=patch-etcd", "host=master1"])
-            .until(&["step=patch-etcd", "activity=waiting for etcd"])
-            .signal(Signal::KILL)
-            .end();
-        let halfway = versions(&lab);
-        assert_eq!([&halfway[0], &halfway[2]], [&newer, &older]);
+    let writer = Writer::start();
+    upgrade("good")
+        .until(&["event=step_started", "step=patch-etcd", "host=master1"])
+        .until(&["step=patch-etcd", "activity=waiting for etcd"])
+        .signal(Signal::KILL)
+        .end();
+    let halfway = versions(&lab);
+    assert_eq!([&halfway[0], &halfway[2]], [&newer, &older]);
 
-        let resumed = upgrade("good").until(&["event=step_started", "step=kubeadm-apply"]);
-        assert_eq!(versions(&lab), [&*newer; 3]);
-        resumed.end().exits(0).lacks(&["step=patch-etcd", "host=master0"]);
-        drop(stopper);
-        writer.join().unwrap()
-    });
-    let present = lab.kubectl("get configmaps -o name");
-    assert!(written.len() > 20 && written.iter().all(|name| present.lines().any(|line| line.ends_with(name))));
+    let resumed = upgrade("good").until(&["event=step_started", "step=kubeadm-apply"]);
+    assert_eq!(versions(&lab), [&*newer; 3]);
+    resumed.end().exits(0).lacks(&["step=patch-etcd", "host=master0"]);
+    writer.assert_nothing_lost(&lab);
     lab.assert_at(NEXT);
     assert!(!lab.kubectl("-n kube-system get cm kubeadm-config -o yaml").contains("imageTag"));
     for host in &lab.masters {

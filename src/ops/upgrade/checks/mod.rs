@@ -25,11 +25,11 @@ mod release;
 mod skew;
 mod static_pods;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod upkeep;
 mod virtual_nodes;
 
-use super::{Hop, needs::Needs};
+use super::{Hop, needs::Needs, trial::finishing};
 use crate::plan::{self, Check, checks as shared};
 
 /// The checks of the inventory's `[runtime]` and `[os]`.
@@ -64,6 +64,7 @@ pub fn all() -> Vec<Check<Hop>> {
     checks.extend([shared::no_restore_under_way(), shared::playbook(), shared::refused()]);
     let own = [
         Check::firm("skew", skew::check).foreseeable().of_the_arguments(),
+        Check::firm("trial", finishing::check),
         Check::firm("order", order::check).foreseeable().of_the_arguments(),
         Check::firm("stages", own_stages::check),
         Check::firm("packages", installation::packages).foreseeable(),

@@ -9,9 +9,9 @@ use crate::{
     plan::{Options, Plan},
 };
 
-struct Case {
-    request: Request,
-    survey: Value,
+pub struct Case {
+    pub request: Request,
+    pub survey: Value,
 }
 
 const MASTER: &str = "/inspection/hosts/master1/Ok";
@@ -19,7 +19,7 @@ const WORKER: &str = "/inspection/hosts/worker1/Ok";
 const MEMBER: &str = "/inspection/etcd/master0/Ok";
 
 impl Case {
-    fn healthy() -> Self {
+    pub fn healthy() -> Self {
         let survey: Value = serde_json::from_str(include_str!("lab-survey.json")).unwrap();
         let hosts = "control_planes = ['master[0:2]']\nworkers = ['worker[0:2]']";
         let mut inventory = Inventory::parse(&Source::new("lab.toml", hosts)).unwrap();

@@ -1,0 +1,138 @@
+//! The plan of a trial. What is left to do is read from the manifests, so a trial resumes like an upgrade.
+
+use std::collections::BTreeMap;
+
+use super::{checks, manifest, settled_version};
+use crate::{
+    facts::{COMPONENTS, HostFacts, ManifestFile},
+    model::{Contents, Host, Version, merge::differences},
+    ops::upgrade::{Hop, Rehearsing, needs::Needs},
+    plan::{Assignment, Change, Pace, Plan, PlanBuilder, PlannedStep, Situation, Stance, TrialWork},
+    steps::{Action, Moment, REHEARSE, Rehearsal},
+};
+
+const STAGE: &str = "trial";
+
+pub fn plan(situation: &Situation, hop: &Hop, target: Version) -> Plan {
+    let mut builder = PlanBuilder::new(situation, Stance::Careful);
+    builder.involve(situation.options.inventory.control_planes());
+    let from = settled_version(situation).filter(|_| checks::refusal(situation, target).is_none());
+    let Some(from) = from else { return Plan { target: Some(target), uses_api: true, ..builder.finish() } };
+
+    let needs = Needs::new(situation, hop);
+    let (due, left_out): (Vec<_>, Vec<_>) = situation
+        .control_planes()
+        .filter(|(host, facts)| is_due(situation, host, facts))
+        .partition(|(host, _)| situation.is_selected(host));
+    let mut work = TrialWork { from, manifests: BTreeMap::new() };
+    let mut pushes = BTreeMap::new();
+    let mut pulls = BTreeMap::new();
+    for (host, facts) in &due {
+        let files: Vec<ManifestFile> = manifests(situation, host, facts, from).into_values().flatten().collect();
+        let images: Vec<&str> = files.iter().map(manifest::image).collect();
+        let mut archives = needs.lacks(host, facts).archives;
+        archives.retain(|archive| archive.images.iter().any(|image| images.contains(&image.name.as_str())));
+        let lacks = Contents { archives, ..Contents::default() };
+        let mut unsupplied = needs.unsupplied_images(host, facts, &lacks);
+        unsupplied.retain(|image| images.contains(&image.as_str()));
+        if situation.options.inventory.sources.pull && !unsupplied.is_empty() {
+            pulls.insert(host.name.clone(), unsupplied);
+        }
+        if !files.is_empty() {
+            pushes.insert(host.name.clone(), lacks);
+        }
+        work.manifests.insert(host.name.clone(), files);
+    }
+
+    let due: Vec<&Host> = due.into_iter().map(|(host, _)| host).collect();
+    let changing = || due.iter().copied().filter(|host| pushes.contains_key(&host.name));
+    let supply = |host: &Host| [Action::Push].into_iter().chain(pulls.get(&host.name).map(|_| Action::Pull)).collect();
+    builder.stage("push", Pace::Bounded, changing().map(|host| (host, supply(host))));
+    builder.stage("try-flags", Pace::Bounded, changing().map(|host| (host, vec![Action::TryFlags])));
+    add_changes(&mut builder, &needs, &due, !pushes.is_empty());
+    Plan {
+        target: Some(target),
+        images: situation.survey.release().map(|release| release.images.clone()).unwrap_or_default(),
+        changes: changes(situation, &work),
+        trial: Some(work),
+        pushes,
+        pulls,
+        unfinished: left_out.into_iter().map(|(host, _)| host.name.clone()).collect(),
+        uses_api: true,
+        bundle: hop.bundle.clone(),
+        ..builder.finish()
+    }
+}
+
+fn is_due(situation: &Situation, host: &Host, facts: &HostFacts) -> bool {
+    let journal = situation.journal(host);
+    COMPONENTS.iter().any(|name| facts.tried(name).is_none()) || (!journal.is_empty() && !journal.finished("health"))
+}
+
+/// The new manifest of each component that is not on trial yet, or why it can have none.
+pub fn manifests(
+    situation: &Situation,
+    host: &Host,
+    facts: &HostFacts,
+    from: Version,
+) -> BTreeMap<&'static str, Result<ManifestFile, String>> {
+    let Some((inspection, release)) = situation.inspected(&host.name).zip(situation.survey.release()) else {
+        return BTreeMap::new();
+    };
+    let new = |component: &str| {
+        let live = inspection.manifest(component).ok_or("is missing")?;
+        let image = release.image(component).ok_or("has no image in the new kubeadm's list")?;
+        manifest::on_trial(live, image, from)
+    };
+    COMPONENTS.into_iter().filter(|name| facts.tried(name).is_none()).map(|name| (name, new(name))).collect()
+}
+
+/// From the rehearsal to the clean-up.
+fn add_changes(builder: &mut PlanBuilder, needs: &Needs, due: &[&Host], swaps: bool) {
+    let situation = builder.situation;
+    let all = || situation.control_planes().map(|(host, _)| host);
+    let has_leftovers = situation.control_planes().any(|(_, facts)| facts.jobs.iter().any(|job| job.locked));
+    if due.is_empty() && !situation.is_resumed() && !has_leftovers {
+        return;
+    }
+    let probe = |builder: &mut PlanBuilder, stage: &str, moment: Option<Moment>| {
+        let work = needs.prober().zip(moment).map(|(host, moment)| (host, vec![Action::Probe { moment }]));
+        builder.stage(stage, Pace::Serial, work);
+    };
+    let rehearsal = Rehearsal { drains: vec![], afresh: needs.hop.rehearsing == Rehearsing::Always };
+    let rehearser = needs.rehearser().filter(|_| swaps && situation.survey.trial().is_none());
+    builder.stage(REHEARSE.name, Pace::Serial, rehearser.map(|host| (host, vec![Action::Rehearse { rehearsal }])));
+    probe(builder, "probe-start", needs.first_probe().filter(|_| swaps));
+    builder.stage("backup", Pace::Bounded, all().filter(|_| swaps).map(|host| (host, vec![Action::Backup])));
+
+    // One that is half done goes first, or the others' gates might wait for it.
+    let mut turns: Vec<Assignment> = Vec::new();
+    for &host in due {
+        let steps = vec![PlannedStep::new(STAGE, Action::Emulate)];
+        turns.push(Assignment { host, steps, resumed: !situation.journal(host).is_empty() });
+    }
+    turns.sort_by_key(|turn| !turn.resumed);
+    let others = turns.split_off(turns.len().min(1));
+    builder.add(STAGE, Pace::Serial, turns);
+    probe(builder, "probe-first", (!others.is_empty()).then_some(Moment::Midway));
+    builder.add(STAGE, Pace::Serial, others);
+    probe(builder, "probe-end", Some(Moment::End));
+    // The journal of a host that the limit leaves half done is still needed.
+    let is_finished = |host: &&Host| situation.is_selected(host) || situation.journal(host).is_empty();
+    builder.stage("clean-up", Pace::Bounded, all().filter(is_finished).map(|host| (host, vec![Action::CleanUp])));
+}
+
+fn changes(situation: &Situation, work: &TrialWork) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (host, files) in &work.manifests {
+        for file in files {
+            let Some(live) = situation.inspected(host).and_then(|own| own.manifest(file.component())) else { continue };
+            changes.push(Change {
+                host: Some(host.clone()),
+                what: format!("/etc/kubernetes/manifests/{}", file.name),
+                fields: differences(&live.pod, &file.pod).into_iter().map(|found| found.path).collect(),
+            });
+        }
+    }
+    changes
+}

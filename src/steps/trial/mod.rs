@@ -1,0 +1,123 @@
+//! Moves a control plane to the new programs, which emulate the old release from their first start.
+
+use std::time::Duration;
+
+use super::{
+    Completion, Effect, RunsOn, Site, StepSpec, Steps, USUAL_GRACE, health, job,
+    wait::{self, Setback},
+};
+use crate::{
+    cluster::Cluster,
+    engine::Done,
+    facts::{COMPONENTS, ManifestFile, command},
+    host::{self, Payload, step_script},
+    model::{Failure, Finding, Json, Severity, Version, stored_image},
+    plan::TrialWork,
+};
+
+pub const ASK: StepSpec = StepSpec {
+    name: "try-flags",
+    effect: Effect::Harmless,
+    timeout: Duration::from_mins(5),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::ControlPlanes,
+    needs_api: false,
+    needs_target: true,
+    completion: Completion::Chore,
+    records_itself: false,
+};
+
+pub const EMULATE: StepSpec = StepSpec {
+    name: "emulate",
+    effect: Effect::Disrupts,
+    timeout: Duration::from_mins(15),
+    // It covers the start of the previous component.
+    grace: Duration::from_mins(3),
+    runs_on: RunsOn::ControlPlanes,
+    needs_api: true,
+    needs_target: true,
+    completion: Completion::Repeated,
+    records_itself: false,
+};
+
+const FLAGS: &str = "flags";
+
+impl Steps<'_> {
+    /// Puts each new program's flags and gates to that program itself.
+    pub(super) async fn try_flags(&self, site: Site<'_>, trial: &TrialWork) -> Result<Done, Failure> {
+        let host = site.host.name();
+        let is_allowed = site.options.allow.covers(FLAGS, host);
+        let mut findings = Vec::new();
+        for file in trial.manifests_of(host) {
+            let image = file.pod.text("/spec/containers/0/image").unwrap_or_default();
+            // Only the kubelet can fill a variable in.
+            let words = command(&file.pod).into_iter().filter(|word| !word.contains("$("));
+            let script = step_script!("trial/ask", after "runtime", after "programs", after "crash");
+            let said = site.context.cancellable(site.host.call(&script.arg(stored_image(image)).args(words))).await?;
+            if said.trim().is_empty() {
+                continue;
+            }
+            let message = format!(
+                "{image} does not take the flags of {} while it emulates {}; {}",
+                file.name,
+                trial.from.minor_release(),
+                said.trim().replace('\n', " ")
+            );
+            let fix = "remove that flag or gate from the manifest, and from kubeadm-config".into();
+            let mut finding = Finding::warning(FLAGS, Some(host.into()), message, fix);
+            if !is_allowed {
+                finding.severity = Severity::Blocker;
+                finding.blocks = true;
+                finding.allow = Some(format!("{FLAGS}={host}"));
+            }
+            findings.push(finding);
+        }
+        let blocks = findings.iter().any(|finding| finding.blocks);
+        self.report(findings);
+        if blocks { Err(Failure::Laptop("a new program refuses its flags".into())) } else { Ok(Done::OK) }
+    }
+}
+
+/// The API server goes first, so that no component is ever newer than its API server.
+pub async fn emulate(site: Site<'_>, cluster: &Cluster, target: Version, trial: &TrialWork) -> Result<Done, Failure> {
+    let host = site.host.name();
+    let (server, others): (Vec<&ManifestFile>, Vec<&ManifestFile>) =
+        trial.manifests_of(host).iter().partition(|file| file.component() == COMPONENTS[0]);
+    if !server.is_empty() {
+        job::run(site, &payload(site, target, trial.from, &server)?, job::Extent::Part).await?;
+    }
+    let emulating = || async {
+        let server = health::api_server(host, &cluster.api_servers().await)?;
+        match server.emulates {
+            _ if server.version != target => {
+                Err(Setback::Passing(format!("waiting for its API server to be {target}")))
+            }
+            Some(emulated) if emulated.minors_ahead_of(trial.from) == 0 => Ok(()),
+            _ => Err(Failure::Failed(format!("its API server does not emulate {}", trial.from.minor_release())).into()),
+        }
+    };
+    wait::retry(site.context, emulating).await?;
+    if let Some(last) = wait::retry(site.context, || cluster.default_writes()).await?.into_values().max() {
+        let note = step_script!("trial/note").arg(site.claim.generation).arg(last);
+        site.context.cancellable(site.host.call(&note)).await?;
+    }
+    if !others.is_empty() {
+        job::run(site, &payload(site, target, trial.from, &others)?, job::Extent::Part).await?;
+    }
+    Ok(Done::Ok(format!("{target} runs as {}", trial.from.minor_release())))
+}
+
+fn payload(site: Site<'_>, target: Version, from: Version, files: &[&ManifestFile]) -> Result<Payload, host::Error> {
+    let facts = site.facts;
+    let own_release = facts.settled_version(COMPONENTS[0]).unwrap_or(from);
+    let mut script = step_script!("trial/emulate", after "runtime", after "place", after "processes", after "unblock",
+        after "crash", after "starts", after "swap")
+    .args([target, own_release])
+    .arg(facts.image_record())
+    .args([COMPONENTS[0], "etcd"].map(|name| facts.endpoint(name)));
+    for file in files {
+        let component = file.component();
+        script = script.args([component, &facts.endpoint(component), &file.sha256, &host::manifest_text(&file.pod)?]);
+    }
+    Payload::of(&script)
+}

@@ -1,0 +1,283 @@
+//! Minor upgrades that are tried first, with the new control plane emulating the old release.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::harness::{
+    client::Client,
+    lab::{Lab, NEW, OLD, home, project, release},
+    run::{Run, Signal},
+    writer::Writer,
+};
+
+const NEXT: &str = "v1.34.3";
+const API_SERVER: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+
+struct Hop<'a> {
+    lab: &'a Lab,
+    from: &'a str,
+    to: &'a str,
+    bundle: String,
+}
+
+fn minor(version: &str) -> &str {
+    version.split('.').nth(1).unwrap()
+}
+
+fn ask(lab: &Lab, master: usize, path: &str) -> Value {
+    serde_json::from_str(&lab.kubectl(&format!("--server https://10.77.0.1{master}:6443 get --raw {path}"))).unwrap()
+}
+
+/// Every resource that one API server serves, with the hash that stands for the version it is stored in.
+fn resources(lab: &Lab, master: usize) -> BTreeSet<String> {
+    let groups = ask(lab, master, "/apis");
+    let versions = groups["groups"].as_array().unwrap().iter().flat_map(|group| group["versions"].as_array().unwrap());
+    let paths = versions.map(|version| format!("/apis/{}", version["groupVersion"].as_str().unwrap()));
+    let mut found = BTreeSet::new();
+    for path in paths.chain(["/api/v1".into()]) {
+        for resource in ask(lab, master, &path)["resources"].as_array().unwrap() {
+            found.insert(format!("{path}/{} {}", resource["name"], resource["storageVersionHash"]));
+        }
+    }
+    found
+}
+
+/// What a trial must leave alone: the kubelets with their files, kubeadm, etcd's process, and kubeadm's objects.
+fn bystanders(lab: &Lab) -> Vec<String> {
+    let script = "sha256sum /usr/bin/kube* /var/lib/kubelet/*.yaml /var/lib/kubelet/*.env /etc/kubernetes/*.conf
+        pgrep -x 'kubelet|etcd|kube-proxy'";
+    let objects = "-n kube-system get cm/kubeadm-config cm/kubelet-config ds/kube-proxy deploy/coredns";
+    let objects = lab.kubectl(&format!("{objects} -o jsonpath={{..data}}{{..template}}"));
+    lab.hosts().map(|host| lab.on(host, script)).chain([objects]).collect()
+}
+
+fn manifests(lab: &Lab) -> Vec<String> {
+    lab.masters.iter().map(|host| lab.on(host, "sha256sum /etc/kubernetes/manifests/*")).collect()
+}
+
+impl Hop<'_> {
+    fn start(&self, more: &[&str]) -> Run {
+        self.lab.start_agreed(&[&["upgrade", "--to", self.to, "--bundle", &self.bundle], more].concat())
+    }
+
+    fn rollback(&self) -> Run {
+        self.lab.start_agreed(&["rollback"])
+    }
+
+    fn assert_on_trial(&self) {
+        for (index, host) in self.lab.masters.iter().enumerate() {
+            let version = ask(self.lab, index, "/version");
+            assert_eq!([&version["gitVersion"], &version["emulationMinor"]], [self.to, minor(self.from)], "{host}");
+            for process in self.lab.component_processes(host) {
+                let running = format!("/proc/{process}/exe --version; tr '\\0' ' ' </proc/{process}/cmdline");
+                let running = self.lab.on(host, &running);
+                let flag = format!("--emulated-version=1.{} ", minor(self.from));
+                assert!(running.contains(self.to) && running.contains(&flag), "{running}");
+            }
+        }
+    }
+
+    fn assert_finished(&self) {
+        self.lab.assert_at(self.to);
+        for host in &self.lab.masters {
+            self.lab.on(host, "! grep -r emulated-version /etc/kubernetes/manifests");
+        }
+    }
+
+    /// Trial, rollback, trial and finish, with a client of the API and a client of the service at work throughout.
+    /// `first` may begin each of the four commands and cut it short.
+    fn there_and_back_and_there(&self, first: impl Fn(&str)) {
+        let lab = self.lab;
+        let (served, untouched, before) = (resources(lab, 0), bystanders(lab), manifests(lab));
+        assert!(served.iter().filter(|resource| !resource.ends_with("null")).count() > 40, "{served:?}");
+        let assert_as_the_old_release = || {
+            for master in 0..lab.masters.len() {
+                let now = resources(lab, master);
+                assert_eq!(Vec::from_iter(now.symmetric_difference(&served)), [""; 0]);
+            }
+            assert_eq!(bystanders(lab), untouched);
+        };
+        let (writer, client) = (Writer::start(), Client::start());
+
+        first("trial");
+        self.start(&["--trial"]).end().exits(0).says("Not tried: ").says("upkeel rollback -i lab.toml");
+        self.assert_on_trial();
+        assert_as_the_old_release();
+
+        first("rollback");
+        self.rollback().end().exits(0).has(&["stage=probe-end", "outcome=ok"]).lacks(&["step=drain"]);
+        lab.assert_at(self.from);
+        assert_eq!(manifests(lab), before);
+        assert_as_the_old_release();
+
+        first("second trial");
+        self.start(&["--trial"]).end().exits(0).was_rehearsed_and_probed();
+        self.assert_on_trial();
+
+        first("finish");
+        self.start(&[]).end().exits(0).lacks(&["check=hand-edits"]);
+        self.assert_finished();
+        assert_ne!(resources(lab, 0), served, "the comparison cannot tell the two releases apart");
+        let (sent, failed) = client.stop();
+        println!("{} of {sent} requests to the service failed", failed.len());
+        writer.assert_nothing_lost(lab);
+        assert_eq!(failed, [""; 0]);
+    }
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn from_1_32_with_each_command_killed() {
+    let lab = Lab::fresh(3, 1);
+    let hop = Hop { lab: &lab, from: OLD, to: NEW, bundle: release() };
+    hop.there_and_back_and_there(|command| {
+        let run = match command {
+            "trial" => {
+                hop.start(&["--trial", "--skip-rehearsal"]).until(&["activity=waiting for the new kube-apiserver"])
+            }
+            "rollback" => hop.rollback().until(&["host=master1", "line=waiting for the previous kube-apiserver"]),
+            "finish" => hop.start(&[]).until(&["host=master1", "line=Moving new manifest"]),
+            _ => return,
+        };
+        let killed = run.signal(Signal::KILL).end();
+        if command == "finish" {
+            killed.says("point of no return").has(&["step=backup", "outcome=ok"]).has(&["step=rehearse", "outcome=ok"]);
+            // Two API servers still emulate, and kube-proxy must not be newer than they are.
+            assert!(lab.kubectl("-n kube-system get ds kube-proxy -o wide").contains(OLD));
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn from_1_33_with_a_half_made_trial_rolled_back() {
+    let lab = Lab::at(NEW, 3, 1);
+    lab.control(&["build", NEXT]);
+    lab.shell(&format!("cp -rs $LAB/release/{NEXT} next; ln -s $LAB/parts/newer/etcd.tar next/images/patch.tar"));
+    let hop = Hop { lab: &lab, from: NEW, to: NEXT, bundle: "next".into() };
+    let before = manifests(&lab);
+    hop.there_and_back_and_there(|command| {
+        if command == "trial" {
+            let moment = ["host=master1", "activity=waiting for the new kube-apiserver"];
+            hop.start(&["--trial", "--skip-rehearsal"]).until(&moment).signal(Signal::KILL).end();
+            hop.rollback().end().exits(0).lacks(&["host=master2", "step=revert"]);
+            lab.assert_at(NEW);
+            assert_eq!(manifests(&lab), before);
+        }
+    });
+}
+
+/// Gives the API server one more flag, and waits for it to run with that.
+fn add_flag(lab: &Lab, flag: &str) {
+    lab.on("master0", &format!(r"sed -i 's/^\( *- \)kube-apiserver$/&\n\1{flag}/' {API_SERVER}"));
+    lab.wait_on("master0", &format!("pgrep -f -- '^kube-apiserver .*{flag}'"));
+    lab.wait_for_control_plane();
+}
+
+fn remove_flag(lab: &Lab, flag: &str) {
+    lab.on("master0", &format!("sed -i '/{flag}/d' {API_SERVER}"));
+    lab.wait_on("master0", &format!("pgrep -af '^kube-apiserver ' | grep -v -- '{flag}'"));
+    lab.wait_for_control_plane();
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn an_edited_cluster_lives_through_its_trial_and_is_restored_to_the_end_of_it() {
+    let lab = Lab::fresh(1, 0);
+    let hop = Hop { lab: &lab, from: OLD, to: NEW, bundle: release() };
+    let trial = |to: &str| lab.start_agreed(&["upgrade", "--trial", "--to", to]).end().exits(3);
+    assert!(!trial("v1.32.9").says("patch upgrade, which needs no trial").next().unwrap().contains("--trial"));
+    trial(NEXT).says("is 2 hops");
+
+    // 1.33 has dropped the second flag, and upkeel has no table that says so.
+    add_flag(&lab, "--feature-gates=MutatingAdmissionPolicy=true");
+    add_flag(&lab, "--cloud-config=");
+    let before = lab.fingerprint();
+    hop.start(&["--trial"]).end().exits(3).has(&["check=alpha", "message=MutatingAdmissionPolicy"]);
+    let refused = hop.start(&["--trial", "--allow", "alpha"]).end().exits(3);
+    refused.has(&["check=flags", "message=unknown flag: --cloud-config"]).says("Blocked before any change");
+    assert_eq!(lab.fingerprint(), before);
+    remove_flag(&lab, r"cloud-config\|MutatingAdmissionPolicy");
+    add_flag(&lab, "--event-ttl=2h");
+    hop.start(&["--trial"]).end().exits(0).was_rehearsed_and_probed();
+    hop.start(&["--trial"]).end().exits(0).says("already; nothing was changed");
+    lab.upkeel(&["status"]).exits(0).says("v1.33.4 as 1.32").says("Trial: v1.33.4 runs as 1.32 on master0");
+    lab.start_agreed(&["upgrade", "--to", OLD]).end().exits(3).says("v1.33.4 is on trial");
+
+    lab.start_playbook(&project("playbooks/rolling-reboot.toml"), &[]).end().exits(0);
+    lab.start_agreed(&["certs", "renew"]).end().exits(0);
+    hop.assert_on_trial();
+    let asked = lab.start_at_terminal(&["rollback"]).asked(1).answer("n").end();
+    asked.exits(130).says("no API server has run without the emulation");
+
+    // The backup that finishes the trial has what the trial's days have brought.
+    add_flag(&lab, "--request-timeout=70s");
+    lab.apply(WIDGETS);
+    lab.apply(&widget("kept", 1));
+    lab.kubectl("create configmap edited --from-literal=a=1");
+    let run = lab.start_at_terminal(&["upgrade", "--to", NEW, "--bundle", &release(), "--skip-rehearsal"]);
+    let run = run.asked(1).answer("y").end().exits(0).says("This is the point of no return");
+    let run = run.has(&["check=hand-edits", "message=--event-ttl=2h"]).lacks(&["message=--emulated-version"]);
+    hop.assert_finished();
+    assert!(run.recorded("report.html").contains("<td>trial</td>"));
+
+    lab.apply(&(widget("kept", 2) + &widget("lost", 1)));
+    lab.kubectl("label configmap edited b=2");
+    reissue_kubelet_client(&lab);
+    hop.rollback().end().exits(3).says("data cannot be kept");
+    lab.start_agreed(&["rollback", "--restore-etcd"])
+        .end()
+        .exits(0)
+        .has(&["message=these custom resources are lost: Widget.lab.example default/lost"])
+        .has(&["message=the changes to these custom resources are lost: Widget.lab.example default/kept"])
+        .has(&["message=the changes to these objects are lost", "message=ConfigMap default/edited"])
+        .has(&["message=apiserver-kubelet-client.crt", "fix=upkeel puts back the backup's"])
+        .has(&["stage=probe-end", "outcome=ok"]);
+    lab.assert_at(OLD);
+    assert_eq!(lab.kubectl("get widgets -o jsonpath={..name}={..size}"), "kept=1");
+    lab.kubectl("-n kube-system logs --tail=1 etcd-master0");
+    lab.on("master0", "pgrep -af '^kube-apiserver ' | grep event-ttl=2h | grep request-timeout=70s | grep -v emulated");
+}
+
+const WIDGETS: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.lab.example},
+  spec: {group: lab.example, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true,
+    storage: true, schema: {openAPIV3Schema: {type: object, properties: {size: {type: integer}}}}}]}}";
+
+fn widget(name: &str, size: u32) -> String {
+    format!("---\n{{apiVersion: lab.example/v1, kind: Widget, metadata: {{name: {name}}}, size: {size}}}\n")
+}
+
+/// As a later kubeadm does: the certificate loses its group, and a new binding makes up for that.
+fn reissue_kubelet_client(lab: &Lab) {
+    let user = "kube-apiserver-kubelet-client";
+    lab.kubectl(&format!("create clusterrolebinding {user} --clusterrole=system:kubelet-api-admin --user={user}"));
+    lab.shell(&format!(
+        "cd $LAB/nodes/master0/rootfs/etc/kubernetes/pki
+        openssl req -new -key apiserver-kubelet-client.key -subj /CN={user} -addext extendedKeyUsage=clientAuth |
+            openssl x509 -req -copy_extensions copy -CA ca.crt -CAkey ca.key -out apiserver-kubelet-client.crt"
+    ));
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn one_start_without_the_emulation_is_found_after_the_flag_is_back() {
+    for (from, to) in [(OLD, NEW), (NEW, NEXT)] {
+        let lab = Lab::at(from, 1, 0);
+        lab.control(&["build", to]);
+        let hop = Hop { lab: &lab, from, to, bundle: format!("{}/release/{to}", home().display()) };
+        hop.start(&["--trial", "--skip-rehearsal"]).end().exits(0);
+        lab.on("master0", &format!("cp {API_SERVER} /root/tried.yaml"));
+        remove_flag(&lab, "emulated-version");
+        let blocked = hop.rollback().end().exits(3).has(&["check=way-back", "message=without the emulation"]);
+        assert!(blocked.next().unwrap().ends_with("--restore-etcd"));
+
+        lab.on("master0", &format!("cp /root/tried.yaml {API_SERVER}"));
+        lab.wait_on("master0", "pgrep -f '^kube-apiserver .*emulated-version'");
+        lab.wait_for_control_plane();
+        hop.assert_on_trial();
+        let blocked = hop.rollback().end().exits(3).has(&["check=emulation", "message=an API server has written"]);
+        lab.follow(&blocked).exits(0);
+        lab.assert_at(from);
+    }
+}
