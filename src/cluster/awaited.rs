@@ -1,10 +1,13 @@
 //! The state of the pods that a failed step was waiting for.
 
-use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
+use k8s_openapi::api::core::v1;
 use kube::{Api, ResourceExt, api::LogParams};
 use serde::{Deserialize, Serialize};
 
-use super::{Cluster, Error, pods};
+use super::{
+    Cluster, Error, pods,
+    trimmed::{ContainerStatus, Pod},
+};
 
 const MOST_PODS: usize = 3;
 const LOG_LINES: i64 = 100;
@@ -65,7 +68,7 @@ impl Cluster {
             limit_bytes: Some(1 << 20),
             ..LogParams::default()
         };
-        self.read(|client| async move { Api::<Pod>::namespaced(client, namespace).logs(name, which).await }).await
+        self.read(|client| async move { Api::<v1::Pod>::namespaced(client, namespace).logs(name, which).await }).await
     }
 }
 

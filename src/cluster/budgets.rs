@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::{
     ResourceExt,
-    api::ListParams,
     core::{Selector, SelectorExt},
 };
 use serde_json::{Value, json};
@@ -18,14 +17,17 @@ use super::{
 use crate::facts::{Budget, BudgetManager};
 
 impl Cluster {
+    /// The pods are the ones that the survey saw.
     pub async fn budgets(&self) -> Result<Vec<Budget>, Error> {
-        let all = self.list::<PodDisruptionBudget>(ListParams::default()).await?;
-        let exemptions = self.exemptions().await?;
+        let view = &self.view;
+        let (all, pods, daemon_sets) =
+            tokio::try_join!(view.budgets.current(self), view.pods.known(self), view.daemon_sets.known(self))?;
+        let exemptions = self.exemptions_among(&daemon_sets);
         let mut budgets = Vec::new();
-        for namespace in all.iter().filter_map(ResourceExt::namespace).collect::<BTreeSet<_>>() {
-            let mut running = self.pods_in(&namespace).await?;
+        for namespace in all.all().filter_map(ResourceExt::namespace).collect::<BTreeSet<_>>() {
+            let mut running: Vec<_> = pods.in_namespace(&namespace).collect();
             running.retain(|pod| pods::is_running(pod) && pods::fate(pod, &exemptions) != Fate::Stays);
-            for budget in all.iter().filter(|budget| budget.namespace().as_ref() == Some(&namespace)) {
+            for budget in all.in_namespace(&namespace) {
                 let selector = budget.spec.as_ref().and_then(|spec| Selector::try_from(spec.selector.clone()?).ok());
                 let covered = running
                     .iter()
@@ -38,7 +40,7 @@ impl Cluster {
                     never_allows: count("disruptionsAllowed") == 0
                         && count("desiredHealthy") >= count("expectedPods").max(1),
                     allowed: count("disruptionsAllowed").try_into().unwrap_or(i32::MAX),
-                    pods: covered.map(|pod| (pods::full_name(pod), pods::node_name(pod).to_owned())).collect(),
+                    pods: covered.map(|pod| (pods::full_name(*pod), pods::node_name(pod).to_owned())).collect(),
                     manager: self.budget_manager(budget, &namespace).await?,
                 });
             }

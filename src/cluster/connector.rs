@@ -24,6 +24,7 @@ use kube::{
 };
 use tokio::sync::Semaphore;
 use tower::{BoxError, Service, ServiceBuilder};
+use tower_http::decompression::DecompressionLayer;
 
 use super::{Error, throttle};
 use crate::{
@@ -114,7 +115,11 @@ impl Endpoint {
         let https = config.rustls_https_connector_with_connector(tunnels).map_err(Error::lasting)?;
         let pool =
             legacy::Client::builder(TokioExecutor::new()).pool_max_idle_per_host(AT_ONCE).build::<_, Body>(https);
-        let service = ServiceBuilder::new().layer(config.base_uri_layer()).map_err(BoxError::from).service(pool);
+        let service = ServiceBuilder::new()
+            .layer(config.base_uri_layer())
+            .layer(DecompressionLayer::new().no_br().no_deflate().no_zstd())
+            .map_err(BoxError::from)
+            .service(pool);
         let mut endpoint = Self::over(remote.name(), service);
         endpoint.route = Some((remote, config));
         Ok(endpoint)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod, Taint};
+use k8s_openapi::api::core::v1::{self, Node, Taint};
 use kube::{
     Api, ResourceExt,
     api::{Patch, PatchParams, PostParams},
@@ -13,10 +13,11 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{
-    Cluster, Error, Pending,
+    Cluster, Error, Lookout, Pending,
     pods::{self, Exemptions, Fate},
     replicas::{is_batch, workload, workload_name},
     storage::operators,
+    trimmed::Pod,
 };
 use crate::{facts::Hold, model::text};
 
@@ -72,8 +73,7 @@ impl Cluster {
 
     /// The pods that must go. If the rules protect any of them, that is an error.
     async fn to_evict(&self, node: &str, rules: Rules) -> Result<(Vec<Pod>, Exemptions), Error> {
-        let all = self.pods_on(node).await?;
-        let exemptions = self.exemptions().await?;
+        let (all, exemptions) = tokio::try_join!(self.pods_on(node), self.exemptions())?;
         let mut going = Vec::new();
         let mut protected = Vec::new();
         for pod in all {
@@ -126,9 +126,9 @@ impl Cluster {
 
     /// The Node's pods that a drain gives time to finish.
     pub async fn held_pods(&self, node: &str) -> Result<BTreeMap<String, Hold>, Error> {
-        let exemptions = self.exemptions().await?;
+        let (all, exemptions) = tokio::try_join!(self.pods_on(node), self.exemptions())?;
         let held = |pod: &Pod| Some((pods::full_name(pod), pods::hold(pod, &exemptions, Timestamp::now())?));
-        Ok(self.pods_on(node).await?.iter().filter_map(held).collect())
+        Ok(all.iter().filter_map(held).collect())
     }
 
     /// Undoes our own cordon. Returns whether the Node now takes pods.
@@ -150,16 +150,9 @@ impl Cluster {
 
     /// Leaves our taint on exactly the Nodes that are `pending`.
     pub async fn steer(&self, pending: &(dyn Fn(&str) -> bool + Sync)) -> Result<(), Error> {
-        let mut changes = Vec::new();
-        self.each(Default::default(), |mut node: Node| {
-            if let Some(taints) = taints(&node, pending(&node.name_any())) {
-                // Thousands may be held at once.
-                node.status = None;
-                node.metadata.managed_fields = None;
-                changes.push((node, taints));
-            }
-        })
-        .await?;
+        let nodes = self.view.nodes.current(self).await?;
+        let change = |node: &Node| Some((node.clone(), taints(node, pending(&node.name_any()))?));
+        let changes: Vec<_> = nodes.all().filter_map(change).collect();
         let patch = |(node, taints): (Node, Value)| async move {
             self.patch_node(&node, json!({}), json!({"taints": taints})).await
         };
@@ -202,7 +195,7 @@ impl Cluster {
             "deleteOptions": {"preconditions": {"uid": pod.uid()}},
         });
         let result = self.write(|client| async move {
-            Api::<Pod>::namespaced(client, namespace)
+            Api::<v1::Pod>::namespaced(client, namespace)
                 .create_subresource::<_, Value>("eviction", name, &PostParams::default(), eviction)
                 .await
         });
@@ -268,9 +261,15 @@ impl Drain {
     }
 
     /// One round: asks again for every pod that is still there and not yet leaving.
-    pub async fn advance(&self, cluster: &Cluster) -> Result<Pending, Error> {
-        let mut present = cluster.pods_on(&self.node).await?;
-        present.retain(|pod| self.pods.iter().any(|listed| listed.uid() == pod.uid()));
+    pub async fn advance(&self, lookout: &Lookout<'_>) -> Result<Pending, Error> {
+        if let Some(around) = lookout.glance() {
+            let present = self.among(around.pods);
+            if !present.is_empty() && present.iter().all(pods::is_leaving) {
+                return Ok(stopping(&present));
+            }
+        }
+        let cluster = lookout.cluster;
+        let present = self.among(cluster.pods_on(&self.node).await?);
         let ask = |pod: Pod| async move {
             let refusal = self.evict(cluster, &pod).await;
             refusal.map(|why| why.map(|why| format!("{} ({why})", pods::full_name(&pod))))
@@ -278,12 +277,20 @@ impl Drain {
         let staying: Vec<Pod> = present.iter().filter(|pod| !pods::is_leaving(pod)).cloned().collect();
         let answers: Vec<Option<String>> = stream::iter(staying).map(ask).buffered(AT_ONCE).try_collect().await?;
         let refused: Vec<String> = answers.into_iter().flatten().collect();
-        Ok(if !refused.is_empty() {
-            Some(format!("waiting to evict {}", text::list(refused, 3)))
-        } else if !present.is_empty() {
-            Some(format!("waiting for {} to stop", text::list(present.iter().map(pods::full_name), 3)))
+        if refused.is_empty() {
+            Ok(stopping(&present))
         } else {
-            None
-        })
+            Ok(Some(format!("waiting to evict {}", text::list(refused, 3))))
+        }
     }
+
+    /// Those of the pods that are this drain's.
+    fn among(&self, mut pods: Vec<Pod>) -> Vec<Pod> {
+        pods.retain(|pod| self.pods.iter().any(|listed| listed.metadata.uid == pod.metadata.uid));
+        pods
+    }
+}
+
+fn stopping(pods: &[Pod]) -> Pending {
+    (!pods.is_empty()).then(|| format!("waiting for {} to stop", text::list(pods.iter().map(pods::full_name), 3)))
 }

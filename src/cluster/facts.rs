@@ -5,16 +5,18 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
-    core::v1::{ConfigMap, Node, Pod},
+    core::v1::{ConfigMap, Node},
 };
-use kube::{ResourceExt, api::ListParams};
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
     Cluster, Error, SYSTEM, apply, drain,
-    pods::{self, Fate},
+    pods::{self, Exemptions, Fate},
     replicas, requests,
     storage::operators,
+    trimmed::Pod,
+    view::Store,
 };
 use crate::{
     facts::{ClusterFacts, NodeFacts, Workload},
@@ -98,6 +100,54 @@ struct Tally {
     node: String,
 }
 
+/// Goes through every pod once, and keeps only what a drain of each Node would mean.
+fn add_pods(
+    all: &Store<Pod>,
+    exemptions: &Exemptions,
+    nodes: &mut BTreeMap<String, NodeFacts>,
+) -> BTreeMap<String, Workload> {
+    let now = Timestamp::now();
+    let mut workloads = HashMap::<String, Tally>::new();
+    let mut placed = BTreeMap::<String, Workload>::new();
+    for pod in all.all() {
+        if pods::is_finished(pod) {
+            continue;
+        }
+        let fate = pods::fate(pod, exemptions);
+        if let Some(node) = nodes.get_mut(pods::node_name(pod)) {
+            note_pod(node, pod, &fate, now);
+            node.held.extend(pods::hold(pod, exemptions, now).map(|hold| (pods::full_name(pod), hold)));
+        }
+        if fate == Fate::Stays || pods::is_leaving(pod) || replicas::is_batch(pod) {
+            continue;
+        }
+        // Each is its controller's only pod, and the copies of its data are on other Nodes.
+        if operators::of_data_pod(pod).is_some() {
+            continue;
+        }
+        if !pods::node_name(pod).is_empty() {
+            let workload = placed.entry(replicas::workload_name(pod)).or_default();
+            *workload.nodes.entry(pods::node_name(pod).into()).or_default() += 1;
+            workload.unmanaged |= pods::controller(pod).is_none();
+        }
+        let Some(key) = replicas::workload(pod) else { continue };
+        let tally = workloads.entry(key).or_default();
+        tally.all += 1;
+        if pods::is_ready(pod) {
+            tally.ready += 1;
+            tally.pod = pods::full_name(pod);
+            tally.node = pods::node_name(pod).into();
+        }
+    }
+    for tally in workloads.into_values().filter(|tally| tally.ready == 1) {
+        let Some(node) = nodes.get_mut(&tally.node) else { continue };
+        let list = if tally.all == 1 { &mut node.singletons } else { &mut node.last_replicas };
+        list.push(tally.pod);
+        list.sort();
+    }
+    placed
+}
+
 /// One of kubeadm's addons.
 struct Addon {
     name: &'static str,
@@ -122,27 +172,34 @@ fn images(addons: &[Addon]) -> BTreeMap<String, String> {
 
 impl Cluster {
     pub async fn facts(&self) -> Result<ClusterFacts, Error> {
+        // This comes first, so that servers that do not answer are found by one small request.
         let configuration = self.configuration().await?;
-        let mut components = self.components().await?;
+        let (all_nodes, all_pods, exemptions, mut components, addons, api_servers, storage) = tokio::try_join!(
+            self.view.nodes.current(self),
+            self.view.pods.current(self),
+            self.exemptions(),
+            self.components(),
+            self.read_addons(),
+            async { Ok(self.api_servers().await) },
+            async { Ok(self.all_storage().await) },
+        )?;
         let mut nodes = BTreeMap::new();
         let mut virtual_nodes = BTreeMap::new();
-        self.each(ListParams::default(), |node: Node| {
-            let mut facts = node_facts(&node);
+        for node in all_nodes.all() {
+            let mut facts = node_facts(node);
             facts.components = components.remove(&node.name_any()).unwrap_or_default();
             if facts.kubelet.is_none() || node.labels().get("type").is_some_and(|kind| kind.starts_with("virtual-")) {
                 virtual_nodes.insert(node.name_any(), facts);
             } else {
                 nodes.insert(node.name_any(), facts);
             }
-        })
-        .await?;
-        let workloads = self.add_pods(&mut nodes).await?;
-        let addons = self.read_addons().await?;
+        }
+        let workloads = add_pods(&all_pods, &exemptions, &mut nodes);
         Ok(ClusterFacts {
             nodes,
             virtual_nodes,
             workloads,
-            api_servers: self.api_servers().await,
+            api_servers,
             configured: configuration.text("/kubernetesVersion").and_then(Version::find),
             external_etcd: configuration.pointer("/etcd/external").is_some(),
             certificates_dir: configuration.text("/certificatesDir").unwrap_or("/etc/kubernetes/pki").into(),
@@ -153,60 +210,15 @@ impl Cluster {
                 .filter(|(_, setting)| configuration.pointer(setting) == Some(&Value::Bool(true)))
                 .map(|(name, _)| name.to_owned())
                 .collect(),
-            storage: self.all_storage().await,
+            storage,
             ..ClusterFacts::default()
         })
     }
 
     /// Where each workload's replicas are now.
     pub async fn workloads(&self) -> Result<BTreeMap<String, Workload>, Error> {
-        self.add_pods(&mut BTreeMap::new()).await
-    }
-
-    /// Goes through every pod once, and keeps only what a drain of each Node would mean.
-    async fn add_pods(&self, nodes: &mut BTreeMap<String, NodeFacts>) -> Result<BTreeMap<String, Workload>, Error> {
-        let exemptions = self.exemptions().await?;
-        let now = Timestamp::now();
-        let mut workloads = HashMap::<String, Tally>::new();
-        let mut placed = BTreeMap::<String, Workload>::new();
-        let visit = |pod: Pod| {
-            if pods::is_finished(&pod) {
-                return;
-            }
-            let fate = pods::fate(&pod, &exemptions);
-            if let Some(node) = nodes.get_mut(pods::node_name(&pod)) {
-                note_pod(node, &pod, &fate, now);
-                node.held.extend(pods::hold(&pod, &exemptions, now).map(|hold| (pods::full_name(&pod), hold)));
-            }
-            if fate == Fate::Stays || pods::is_leaving(&pod) || replicas::is_batch(&pod) {
-                return;
-            }
-            // Each is its controller's only pod, and the copies of its data are on other Nodes.
-            if operators::of_data_pod(&pod).is_some() {
-                return;
-            }
-            if !pods::node_name(&pod).is_empty() {
-                let workload = placed.entry(replicas::workload_name(&pod)).or_default();
-                *workload.nodes.entry(pods::node_name(&pod).into()).or_default() += 1;
-                workload.unmanaged |= pods::controller(&pod).is_none();
-            }
-            let Some(key) = replicas::workload(&pod) else { return };
-            let tally = workloads.entry(key).or_default();
-            tally.all += 1;
-            if pods::is_ready(&pod) {
-                tally.ready += 1;
-                tally.pod = pods::full_name(&pod);
-                tally.node = pods::node_name(&pod).into();
-            }
-        };
-        self.each(ListParams::default(), visit).await?;
-        for tally in workloads.into_values().filter(|tally| tally.ready == 1) {
-            let Some(node) = nodes.get_mut(&tally.node) else { continue };
-            let list = if tally.all == 1 { &mut node.singletons } else { &mut node.last_replicas };
-            list.push(tally.pod);
-            list.sort();
-        }
-        Ok(placed)
+        let (pods, exemptions) = tokio::try_join!(self.view.pods.current(self), self.exemptions())?;
+        Ok(add_pods(&pods, &exemptions, &mut BTreeMap::new()))
     }
 
     /// kubeadm's ClusterConfiguration.
@@ -226,11 +238,15 @@ impl Cluster {
     }
 
     async fn read_addons(&self) -> Result<Vec<Addon>, Error> {
+        let (proxy, dns) = tokio::try_join!(
+            self.get::<DaemonSet>(Some(SYSTEM), "kube-proxy"),
+            self.get::<Deployment>(Some(SYSTEM), "coredns")
+        )?;
         let mut addons = Vec::new();
-        if let Some(proxy) = self.get::<DaemonSet>(Some(SYSTEM), "kube-proxy").await? {
+        if let Some(proxy) = proxy {
             addons.push(Addon::new("kube-proxy", "DaemonSet", json!(proxy)));
         }
-        if let Some(dns) = self.get::<Deployment>(Some(SYSTEM), "coredns").await? {
+        if let Some(dns) = dns {
             addons.push(Addon::new("coredns", "Deployment", json!(dns)));
         }
         Ok(addons)

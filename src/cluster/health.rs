@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::join_all;
-use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
+use futures::future::{join_all, try_join_all};
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::{ResourceExt, api::ListParams};
 use serde_json::Value;
 
-use super::{Cluster, Endpoint, Error, Pending, REQUEST_TIME, SYSTEM, pods};
+use super::{Cluster, Endpoint, Error, Pending, REQUEST_TIME, SYSTEM, pods, trimmed::Pod};
 use crate::{
     facts::{ApiServer, Component},
     model::{Answer, Json, Version, text},
@@ -64,10 +64,12 @@ impl Cluster {
 
     /// Waits for the controller manager and the scheduler to renew their leases.
     pub async fn leaders_alive(&self, heartbeats: &Heartbeats) -> Result<Pending, Error> {
+        let names = ["kube-controller-manager", "kube-scheduler"];
+        let leases = try_join_all(names.map(|name| self.get::<Lease>(Some(SYSTEM), name))).await?;
         let mut silent = Vec::new();
-        for name in ["kube-controller-manager", "kube-scheduler"] {
+        for (name, lease) in names.into_iter().zip(leases) {
             // There is none where leader election is turned off.
-            let Some(lease) = self.get::<Lease>(Some(SYSTEM), name).await? else { continue };
+            let Some(lease) = lease else { continue };
             let renewed = lease.spec.and_then(|spec| spec.renew_time).map(|time| time.0.to_string());
             let mut first_seen = heartbeats.0.lock();
             if *first_seen.entry(name).or_insert_with(|| renewed.clone()) == renewed {

@@ -12,7 +12,6 @@ mod facts;
 mod health;
 mod inspect;
 mod metrics;
-mod nodes;
 mod objects;
 mod past;
 mod pods;
@@ -27,6 +26,8 @@ pub mod storage;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod trimmed;
+mod view;
 mod webhooks;
 mod writes;
 
@@ -50,8 +51,9 @@ use kube::{
 };
 use parking_lot::Mutex;
 pub use probe_pods::ProbePod;
-pub use readiness::Fresh;
+pub use readiness::{Fresh, Return};
 use serde::de::DeserializeOwned;
+pub use view::Lookout;
 pub use webhooks::Webhook;
 
 use crate::model::{Answer, Fence, clock, labels::PodRules, text};
@@ -59,6 +61,10 @@ use crate::model::{Answer, Fence, clock, labels::PodRules, text};
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// Longer than an admission webhook may take.
 const WRITE_TIME: Duration = Duration::from_secs(35);
+/// A list's pages grow while they come quickly, since each costs a round trip.
+const FIRST_PAGE: u32 = 250;
+const LARGEST_PAGE: u32 = 2000;
+const QUICK_PAGE: Duration = Duration::from_secs(1);
 const SYSTEM: &str = "kube-system";
 
 /// `None` once a condition holds; until then, what is being waited for.
@@ -123,7 +129,7 @@ pub struct Cluster {
     fence: OnceLock<Arc<dyn Fence>>,
     pod_rules: OnceLock<PodRules>,
     workloads: replicas::Workloads,
-    nodes_down: nodes::Down,
+    view: view::View,
 }
 
 impl Cluster {
@@ -211,14 +217,20 @@ impl Cluster {
     where
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
     {
-        let mut page = filter.limit(250);
+        let mut size = FIRST_PAGE;
+        let mut page = filter;
         loop {
+            page.limit = Some(size);
+            let stopwatch = clock::Stopwatch::start();
             let list = self
                 .read(|client| {
                     let page = &page;
                     async move { Api::<K>::all(client).list(page).await }
                 })
                 .await?;
+            if stopwatch.elapsed() < QUICK_PAGE {
+                size = LARGEST_PAGE.min(2 * size);
+            }
             list.items.into_iter().for_each(&mut visit);
             match list.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => page = page.continue_token(&token),

@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use k8s_openapi::{
     api::{
         apps::v1::DaemonSet,
-        core::v1::{Node, Pod, PodCondition},
+        core::v1::{Node, PodCondition},
     },
     apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
 use kube::{ResourceExt, api::ListParams};
 
-use super::{Cluster, Error, storage::operators};
+use super::{Cluster, Error, storage::operators, trimmed::Pod, view::Store};
 use crate::{
     facts::{COMPONENTS, Hold},
     model::labels::PodRules,
@@ -191,16 +191,25 @@ impl Cluster {
         self.list(ListParams::default().fields(&format!("metadata.namespace={namespace}"))).await
     }
 
+    /// As of now.
     pub(super) async fn exemptions(&self) -> Result<Exemptions, Error> {
-        let daemon_sets = self.list::<DaemonSet>(ListParams::default()).await?.iter().map(full_name).collect();
-        Ok(Exemptions { daemon_sets, rules: self.pod_rules.get().cloned().unwrap_or_default() })
+        Ok(self.exemptions_among(&*self.view.daemon_sets.current(self).await?))
+    }
+
+    pub(super) fn exemptions_among(&self, daemon_sets: &Store<DaemonSet>) -> Exemptions {
+        let daemon_sets = daemon_sets.all().map(full_name).collect();
+        Exemptions { daemon_sets, rules: self.pod_rules.get().cloned().unwrap_or_default() }
+    }
+
+    /// The Nodes that are not Ready now.
+    pub async fn nodes_down(&self) -> Result<BTreeSet<String>, Error> {
+        let nodes = self.view.nodes.current(self).await?;
+        Ok(nodes.all().filter(|node| !node_is_ready(node)).map(ResourceExt::name_any).collect())
     }
 
     pub async fn ready_nodes(&self) -> Result<BTreeSet<String>, Error> {
-        let mut ready = BTreeSet::new();
-        self.each(ListParams::default(), |node: Node| ready.extend(node_is_ready(&node).then(|| node.name_any())))
-            .await?;
-        Ok(ready)
+        let nodes = self.view.nodes.current(self).await?;
+        Ok(nodes.all().filter(|node| node_is_ready(node)).map(ResourceExt::name_any).collect())
     }
 
     pub(super) async fn node(&self, name: &str) -> Result<Node, Error> {

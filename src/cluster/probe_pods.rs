@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use http::Method;
-use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::core::v1::Service;
 use kube::{ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
-use super::{Cluster, Endpoint, Error, SYSTEM, absent_is_none, awaited, pods};
+use super::{Cluster, Endpoint, Error, SYSTEM, absent_is_none, awaited, pods, trimmed::Pod};
 use crate::model::{Answer, text};
 
 /// Its value tells one probe's objects from another's.

@@ -2,15 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use futures::future::try_join_all;
-use k8s_openapi::api::{
-    coordination::v1::Lease,
-    core::v1::{Event, Pod},
-};
-use kube::api::ListParams;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Event};
+use kube::{ResourceExt, api::ListParams};
 
-use super::{Cluster, Error, Pending, drain, pods, replicas, storage::operators};
-use crate::model::{Version, text};
+use super::{Cluster, Error, Lookout, Pending, pods, replicas, storage::operators, trimmed::Pod, view::Around};
+use crate::model::{Expected, Unready, Version, text};
 
 /// What tells a Node's present status from one posted before its kubelet restarted.
 pub struct Fresh<'a> {
@@ -20,9 +16,108 @@ pub struct Fresh<'a> {
     pub version: Option<Version>,
 }
 
+/// What shows that a Node's pods are back.
+pub struct Return<'a> {
+    /// When its host booted.
+    pub booted: i64,
+    pub excused: &'a Unready,
+    pub expected: &'a Expected,
+    /// Whether the replacements of the pods that were evicted from it count.
+    pub was_drained: bool,
+}
+
+impl Return<'_> {
+    pub async fn is_complete(&self, lookout: &Lookout<'_>) -> Result<Pending, Error> {
+        if let Some(pending) = lookout.glance().and_then(|around| self.pending(&around)) {
+            return Ok(Some(pending));
+        }
+        let around = lookout.ask().await?;
+        if let Some(pending) = self.pending(&around) {
+            return Ok(Some(pending));
+        }
+        let mut missing = Vec::new();
+        for (before, own) in around.disturbed.iter().filter(|_| self.was_drained) {
+            missing.extend(lookout.cluster.missing_replica(own, *before).await?);
+        }
+        Ok(replacements(missing))
+    }
+
+    fn pending(&self, around: &Around) -> Pending {
+        pods_reported(&around.pods, self.booted)
+            .or_else(|| daemon_pods_ready(&around.pods, &self.excused.daemons))
+            .or_else(|| static_pods_ready(&around.pods, &self.excused.static_pods, &self.expected.static_pods))
+            .or_else(|| data_pods_ready(around, &self.expected.operators))
+            .or_else(|| replacements_ready(around).filter(|_| self.was_drained))
+    }
+}
+
+/// Waits until the kubelet has reported on its pods since its host `booted`. Until then, those still show as ready.
+fn pods_reported(all: &[Pod], booted: i64) -> Pending {
+    let is_stale = |pod: &&Pod| {
+        let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+        let mut starts = containers.filter_map(|one| one.state.as_ref()?.running.as_ref()?.started_at.as_ref());
+        pods::is_ready(pod) && starts.any(|start| start.0.as_second() < booted)
+    };
+    let stale: Vec<String> = all.iter().filter(is_stale).map(pods::full_name).collect();
+    (!stale.is_empty()).then(|| format!("waiting for {} to start after the reboot", text::list(stale, 3)))
+}
+
+fn daemon_pods_ready(all: &[Pod], excused: &BTreeSet<String>) -> Pending {
+    let mut unready = Vec::new();
+    for pod in all {
+        let counts = pods::daemon_set(pod).is_some_and(|name| !excused.contains(&name));
+        if counts && !pods::is_finished(pod) && !pods::is_ready(pod) {
+            unready.push(pods::trouble(pod));
+        }
+    }
+    (!unready.is_empty()).then(|| format!("waiting for {}", text::list(unready, 3)))
+}
+
+/// Waits for the static pods other than kubeadm's and the `excused`, and for each `expected` one to exist.
+fn static_pods_ready(all: &[Pod], excused: &BTreeSet<String>, expected: &BTreeSet<String>) -> Pending {
+    let mut missing = expected - excused;
+    let mut unready = Vec::new();
+    for pod in all.iter().filter(|pod| pods::is_other_static(pod)) {
+        let name = pods::full_name(pod);
+        missing.remove(&name);
+        if !excused.contains(&name) && !pods::is_finished(pod) && !pods::is_ready(pod) {
+            unready.push(pods::trouble(pod));
+        }
+    }
+    unready.extend(missing.iter().map(|name| format!("{name} (its mirror pod is gone)")));
+    (!unready.is_empty()).then(|| format!("waiting for the static pod {}", text::list(unready, 3)))
+}
+
+/// Waits for each of these operators to have a ready pod on the Node again. None makes one on a cordoned Node.
+fn data_pods_ready(around: &Around, expected: &BTreeSet<String>) -> Pending {
+    if pods::node_is_cordoned(&around.node) {
+        return None;
+    }
+    let mut missing = expected.clone();
+    for pod in around.pods.iter().filter(|pod| pods::is_ready(pod)) {
+        if let Some((operator, _)) = operators::of_data_pod(pod) {
+            missing.remove(&operator.name);
+        }
+    }
+    missing.first().map(|operator| format!("waiting for {operator} to run its pod on the Node again"))
+}
+
+/// Waits for each workload that the drain disturbed to have as many pods ready as before, or all that it now has.
+fn replacements_ready(around: &Around) -> Pending {
+    let mut awaited = Vec::new();
+    for (before, own) in &around.disturbed {
+        awaited.extend(replicas::awaited(own, &around.node.name_any(), *before).into_iter().map(pods::trouble));
+    }
+    replacements(awaited)
+}
+
+fn replacements(awaited: Vec<String>) -> Pending {
+    (!awaited.is_empty()).then(|| format!("waiting for the replacement {}", text::list(awaited, 3)))
+}
+
 impl Cluster {
     pub async fn node_ready(&self, name: &str, fresh: &Fresh<'_>) -> Result<Pending, Error> {
-        let node = self.node(name).await?;
+        let (node, lease) = tokio::try_join!(self.node(name), self.get::<Lease>(Some("kube-node-lease"), name))?;
         let status = node.status.clone().unwrap_or_default();
         let info = status.node_info.unwrap_or_default();
         if let Some(version) = fresh.version.filter(|version| Version::find(&info.kubelet_version) != Some(*version)) {
@@ -30,7 +125,6 @@ impl Cluster {
         }
         let ready =
             status.conditions.into_iter().flatten().find(|condition| condition.type_ == "Ready").unwrap_or_default();
-        let lease = self.get::<Lease>(Some("kube-node-lease"), name).await?;
         let renewed = lease.and_then(|lease| lease.spec?.renew_time).map(|time| time.0.as_second());
         let posted = ready.last_heartbeat_time.map(|time| time.0.as_second());
         if info.boot_id != fresh.boot || renewed.min(posted).is_none_or(|time| time < fresh.since) {
@@ -42,77 +136,13 @@ impl Cluster {
 
     /// Waits for the Node's DaemonSet pods, other than those of the `excused` DaemonSets, given as `namespace/name`.
     pub async fn daemon_pods_ready(&self, node: &str, excused: &BTreeSet<String>) -> Result<Pending, Error> {
-        let mut unready = Vec::new();
-        for pod in self.pods_on(node).await? {
-            let counts = pods::daemon_set(&pod).is_some_and(|name| !excused.contains(&name));
-            if counts && !pods::is_finished(&pod) && !pods::is_ready(&pod) {
-                unready.push(pods::trouble(&pod));
-            }
-        }
-        Ok((!unready.is_empty()).then(|| format!("waiting for {}", text::list(unready, 3))))
-    }
-
-    /// Waits until the kubelet has reported on its pods since its host `booted`. Until then, those still show as ready.
-    pub async fn pods_reported(&self, node: &str, booted: i64) -> Result<Pending, Error> {
-        let is_stale = |pod: &&Pod| {
-            let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-            let mut starts = containers.filter_map(|one| one.state.as_ref()?.running.as_ref()?.started_at.as_ref());
-            pods::is_ready(pod) && starts.any(|start| start.0.as_second() < booted)
-        };
-        let stale: Vec<String> = self.pods_on(node).await?.iter().filter(is_stale).map(pods::full_name).collect();
-        Ok((!stale.is_empty()).then(|| format!("waiting for {} to start after the reboot", text::list(stale, 3))))
-    }
-
-    /// Waits for the Node's static pods other than kubeadm's and the `excused`, and for each `expected` one to exist.
-    pub async fn static_pods_ready(
-        &self,
-        node: &str,
-        excused: &BTreeSet<String>,
-        expected: &BTreeSet<String>,
-    ) -> Result<Pending, Error> {
-        let mut missing = expected - excused;
-        let mut unready = Vec::new();
-        for pod in self.pods_on(node).await?.iter().filter(|pod| pods::is_other_static(pod)) {
-            let name = pods::full_name(pod);
-            missing.remove(&name);
-            if !excused.contains(&name) && !pods::is_finished(pod) && !pods::is_ready(pod) {
-                unready.push(pods::trouble(pod));
-            }
-        }
-        unready.extend(missing.iter().map(|name| format!("{name} (its mirror pod is gone)")));
-        Ok((!unready.is_empty()).then(|| format!("waiting for the static pod {}", text::list(unready, 3))))
-    }
-
-    /// Waits for each of these operators to have a ready pod on the Node again. None makes one on a cordoned Node.
-    pub async fn data_pods_ready(&self, node: &str, expected: &BTreeSet<String>) -> Result<Pending, Error> {
-        if expected.is_empty() || pods::node_is_cordoned(&self.node(node).await?) {
-            return Ok(None);
-        }
-        let mut missing = expected.clone();
-        for pod in self.pods_on(node).await?.iter().filter(|pod| pods::is_ready(pod)) {
-            if let Some((operator, _)) = operators::of_data_pod(pod) {
-                missing.remove(&operator.name);
-            }
-        }
-        Ok(missing.first().map(|operator| format!("waiting for {operator} to run its pod on the Node again")))
+        Ok(daemon_pods_ready(&self.pods_on(node).await?, excused))
     }
 
     /// Whether the Node is down, or is cordoned after a drain of upkeel's.
     pub async fn is_out_of_service(&self, name: &str, drained: bool) -> Result<bool, Error> {
         let node = self.node(name).await?;
         Ok(!pods::node_is_ready(&node) || (drained && pods::node_is_cordoned(&node)))
-    }
-
-    /// Waits for each workload that the drain disturbed to have as many pods ready as before, or all that it now has.
-    pub async fn replacements_ready(&self, node: &str) -> Result<Pending, Error> {
-        let workloads = drain::evicted_from(&self.node(node).await?);
-        let mut awaited = Vec::new();
-        let current = try_join_all(workloads.keys().map(|key| self.pods_with_leaving(key))).await?;
-        for (before, own) in workloads.values().zip(current) {
-            awaited.extend(replicas::awaited(&own, node, *before).into_iter().map(pods::trouble));
-            awaited.extend(self.missing_replica(&own, *before).await?);
-        }
-        Ok((!awaited.is_empty()).then(|| format!("waiting for the replacement {}", text::list(awaited, 3))))
     }
 
     /// When the last of a workload's ready pods became so.

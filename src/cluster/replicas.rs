@@ -2,14 +2,11 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use k8s_openapi::{
-    api::{autoscaling::v1::Scale, core::v1::Pod},
-    apimachinery::pkg::apis::meta::v1::OwnerReference,
-};
+use k8s_openapi::{api::autoscaling::v1::Scale, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{ResourceExt, api::ListParams};
 use parking_lot::Mutex;
 
-use super::{Cluster, Error, absent_is_none, dynamic, pods, storage::operators};
+use super::{Cluster, Error, absent_is_none, dynamic, pods, storage::operators, trimmed::Pod};
 
 /// `namespace/uid` of the pod's controller.
 pub fn workload(pod: &Pod) -> Option<String> {

@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::{
-    api::core::v1::{Container, Node, Pod},
-    apimachinery::pkg::api::resource::Quantity,
-};
+use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::api::resource::Quantity};
 use kube_quantity::ParsedQuantity;
 
+use super::trimmed::{Container, Pod};
 use crate::model::{Answer, Resources};
 
 fn number(quantity: &Quantity) -> Option<f64> {

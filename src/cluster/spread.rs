@@ -1,12 +1,11 @@
 //! Moves a workload's replicas off the one Node that they have gathered on.
 
-use k8s_openapi::api::core::v1::Pod;
-
 use super::{
     Cluster, Error, Pending,
     drain::Rules,
     pods::{self, Fate},
     replicas::{workload, workload_name},
+    trimmed::Pod,
 };
 
 /// One replica that is to move.

@@ -4,6 +4,7 @@ pub(super) mod operators;
 
 use std::collections::BTreeMap;
 
+use futures::future::join_all;
 use jiff::Timestamp;
 use kube::api::ListParams;
 use serde_json::{Value, json};
@@ -25,19 +26,17 @@ const SURVEY_TRIES: usize = 3;
 impl Cluster {
     /// The storage of each operator that has any here. What cannot be read is a fault, and fails no survey.
     pub(super) async fn all_storage(&self) -> BTreeMap<String, Storage> {
-        let mut all = BTreeMap::new();
-        for operator in OPERATORS.iter() {
-            let name = &operator.name;
-            let read =
+        let read = async |name: &String| {
+            let tries =
                 clock::retry(Patience::Tries(SURVEY_TRIES), |error: &Error| error.passing, || self.storage(name));
-            let storage = read.await.unwrap_or_else(|error| {
+            let storage = tries.await.unwrap_or_else(|error| {
                 let message = format!("the health of {name}'s storage could not be read: {error}");
                 let fault = StorageFault { subject: name.clone(), message, at_risk: true };
                 Some(Storage { faults: vec![fault], ..Storage::default() })
             });
-            all.extend(storage.map(|storage| (name.clone(), storage)));
-        }
-        all
+            Some((name.clone(), storage?))
+        };
+        join_all(OPERATORS.iter().map(|operator| read(&operator.name))).await.into_iter().flatten().collect()
     }
 
     /// `None` if the cluster has none of this operator's objects.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Namespace, Pod, Service};
+use k8s_openapi::api::core::v1::{Namespace, Service};
 use kube::{
     ResourceExt,
     api::ListParams,
@@ -10,7 +10,7 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::{Cluster, Endpoint, Error, pods};
+use super::{Cluster, Endpoint, Error, pods, trimmed::Pod};
 use crate::model::{Answer, Json};
 
 const CALL_TIME: Duration = Duration::from_secs(5);

@@ -174,6 +174,12 @@ impl Api {
         self.refuse_node_patches_after(usize::MAX)
     }
 
+    /// As after a restart of the servers: no watch can go on from before now.
+    pub fn expire_versions(&self) -> &Self {
+        self.0.lock().expire_versions();
+        self
+    }
+
     /// From now on this host's server takes requests and never answers them.
     pub fn freeze(&self, host: &str) -> &Self {
         self.0.lock().frozen.insert(host.into());

@@ -25,8 +25,10 @@ pub struct Throttle {
 pub struct Server {
     /// By the plural of the kind, and the name.
     objects: BTreeMap<(String, String), Value>,
-    /// Every object as it was written. An object's resourceVersion is its place here, from 1.
+    /// Every change, as a watch gives it. An object's resourceVersion is its place here, from 1.
     history: Vec<Value>,
+    /// A watch from before this version is refused.
+    oldest_version: usize,
     started: (Timestamp, Instant),
     pub requests: Vec<Request>,
     /// The budget that holds each pod back.
@@ -80,6 +82,7 @@ impl Server {
         Self {
             objects: BTreeMap::new(),
             history: vec![],
+            oldest_version: 0,
             started: (Timestamp::now(), Instant::now()),
             requests: vec![],
             budgets: BTreeMap::new(),
@@ -90,9 +93,18 @@ impl Server {
         }
     }
 
-    pub fn put(&mut self, mut object: Value) -> Value {
+    fn record(&mut self, change: &str, mut object: Value) -> Value {
         object["metadata"]["resourceVersion"] = json!((self.history.len() + 1).to_string());
-        self.history.push(object.clone());
+        self.history.push(json!({"type": change, "object": object}));
+        object
+    }
+
+    pub fn expire_versions(&mut self) {
+        self.oldest_version = self.history.len();
+    }
+
+    pub fn put(&mut self, object: Value) -> Value {
+        let object = self.record("MODIFIED", object);
         self.objects.insert(key(&object), object.clone());
         object
     }
@@ -101,8 +113,9 @@ impl Server {
         self.objects.get(&(plural(kind), name.into())).cloned()
     }
 
-    pub fn remove(&mut self, kind: &str, name: &str) {
-        self.objects.remove(&(plural(kind), name.into()));
+    pub fn remove(&mut self, kind: &str, name: &str) -> Option<Value> {
+        let object = self.objects.remove(&(plural(kind), name.into()))?;
+        Some(self.record("DELETED", object))
     }
 
     pub fn all(&self, kinds: &str) -> Vec<Value> {
@@ -164,15 +177,23 @@ impl Server {
     fn list(&self, kinds: &str, query: &Query) -> Answer {
         let mut items = self.all(kinds);
         items.retain(|object| is_selected(object, query));
-        reply(200, json!({"metadata": {"resourceVersion": self.history.len().to_string()}, "items": items}))
+        let number = |name: &str| query.get(name).map(|text| text.parse::<usize>().unwrap());
+        let start = number("continue").unwrap_or(0);
+        let end = number("limit").map_or(items.len(), |limit| items.len().min(start + limit));
+        let next = (end < items.len()).then(|| end.to_string());
+        let metadata = json!({"resourceVersion": self.history.len().to_string(), "continue": next});
+        reply(200, json!({"metadata": metadata, "items": items[start..end]}))
     }
 
     /// Ends at once, with the writes since the version that was asked for.
     fn watch(&self, kinds: &str, query: &Query) -> Answer {
         let since: usize = query["resourceVersion"].parse().unwrap();
+        if since < self.oldest_version {
+            return reply(200, json!({"type": "ERROR", "object": failure(410, "Expired", "too old resource version")}));
+        }
         let mut lines = String::new();
-        for object in self.history[since..].iter().filter(|object| key(object).0 == kinds) {
-            lines += &format!("{}\n", json!({"type": "MODIFIED", "object": object}));
+        for change in self.history[since..].iter().filter(|change| key(&change["object"]).0 == kinds) {
+            lines += &format!("{change}\n");
         }
         reply(200, lines)
     }
@@ -221,7 +242,7 @@ impl Server {
             answer.headers_mut().insert(http::header::RETRY_AFTER, 10.into());
             return answer;
         }
-        match self.objects.remove(&("pods".into(), pod.into())) {
+        match self.remove("Pod", pod) {
             Some(_) => reply(201, json!({"kind": "Status", "status": "Success"})),
             None => self.read("pods", pod),
         }

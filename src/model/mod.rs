@@ -31,7 +31,7 @@ pub use event::{Diagnosis, Event, Events, Outcome, Verdict};
 pub use fence::{Fence, TakenOver, Unfenced};
 pub use finding::{Finding, Next, Severity};
 pub use host::{Host, Role, Sources, SshSettings};
-pub use journal::{Journal, Note, PlaybookNote, Unready};
+pub use journal::{Expected, Journal, Note, PlaybookNote, Unready};
 pub use json::Json;
 pub use limits::{Footprint, Limits, Resources};
 pub use recipient::recipient;

@@ -287,6 +287,7 @@ impl<O: Operation> World<O> for Live {
             biased;
             Some(lost) = lost => return Err(lost),
             tally = engine::run(plan, &steps, controls, &self.events) => tally,
+            never = cluster.follow() => match never {},
         };
         self.learn(survey, &tally);
         Ok(tally)

@@ -5,11 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    Completion, Effect, RunsOn, Site, StepSpec, Steps, USUAL_GRACE,
-    node_events::Occasion,
-    wait::{self, met},
-};
+use super::{Completion, Effect, RunsOn, Site, StepSpec, Steps, USUAL_GRACE, node_events::Occasion, wait};
 use crate::{
     cluster::{Cluster, drain::Rules},
     engine::{Cordon, Done, Progress},
@@ -120,7 +116,8 @@ impl Steps<'_> {
                 context.output(format!("evicting {pod}"));
             }
         }
-        let result = wait::retry(context, || async { met(drain.advance(cluster).await?) }).await;
+        let lookout = cluster.lookout(node);
+        let result = wait::on_news(context, &lookout, || drain.advance(&lookout)).await;
         self.note_evictions(site, drain.evictions(), unfinished);
         let mut message = format!("evicted {}", text::count(drain.pods().len(), "pod"));
         if !unfinished.is_empty() {

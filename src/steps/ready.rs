@@ -7,7 +7,7 @@ use super::{
     wait::{self, met},
 };
 use crate::{
-    cluster::{Cluster, Fresh},
+    cluster::{Cluster, Fresh, Return},
     engine::Done,
     model::{Failure, Unready, Version},
 };
@@ -30,14 +30,9 @@ pub async fn run(site: Site<'_>, cluster: &Cluster, excused: &Unready, in_hand: 
     let booted = node_is_back(site, cluster, None).await?;
     let note = site.plan.notes.get(site.host.name());
     let expected = note.map(|note| note.expected.clone()).unwrap_or_default();
-    let pods_are_back = || async {
-        met(cluster.pods_reported(node, booted).await?)?;
-        met(cluster.daemon_pods_ready(node, &excused.daemons).await?)?;
-        met(cluster.static_pods_ready(node, &excused.static_pods, &expected.static_pods).await?)?;
-        met(cluster.data_pods_ready(node, &expected.operators).await?)?;
-        if in_hand { met(cluster.replacements_ready(node).await?) } else { Ok(()) }
-    };
-    wait::retry(site.context, pods_are_back).await?;
+    let awaited = Return { booted, excused, expected: &expected, was_drained: in_hand };
+    let lookout = cluster.lookout(node);
+    wait::on_news(site.context, &lookout, || awaited.is_complete(&lookout)).await?;
     wait::retry(site.context, || cluster.forget_evictions(node)).await.map(|()| Done::OK)
 }
 

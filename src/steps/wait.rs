@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
+
 use crate::{
-    cluster::{self, Pending},
+    cluster::{self, Lookout, Pending},
     engine::Context,
     host,
     model::Failure,
@@ -69,6 +71,19 @@ pub async fn retry<T, E: Into<Setback>, F: Future<Output = Result<T, E>>>(
     attempt: impl Fn() -> F,
 ) -> Result<T, Failure> {
     context.cancellable(persist(context, attempt)).await
+}
+
+/// Waits for a condition about the lookout's Node, which is judged again whenever there is news of that Node.
+pub async fn on_news<F: Future<Output = Result<Pending, cluster::Error>>>(
+    context: &Context,
+    lookout: &Lookout<'_>,
+    condition: impl Fn() -> F,
+) -> Result<(), Failure> {
+    while let Some(activity) = retry(context, &condition).await? {
+        context.activity(activity);
+        context.cancellable(lookout.news().map(Ok::<(), Failure>)).await?;
+    }
+    Ok(())
 }
 
 /// Makes an unmet condition a reason to ask again.

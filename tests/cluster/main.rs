@@ -8,6 +8,7 @@ mod harness {
     pub mod client;
     pub mod dump;
     pub mod extensions;
+    pub mod far;
     pub mod flavours;
     pub mod history;
     pub mod jobs;
@@ -86,6 +87,7 @@ mod long {
 }
 
 mod bench {
+    mod crowd;
     mod estimate;
     mod hosts;
     mod maintenance;

@@ -6,19 +6,19 @@ use std::{
 };
 
 use http::Method;
-use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::api::core::v1::Event;
 use kube::{ResourceExt, api::ListParams};
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::CopiedCluster;
-use crate::cluster::replicas::workload_name;
 use crate::{
     cluster::{
         Error,
         pods::{self, Fate},
-        replicas,
+        replicas::{self, workload_name},
         storage::operators,
+        trimmed::Pod,
     },
     model::text,
 };

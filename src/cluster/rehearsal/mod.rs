@@ -8,11 +8,10 @@ use std::{collections::BTreeSet, sync::Arc};
 pub use catalogue::Catalogue;
 pub use drain::{DrainTrial, Placed, Stuck};
 use http::Method;
-use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
-use super::{Cluster, Endpoint, Error, SYSTEM, Webhook, absent_is_none, pods, replicas};
+use super::{Cluster, Endpoint, Error, SYSTEM, Webhook, absent_is_none, pods, replicas, trimmed::Pod};
 use crate::{
     host::sandbox::Sandbox,
     model::{Json, Unfenced, Version},

@@ -2,10 +2,7 @@
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use k8s_openapi::{
-    api::{core::v1::Pod, policy::v1::PodDisruptionBudget},
-    apimachinery::pkg::apis::meta::v1::OwnerReference,
-};
+use k8s_openapi::{api::policy::v1::PodDisruptionBudget, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
     ResourceExt,
     api::{ApiResource, GroupVersionKind},
@@ -15,6 +12,7 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use crate::cluster::pods;
+use crate::cluster::trimmed::Pod;
 
 type Labels = BTreeMap<String, String>;
 

@@ -53,9 +53,9 @@ async fn the_last_ready_replica_stays() {
     api.add_node("w1").add_replica("w1", "shop/a", "web", true).add_replica("w2", "shop/b", "web", false);
     let cluster = api.cluster("m0");
     let drain = cluster.begin_drain("w1", RULES).await.unwrap();
-    assert!(drain.advance(&cluster).await.unwrap().unwrap().contains("last ready replica"));
+    assert!(drain.advance(&cluster.lookout("w1")).await.unwrap().unwrap().contains("last ready replica"));
     api.add_replica("w2", "shop/b", "web", true);
-    drain.advance(&cluster).await.unwrap();
+    drain.advance(&cluster.lookout("w1")).await.unwrap();
     assert_eq!(api.get("Pod", "shop/a"), None);
 }
 

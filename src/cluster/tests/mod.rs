@@ -5,10 +5,11 @@ mod etcd;
 mod operators;
 mod survey;
 mod throttle;
+mod view;
 
 use std::time::Duration;
 
-use super::drain::Rules;
+use super::{Error, Lookout, Pending, Return, drain::Rules};
 use crate::fake;
 
 const RULES: Rules = Rules { delete_emptydir_data: false, evict_unmanaged: false, keep_a_replica: true };
@@ -22,4 +23,10 @@ fn one_worker() -> fake::Api {
     let api = fake::Api::new();
     api.add_node("w1").add_pod("w1", "shop/web");
     api
+}
+
+/// What a Node that was drained is still waiting for.
+async fn pending_return(lookout: &Lookout<'_>) -> Result<Pending, Error> {
+    let awaited = Return { booted: 0, excused: &Default::default(), expected: &Default::default(), was_drained: true };
+    awaited.is_complete(lookout).await
 }

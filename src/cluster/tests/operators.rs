@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{RULES, one_worker, seconds};
+use super::{RULES, one_worker, pending_return, seconds};
 use crate::fake;
 
 /// Each fault's subject, with `!` if it is at risk.
@@ -93,9 +93,9 @@ async fn two_budgets_are_waited_out_only_on_an_operators_pod() {
     api.add_osd("w1").cover_twice("rook/osd-w1");
     let cluster = api.cluster("m0");
     let drain = cluster.begin_drain("w1", RULES).await.unwrap();
-    assert!(drain.advance(&cluster).await.unwrap().unwrap().contains("waiting to evict rook/osd-w1"));
+    assert!(drain.advance(&cluster.lookout("w1")).await.unwrap().unwrap().contains("waiting to evict rook/osd-w1"));
     api.allow_eviction("rook/osd-w1").add_pod("w1", "shop/web").cover_twice("shop/web");
-    assert!(!drain.advance(&cluster).await.unwrap_err().passing);
+    assert!(!drain.advance(&cluster.lookout("w1")).await.unwrap_err().passing);
 }
 
 #[tokio::test(start_paused = true)]
@@ -120,10 +120,10 @@ async fn an_instance_that_has_yet_to_be_made_again_is_missed() {
     api.add_node("w2").set_database(2).add_instance("w1", &[]).add_instance("w2", &[]);
     let cluster = api.cluster("m0");
     cluster.cordon("w1", "run", RULES, false).await.unwrap();
-    cluster.begin_drain("w1", RULES).await.unwrap().advance(&cluster).await.unwrap();
-    assert!(cluster.replacements_ready("w1").await.unwrap().unwrap().contains("pod of the Cluster pg/db"));
+    cluster.begin_drain("w1", RULES).await.unwrap().advance(&cluster.lookout("w1")).await.unwrap();
+    assert!(pending_return(&cluster.lookout("w1")).await.unwrap().unwrap().contains("pod of the Cluster pg/db"));
     let second = cluster.begin_drain("w2", RULES).await.unwrap();
-    assert!(second.advance(&cluster).await.unwrap().unwrap().contains("last ready replica"));
+    assert!(second.advance(&cluster.lookout("w2")).await.unwrap().unwrap().contains("last ready replica"));
     api.add_instance("w1", &[]);
-    assert_eq!(cluster.replacements_ready("w1").await.unwrap(), None);
+    assert_eq!(pending_return(&cluster.lookout("w1")).await.unwrap(), None);
 }

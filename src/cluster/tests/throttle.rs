@@ -25,8 +25,8 @@ async fn a_drain_and_its_undo_get_through() {
     api.throttle(seconds(5), 1);
     let drain = cluster.begin_drain("w1", RULES).await.unwrap();
     api.throttle_only("/eviction", seconds(5), 1);
-    assert_eq!(drain.advance(&cluster).await.unwrap().unwrap(), "waiting for shop/web to stop");
-    assert_eq!(drain.advance(&cluster).await.unwrap(), None);
+    assert_eq!(drain.advance(&cluster.lookout("w1")).await.unwrap().unwrap(), "waiting for shop/web to stop");
+    assert_eq!(drain.advance(&cluster.lookout("w1")).await.unwrap(), None);
 }
 
 #[tokio::test(start_paused = true)]
@@ -61,7 +61,7 @@ async fn patience_runs_out_in_a_passing_error_whatever_the_server_asks_for() {
         let drain = cluster.begin_drain("w1", RULES).await.unwrap();
         api.throttle_only("/eviction", seconds(3600), retry_after);
         let started = Instant::now();
-        let error = drain.advance(&cluster).await.unwrap_err();
+        let error = drain.advance(&cluster.lookout("w1")).await.unwrap_err();
         assert!(error.passing && error.message.contains("m0: 429 Too Many Requests"), "{error:?}");
         assert!((seconds(60)..=seconds(100)).contains(&started.elapsed()));
         assert!(api.requests("/eviction").len() <= 61);
@@ -135,10 +135,10 @@ async fn a_budgets_429_is_a_refusal_and_is_reported_at_once() {
     let cluster = api.cluster("m0");
     let drain = cluster.begin_drain("w1", RULES).await.unwrap();
     let started = Instant::now();
-    let waiting = drain.advance(&cluster).await.unwrap().unwrap();
+    let waiting = drain.advance(&cluster.lookout("w1")).await.unwrap().unwrap();
     assert!(waiting.starts_with("waiting to evict shop/web") && waiting.contains("budget web-budget"), "{waiting}");
     assert!(started.elapsed().is_zero());
     api.allow_eviction("shop/web");
-    drain.advance(&cluster).await.unwrap();
+    drain.advance(&cluster.lookout("w1")).await.unwrap();
     assert_eq!(api.get("Pod", "shop/web"), None);
 }

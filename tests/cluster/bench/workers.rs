@@ -16,7 +16,7 @@ const DNS: &str = "{apiVersion: v1, kind: Service, metadata: {name: dns, namespa
 const WORKLOADS: [(&str, usize, usize, u32); 3] = [("api", 12, 4, 10), ("queue", 6, 2, 15), ("db", 3, 1, 15)];
 
 /// Puts the workers back at the old version, with new pods spread over them.
-fn reset(lab: &Lab) {
+pub fn reset(lab: &Lab) {
     for host in &lab.workers {
         lab.shell(&format!("install $LAB/release/{OLD}/bin/* $LAB/nodes/{host}/rootfs/usr/bin"));
         lab.on(host, "rm -rf /var/lib/upkeel/previous; systemctl restart kubelet");

@@ -203,3 +203,21 @@ fn more_hosts_than_connections() {
     let open: usize = run.events(&["event=step_output", "step=count"])[0]["line"].as_str().unwrap().parse().unwrap();
     assert!((500..=513).contains(&open), "{open} connections");
 }
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn of_600_hosts_no_more_than_512_keep_an_idle_connection() {
+    let mut lab = Lab::machines(2);
+    // All these names lead to one machine, which can then count the connections.
+    lab.shell("sed 's/^Host worker1$/Host name*/' $LAB/ssh_config >ssh_config");
+    lab.workers = (0..600).map(|number| format!("name{number}")).collect();
+    lab.inventory("ssh.config = 'ssh_config'");
+    let count = "ss -Htn state established sport = :22 | wc -l";
+    let run = lab.upkeel(&["exec", "--limit", "workers", "--max-unavailable", "8", "--output", "json", "--", count]);
+    let run = run.exits(0).lacks(&["message=the SSH connection was lost"]);
+    let lines = run.events(&["event=step_output"]);
+    let counts: Vec<usize> = lines.iter().map(|event| event["line"].as_str().unwrap().parse().unwrap()).collect();
+    assert_eq!(counts.len(), 600);
+    let most = counts.iter().max().unwrap();
+    assert!((512..=520).contains(most), "{most}");
+}

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::harness::{
     client::Client,
-    lab::{Lab, NEW, OLD, home, project, release},
+    lab::{Lab, NEW, OLD, eventually, home, project, release},
     run::{Run, Signal},
     writer::Writer,
 };
@@ -168,17 +168,18 @@ fn from_1_33_with_a_half_made_trial_rolled_back() {
     });
 }
 
-/// Gives the API server one more flag, and waits for it to run with that.
-fn add_flag(lab: &Lab, flag: &str) {
-    lab.on("master0", &format!(r"sed -i 's/^\( *- \)kube-apiserver$/&\n\1{flag}/' {API_SERVER}"));
-    lab.wait_on("master0", &format!("pgrep -f -- '^kube-apiserver .*{flag}'"));
+/// Edits the API server's manifest with sed, and waits until the pod that the API shows is the edited one, and ready.
+fn edit_api_server(lab: &Lab, script: &str) {
+    let pod = "-n kube-system get pod kube-apiserver-master0 -o jsonpath={.spec.containers[0].command}";
+    let before = lab.kubectl(pod);
+    lab.on("master0", &format!("sed -i '{script}' {API_SERVER}"));
+    eventually(|| if lab.kubectl(pod) == before { Err("the pod is as it was".into()) } else { Ok(()) });
     lab.wait_for_control_plane();
 }
 
-fn remove_flag(lab: &Lab, flag: &str) {
-    lab.on("master0", &format!("sed -i '/{flag}/d' {API_SERVER}"));
-    lab.wait_on("master0", &format!("pgrep -af '^kube-apiserver ' | grep -v -- '{flag}'"));
-    lab.wait_for_control_plane();
+/// A sed script that gives the API server one more flag.
+fn adding(flag: &str) -> String {
+    format!(r"s/\( *- \)kube-apiserver$/&\n\1{flag}/m")
 }
 
 #[test]
@@ -191,15 +192,13 @@ fn an_edited_cluster_lives_through_its_trial_and_is_restored_to_the_end_of_it() 
     trial(NEXT).says("is 2 hops");
 
     // 1.33 has dropped the second flag, and upkeel has no table that says so.
-    add_flag(&lab, "--feature-gates=MutatingAdmissionPolicy=true");
-    add_flag(&lab, "--cloud-config=");
+    edit_api_server(&lab, &["--feature-gates=MaxUnavailableStatefulSet=true", "--cloud-config="].map(adding).join(";"));
     let before = lab.fingerprint();
-    hop.start(&["--trial"]).end().exits(3).has(&["check=alpha", "message=MutatingAdmissionPolicy"]);
+    hop.start(&["--trial"]).end().exits(3).has(&["check=alpha", "message=MaxUnavailableStatefulSet"]);
     let refused = hop.start(&["--trial", "--allow", "alpha"]).end().exits(3);
     refused.has(&["check=flags", "message=unknown flag: --cloud-config"]).says("Blocked before any change");
     assert_eq!(lab.fingerprint(), before);
-    remove_flag(&lab, r"cloud-config\|MutatingAdmissionPolicy");
-    add_flag(&lab, "--event-ttl=2h");
+    edit_api_server(&lab, "/MaxUnavailableStatefulSet/d; s/cloud-config=/event-ttl=2h/");
     hop.start(&["--trial"]).end().exits(0).was_rehearsed_and_probed();
     hop.start(&["--trial"]).end().exits(0).says("already; nothing was changed");
     lab.upkeel(&["status"]).exits(0).says("v1.33.4 as 1.32").says("Trial: v1.33.4 runs as 1.32 on master0");
@@ -212,7 +211,7 @@ fn an_edited_cluster_lives_through_its_trial_and_is_restored_to_the_end_of_it() 
     asked.exits(130).says("no API server has run without the emulation");
 
     // The backup that finishes the trial has what the trial's days have brought.
-    add_flag(&lab, "--request-timeout=70s");
+    edit_api_server(&lab, &adding("--request-timeout=70s"));
     lab.apply(WIDGETS);
     lab.apply(&widget("kept", 1));
     lab.kubectl("create configmap edited --from-literal=a=1");
@@ -268,7 +267,7 @@ fn one_start_without_the_emulation_is_found_after_the_flag_is_back() {
         let hop = Hop { lab: &lab, from, to, bundle: format!("{}/release/{to}", home().display()) };
         hop.start(&["--trial", "--skip-rehearsal"]).end().exits(0);
         lab.on("master0", &format!("cp {API_SERVER} /root/tried.yaml"));
-        remove_flag(&lab, "emulated-version");
+        edit_api_server(&lab, "/emulated-version/d");
         let blocked = hop.rollback().end().exits(3).has(&["check=way-back", "message=without the emulation"]);
         assert!(blocked.next().unwrap().ends_with("--restore-etcd"));
 

@@ -1,0 +1,118 @@
+//! A real API server with 1,000 Nodes, 20,000 pods and 2,000 budgets, from nearby and over a slow link.
+
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::workers::reset;
+use crate::harness::{
+    far::{FROM_AFAR, SlowLink},
+    lab::{Lab, NEW, OLD, release},
+    run::upkeel,
+};
+
+/// The audit log counts upkeel's requests, and the controller manager leaves the Nodes with no kubelet alone.
+const CONFIGURATION: &str = "apiServer: {extraArgs: {audit-log-path: /var/log/audit/api.log, \
+    audit-policy-file: /var/log/audit/policy}, extraVolumes: [{name: audit, hostPath: /var/log/audit, mountPath: /var/log/audit}]}\\n\
+    controllerManager: {extraArgs: {node-monitor-grace-period: 24h, node-startup-grace-period: 24h, node-cidr-mask-size: '27', \
+    kube-api-qps: '200'}}";
+const PREPARATION: &str = r#"$LAB_TOOL exec master0 sh -c 'mkdir -p /var/log/audit; printf "%s\n" "apiVersion: audit.k8s.io/v1" \
+    "kind: Policy" "omitStages: [RequestReceived, ResponseStarted]" \
+    "rules: [{level: Metadata, users: [kubernetes-admin], verbs: [get, list, watch]}]" >/var/log/audit/policy'"#;
+
+/// The median of three runs: the seconds, and the peak memory in MiB.
+fn measure(lab: &Lab, from: &str, command: &str) -> (f64, u64) {
+    let mut runs = [(); 3].map(|()| {
+        let started = Instant::now();
+        lab.shell(&format!("{from} time -f %M -o memory {command} >printed || {{ tail -n 30 printed; exit 1; }}"));
+        (started.elapsed().as_secs_f64(), lab.shell("cat memory").parse::<u64>().unwrap() >> 10)
+    });
+    runs.sort_by(|a, b| a.0.total_cmp(&b.0));
+    runs[1]
+}
+
+fn command(name: &str) -> String {
+    format!("{} {name} -i lab.toml --to {NEW} --bundle {}", upkeel().get_program().display(), release())
+}
+
+fn plan(lab: &Lab, from: &str) -> (f64, u64) {
+    measure(lab, from, &command("plan"))
+}
+
+/// Reports what the pods add to a plan that took `empty` without them, and returns that.
+fn added(lab: &Lab, from: &str, name: &str, empty: f64) -> f64 {
+    let (seconds, memory) = plan(lab, from);
+    let (list, _) =
+        measure(lab, from, &format!("{}/bin/kubectl --kubeconfig $LAB/kubeconfig get --raw /api/v1/pods", release()));
+    let megabytes = lab.shell("wc -c <printed").parse::<u64>().unwrap() / 1_000_000;
+    println!(
+        "RESULT plan, {name}: {seconds:.1} s in {memory} MiB, and {empty:.1} s without the crowd; \
+         one list of {megabytes} MB takes {list:.2} s, and the crowd adds {:.2} times that",
+        (seconds - empty) / list
+    );
+    seconds - empty
+}
+
+/// Upgrades the workers one at a time, and puts them back. Returns the seconds for each.
+fn rollout(lab: &Lab, from: &str, name: &str) -> f64 {
+    let upgrade = format!("{from} {} --skip-rehearsal --yes --output json --state-dir state", command("upgrade"));
+    let printed = lab.shell(&upgrade);
+    lab.hosts().for_each(|host| assert_eq!(lab.kubelet_version(host), NEW));
+    let events = printed.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let steps: Vec<Value> = events.filter(|event| event["stage"] == "workers" && event["step"].is_string()).collect();
+    let time = |text: &Value| text.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    let during = time(&steps[0]["time"])..time(&steps[steps.len() - 1]["time"]);
+    let log = lab.on("master0", "cat /var/log/audit/api*.log");
+    let requests = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let is_own = |request: &Value| {
+        during.contains(&time(&request["requestReceivedTimestamp"])) && request["userAgent"].is_null()
+    };
+    let requests = requests.filter(is_own).count();
+    assert_ne!(requests, 0);
+    for step in steps.iter().filter(|step| step["event"] == "step_finished") {
+        println!("{} {} {}", step["seconds"], step["host"], step["step"]);
+    }
+    let workers = lab.workers.len();
+    let seconds = during.end.duration_since(during.start).as_secs_f64() / workers as f64;
+    println!("RESULT a worker, {name}: {seconds:.1} s, and {} reads of the API", requests / workers);
+    reset(lab);
+    seconds
+}
+
+fn add_crowd(lab: &Lab, first: usize, end: usize) {
+    lab.shell(&format!(
+        "{}/bin/kubectl --kubeconfig $LAB/kubeconfig proxy --port 8001 >proxy 2>&1 &
+        trap \"kill $!\" EXIT
+        until grep -qs Starting proxy; do sleep 0.1; done
+        $PROJECT/tests/lab/crowd.py 8001 {first} {end}",
+        release()
+    ));
+    // The controllers have caught up once every budget has been counted.
+    lab.wait_on(
+        "master0",
+        &format!(
+            "[ $(kubectl --kubeconfig /etc/kubernetes/admin.conf get pdb -A | grep -c '^crowd.* N/A  *2 ') = {} ]",
+            2 * end
+        ),
+    );
+}
+
+#[test]
+#[ignore = "a benchmark; see docs/performance.md"]
+fn a_crowded_cluster_over_a_slow_link() {
+    let lab = Lab::custom(OLD, 3, PREPARATION, CONFIGURATION);
+    lab.shell("$PROJECT/tests/lab/need time");
+    let _link = SlowLink::open();
+    lab.start_upgrade(&release(), &["--limit", "control-planes"]).end().exits(0);
+    let [(near, _), (far, _)] = ["command", FROM_AFAR].map(|from| plan(&lab, from));
+    let small = rollout(&lab, "", "on the small lab");
+
+    add_crowd(&lab, 0, 100);
+    let tenth = added(&lab, "command", "2,000 pods", near);
+    add_crowd(&lab, 100, 1000);
+    let whole = added(&lab, "command", "20,000 pods", near);
+    println!("RESULT plan: ten times the pods add {:.1} times the time", whole / tenth);
+    added(&lab, FROM_AFAR, "20,000 pods from afar", far);
+    let crowded = rollout(&lab, FROM_AFAR, "in the crowd, from afar");
+    println!("RESULT a worker takes {:.2} times as long in the crowd, from afar", crowded / small);
+}
