@@ -137,7 +137,7 @@ fn from_1_32_with_each_command_killed() {
                 hop.start(&["--trial", "--skip-rehearsal"]).until(&["activity=waiting for the new kube-apiserver"])
             }
             "rollback" => hop.rollback().until(&["host=master1", "line=waiting for the previous kube-apiserver"]),
-            "finish" => hop.start(&[]).until(&["host=master1", "line=Moving new manifest"]),
+            "finish" => hop.start(&[]).until(&["host=master1", "step=kubeadm-node", "line=Moving new manifest"]),
             _ => return,
         };
         let killed = run.signal(Signal::KILL).end();

@@ -17,16 +17,16 @@ fn a_worker_with_its_own_kernel_is_signalled_cut_off_upgraded_and_rebooted() {
     lab.workers.push("worker0".into());
     lab.inventory("");
     lab.kubectl("taint node master0 node-role.kubernetes.io/control-plane-");
-    lab.kubectl(&format!("apply -f {}", project("tests/lab/workload.yaml")));
-    lab.kubectl("rollout status deployment web");
     assert_eq!(lab.on("worker0", "stat -fc %T /sys/fs/cgroup"), "cgroup2fs");
     lab.on("worker0", &format!("{DRIVER}; grep kubepods.slice /proc/$(pgrep -x kube-proxy)/cgroup"));
 
-    jobs_are_stopped(&lab);
-
-    // Only master0, which is a container, needs SystemVerification ignored.
+    // Only master0 has checks ignored. It is a container, and its kubeadm gives a Job 15 s, which is too few under emulation.
+    lab.shell(r#"sed -i "s/'SystemVerification'/&, 'CreateJob'/" lab.toml"#);
     lab.start_upgrade(&release(), &["--limit", "master0"]).end().exits(0);
     lab.shell("sed -i /ignore_preflight_errors/d lab.toml");
+
+    lab.kubectl(&format!("apply -f {}", project("tests/lab/workload.yaml")));
+    lab.kubectl("rollout status deployment web");
     kubeadm_is_frozen_and_ended(&lab);
     power_is_cut(&lab);
     lab.start_upgrade(&release(), &[]).end().exits(0).has(&["stage=probe-end", "outcome=ok"]);
@@ -38,6 +38,8 @@ fn a_worker_with_its_own_kernel_is_signalled_cut_off_upgraded_and_rebooted() {
     assert_ne!(lab.on("worker0", BOOT), before);
     lab.assert_upgraded();
     lab.upkeel(&["probe"]).exits(0);
+
+    jobs_are_stopped(&lab);
 }
 
 fn jobs_are_stopped(lab: &Lab) {
