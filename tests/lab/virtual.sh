@@ -63,6 +63,8 @@ boot_machine() {
 # Emulation needs most of a processor even at rest, so qemu goes before the other nodes.
 run_machine() {
   local dir=$LAB/nodes/$1
+  # Where the kernel shares the processors out by session, a process's own priority counts only within its session.
+  [[ ! -e /proc/self/autogroup ]] || echo -10 >/proc/self/autogroup
   ip netns exec lab-gateway nice -n -10 qemu-system-x86_64 -accel tcg -cpu max,-avx,-avx2 -m 3G -nodefaults -display none -no-reboot \
     -pidfile "$dir/qemu.pid" -serial stdio -device virtio-rng-pci \
     -kernel "$BUILT/machine/vmlinuz" -initrd "$BUILT/machine/initrd.img" \
