@@ -57,16 +57,21 @@ fn rejections(lab: &Lab) -> u64 {
     counts.map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum()
 }
 
-/// Answers upkeel with 429 from `begin` until three requests have had it. Also gives the rejections a second.
+/// Answers upkeel with 429 from `begin` until it has come back for more. Also gives the rejections a second.
 fn throttled(lab: &Lab, begin: impl FnOnce() -> Run) -> (Run, f64) {
     lab.apply(JAIL);
     lab.wait_on("master0", TAKE_THE_SEAT);
     let (before, started, mut run) = (rejections(lab), Instant::now(), begin());
-    let retries = eventually(|| {
-        let retries = rejections(lab).saturating_sub(before + 1);
-        if retries >= 2 || run.has_ended() { Ok(retries) } else { Err("upkeel does not ask again".into()) }
-    });
-    let rate = retries as f64 / started.elapsed().as_secs_f64();
+    let mut more_than = |count: u64| {
+        eventually(|| {
+            let now = rejections(lab);
+            if now > count || run.has_ended() { Ok(now) } else { Err("upkeel does not ask again".into()) }
+        })
+    };
+    let first = more_than(before);
+    let rejected = more_than(first + 1) - before;
+    // The first tries need no waiting.
+    let rate = rejected as f64 / (1.0 + started.elapsed().as_secs_f64());
     lab.on("master0", &format!("{SUPER_ADMIN} delete flowschema jail; systemctl stop seat; rm /root/admin.pem"));
     (run, rate)
 }
@@ -87,8 +92,8 @@ fn requests_that_get_429_are_made_again_when_the_server_says() {
             lab.write("go", "");
             held
         });
-        // These steps make one request at a time, and Retry-After is at least a second.
-        assert!(rate > 0.0 && rate <= 1.0, "{rate:.1} retries a second after {step}");
+        // Retry-After is at least a second. These steps have at most three requests under way, beside the view's three watches.
+        assert!(rate > 0.0 && rate <= 6.0, "{rate:.1} rejections a second after {step}");
         run = released;
     }
     run.end().exits(0).has(&["step=uncordon", "outcome=ok"]);
@@ -104,7 +109,7 @@ fn requests_that_get_429_are_made_again_when_the_server_says() {
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn only_a_daemon_set_that_the_work_broke_is_waited_for() {
     let lab = Lab::shared();
-    lab.on("worker0", "mkdir /root/flags; touch /root/flags/crashing");
+    lab.on("worker0", "mkdir -p /root/flags; touch /root/flags/crashing");
     lab.apply(&(daemon_set("crashing", "exit 1") + &daemon_set("fragile", "busybox sleep 9999")));
     lab.kubectl("rollout status daemonset fragile");
     lab.kubectl(
