@@ -49,6 +49,8 @@ fn bystanders(lab: &Lab) -> Vec<String> {
         pgrep -x 'kubelet|etcd|kube-proxy'";
     let objects = "-n kube-system get cm/kubeadm-config cm/kubelet-config ds/kube-proxy deploy/coredns";
     let objects = lab.kubectl(&format!("{objects} -o jsonpath={{..data}}{{..template}}"));
+    // From 1.34 the API leaves this out of its answers, even as it emulates 1.33.
+    let objects = objects.replace(r#""creationTimestamp":null,"#, "");
     lab.hosts().map(|host| lab.on(host, script)).chain([objects]).collect()
 }
 
@@ -101,7 +103,8 @@ impl Hop<'_> {
         let (writer, client) = (Writer::start(), Client::start());
 
         first("trial");
-        self.start(&["--trial"]).end().exits(0).says("Not tried: ").says("upkeel rollback -i lab.toml");
+        let run = self.start(&["--trial", "--skip-rehearsal"]).end().exits(0);
+        run.says("Not tried: ").says("upkeel rollback -i lab.toml");
         self.assert_on_trial();
         assert_as_the_old_release();
 
@@ -149,23 +152,29 @@ fn from_1_32_with_each_command_killed() {
     });
 }
 
-#[test]
-#[ignore = "needs root and the lab; see docs/testing.md"]
-fn from_1_33_with_a_half_made_trial_rolled_back() {
-    let lab = Lab::at(NEW, 3, 1);
+/// The bundle has the image for etcd's patch step too.
+fn hop_to_next(lab: &Lab) -> Hop<'_> {
     lab.control(&["build", NEXT]);
     lab.shell(&format!("cp -rs $LAB/release/{NEXT} next; ln -s $LAB/parts/newer/etcd.tar next/images/patch.tar"));
-    let hop = Hop { lab: &lab, from: NEW, to: NEXT, bundle: "next".into() };
-    let before = manifests(&lab);
-    hop.there_and_back_and_there(|command| {
-        if command == "trial" {
-            let moment = ["host=master1", "activity=waiting for the new kube-apiserver"];
-            hop.start(&["--trial", "--skip-rehearsal"]).until(&moment).signal(Signal::KILL).end();
-            hop.rollback().end().exits(0).lacks(&["host=master2", "step=revert"]);
-            lab.assert_at(NEW);
-            assert_eq!(manifests(&lab), before);
-        }
-    });
+    Hop { lab, from: NEW, to: NEXT, bundle: "next".into() }
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn from_1_33_there_and_back_and_there() {
+    hop_to_next(&Lab::at(NEW, 3, 1)).there_and_back_and_there(|_| ());
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_half_made_trial_is_rolled_back() {
+    let lab = Lab::at(NEW, 3, 1);
+    let (hop, before) = (hop_to_next(&lab), manifests(&lab));
+    let moment = ["host=master1", "activity=waiting for the new kube-apiserver"];
+    hop.start(&["--trial", "--skip-rehearsal"]).until(&moment).signal(Signal::KILL).end();
+    hop.rollback().end().exits(0).lacks(&["host=master2", "step=revert"]);
+    lab.assert_at(NEW);
+    assert_eq!(manifests(&lab), before);
 }
 
 /// Edits the API server's manifest with sed, and waits until the pod that the API shows is the edited one, and ready.
