@@ -28,9 +28,9 @@ use tower_http::decompression::DecompressionLayer;
 
 use super::{Error, throttle};
 use crate::{
-    facts::bounded,
+    facts::{HttpProbe, bounded},
     host::{self, Remote},
-    model::Answer,
+    model::{Answer, clock},
     ssh::Tunnel,
 };
 
@@ -39,6 +39,8 @@ const CONNECT_TIME: Duration = Duration::from_secs(3);
 
 pub struct Endpoint {
     pub host: String,
+    /// That host's Node, for an API server.
+    pub node: Option<String>,
     pub(super) client: Client,
     /// Each request in flight takes a tunnel.
     pub(super) turns: Semaphore,
@@ -93,6 +95,14 @@ impl Endpoint {
         bounded(CONNECT_TIME, remote.tunnel(address, port)).await.map(drop)
     }
 
+    /// Makes the request as the same host's kubelet would.
+    pub(super) async fn probe_beside(&self, probe: &HttpProbe) -> Answer<()> {
+        let (remote, _) = self.route.clone().ok_or("no host leads there")?;
+        let ask = async { Self::anonymous(remote, probe.address.clone(), probe.tls)?.answers(&probe.path).await };
+        let answer = clock::within(CONNECT_TIME, ask).await.ok_or("no answer")?;
+        answer.map_err(|error| error.message)
+    }
+
     /// For a pod's HTTP probes, which a kubelet makes with no credentials, and trusting any certificate.
     pub fn anonymous(remote: Remote, address: (String, u16), tls: bool) -> Result<Self, Error> {
         let url = http::Uri::from_static(if tls { "https://localhost" } else { "http://localhost" });
@@ -134,7 +144,13 @@ impl Endpoint {
         B::Error: Into<BoxError>,
     {
         let service = tower::service_fn(move |request| throttle::send(service.clone(), request));
-        Self { host: host.into(), client: Client::new(service, "default"), turns: Semaphore::new(AT_ONCE), route: None }
+        Self {
+            host: host.into(),
+            node: None,
+            client: Client::new(service, "default"),
+            turns: Semaphore::new(AT_ONCE),
+            route: None,
+        }
     }
 }
 

@@ -106,8 +106,8 @@ impl Cluster {
             let ready = self.pods_of(&key).await?.into_iter().filter(pods::is_ready).count();
             Ok::<_, Error>((key, ready))
         };
-        let mut workloads: Workloads = try_join_all(disturbed.into_iter().map(count)).await?.into_iter().collect();
-        let node = self.node(name).await?;
+        let (counts, node) = tokio::try_join!(try_join_all(disturbed.into_iter().map(count)), self.node(name))?;
+        let mut workloads: Workloads = counts.into_iter().collect();
         if resumed {
             workloads.extend(evicted_from(&node));
         }

@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 
 use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::{ResourceExt, api::ListParams};
 use serde_json::Value;
 
-use super::{Cluster, Endpoint, Error, Pending, REQUEST_TIME, SYSTEM, pods, trimmed::Pod};
+use super::{Cluster, Endpoint, Error, Pending, REQUEST_TIME, SYSTEM};
 use crate::{
-    facts::{ApiServer, Component},
+    facts::ApiServer,
     model::{Answer, Json, Version, text},
 };
-
-/// Mirror pods by Node and component.
-pub type Components = BTreeMap<String, BTreeMap<String, Component>>;
 
 /// The leaders' leases as first seen. A pod can look Ready long after its process has stopped working.
 #[derive(Default)]
@@ -26,16 +22,16 @@ impl Endpoint {
     }
 
     async fn api_server(&self) -> Answer<ApiServer> {
-        let info = self.text("/version", REQUEST_TIME).await.map_err(|error| error.message)?;
+        // The second includes a read through the local etcd member, which needs a quorum.
+        let (info, readyz) = tokio::join!(self.text("/version", REQUEST_TIME), self.text("/readyz", REQUEST_TIME));
+        let info = info.map_err(|error| error.message)?;
         let info: Value = serde_json::from_str(&info).unwrap_or_default();
         let part = |path| info.text(path).unwrap_or_default();
         let said = part("/gitVersion");
         let version = Version::find(said).ok_or_else(|| format!("it gives its version as {said:?}"))?;
         let emulated = Version::of_minor(&format!("{}.{}", part("/emulationMajor"), part("/emulationMinor")));
         let emulates = emulated.filter(|old| version.minors_ahead_of(*old) > 0);
-        // This includes a read through the local etcd member, which needs a quorum.
-        let readyz = self.text("/readyz", REQUEST_TIME);
-        let unready = readyz.await.err().map(|error| {
+        let unready = readyz.err().map(|error| {
             let failed: Vec<&str> =
                 error.message.split("[-]").skip(1).filter_map(|rest| rest.split(' ').next()).collect();
             if failed.is_empty() { error.message.clone() } else { format!("/readyz fails {}", text::list(failed, 3)) }
@@ -49,17 +45,6 @@ impl Cluster {
     pub async fn api_servers(&self) -> BTreeMap<String, Answer<ApiServer>> {
         let ask = self.endpoints.iter().map(|endpoint| async { (endpoint.host.clone(), endpoint.api_server().await) });
         join_all(ask).await.into_iter().collect()
-    }
-
-    pub async fn components(&self) -> Result<Components, Error> {
-        let filter = ListParams::default().labels("tier=control-plane").fields(&format!("metadata.namespace={SYSTEM}"));
-        let mut components = Components::new();
-        for pod in self.list::<Pod>(filter).await?.iter().filter(|pod| pods::is_mirror(pod)) {
-            let Some(name) = pod.labels().get("component") else { continue };
-            let component = Component { image: pods::image(pod).into(), ready: pods::is_ready(pod) };
-            components.entry(pods::node_name(pod).into()).or_default().insert(name.clone(), component);
-        }
-        Ok(components)
     }
 
     /// Waits for the controller manager and the scheduler to renew their leases.

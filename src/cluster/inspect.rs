@@ -18,15 +18,17 @@ use crate::{
 
 impl Cluster {
     pub async fn settings(&self) -> Result<KubeadmConfigMaps, Error> {
-        let mut settings = KubeadmConfigMaps { cluster: self.configuration().await?, ..KubeadmConfigMaps::default() };
+        let map = |name| self.get::<ConfigMap>(Some(SYSTEM), name);
+        let (cluster, kubelet, proxy, dns) =
+            tokio::try_join!(self.configuration(), map("kubelet-config"), map("kube-proxy"), map("coredns"))?;
+        let mut settings = KubeadmConfigMaps { cluster, ..KubeadmConfigMaps::default() };
         let parse =
             |map: &ConfigMap, key: &str| -> Option<Value> { serde_saphyr::from_str(map.data.as_ref()?.get(key)?).ok() };
-        let kubelet =
-            self.get::<ConfigMap>(Some(SYSTEM), "kubelet-config").await?.and_then(|map| parse(&map, "kubelet"));
+        let kubelet = kubelet.and_then(|map| parse(&map, "kubelet"));
         settings.kubelet =
             kubelet.ok_or_else(|| Error::lasting("the kubelet-config ConfigMap is missing or is not YAML"))?;
-        for addon in ["kube-proxy", "coredns"] {
-            let Some(map) = self.get::<ConfigMap>(Some(SYSTEM), addon).await? else { continue };
+        for (addon, map) in [("kube-proxy", proxy), ("coredns", dns)] {
+            let Some(map) = map else { continue };
             settings.addon_configmaps.insert(addon.into());
             settings.proxy = parse(&map, "config.conf").unwrap_or(settings.proxy);
         }

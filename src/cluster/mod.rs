@@ -3,6 +3,7 @@
 mod apply;
 mod awaited;
 mod budgets;
+mod components;
 mod connector;
 mod discovery;
 pub mod drain;
@@ -43,8 +44,9 @@ use std::{
 
 pub use apply::describe;
 pub use awaited::AwaitedPod;
+pub use components::Components;
 pub use connector::Endpoint;
-pub use health::{Components, Heartbeats};
+pub use health::Heartbeats;
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, ListParams},

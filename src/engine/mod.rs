@@ -2,6 +2,7 @@
 
 mod attempt;
 mod context;
+mod overlap;
 mod progress;
 mod schedule;
 mod stage;
@@ -92,8 +93,8 @@ pub async fn run(plan: &Plan, step: &dyn Step, controls: &Controls, events: &Eve
     let halt = controls.stop.child_token();
     let timings = Mutex::default();
     let mut tally = Tally::default();
-    let mut stages = plan.stages.iter().enumerate();
-    for (index, stage) in stages.by_ref() {
+    let mut stages = plan.stages.iter().enumerate().peekable();
+    while let Some((index, stage)) = stages.next() {
         let halt = if stage.inseparable { CancellationToken::new() } else { halt.clone() };
         let engine = Engine { step, controls, events, halt, timings: &timings };
         if engine.halted() || (tally.incomplete && !stage.window.keep_going) {
@@ -102,7 +103,12 @@ pub async fn run(plan: &Plan, step: &dyn Step, controls: &Controls, events: &Eve
         }
         events(Event::StageStarted { stage: stage.name.clone(), hosts: stage.tasks.len() });
         engine.halt.run_until_cancelled(step.open(stage)).await;
-        engine.stage(stage, plan.deadline_of(index), &mut tally).await;
+        if let Some((next_index, next)) = stages.next_if(|(_, next)| next.overlaps) {
+            engine.overlap([(stage, plan.deadline_of(index)), (next, plan.deadline_of(next_index))], &mut tally).await;
+            step.close(next, !tally.incomplete).await;
+        } else {
+            engine.stage(stage, plan.deadline_of(index), &mut tally, &|_| {}).await;
+        }
         step.close(stage, !tally.incomplete).await;
     }
     for (_, stage) in stages {

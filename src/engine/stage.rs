@@ -48,8 +48,14 @@ impl Record {
 }
 
 impl Engine<'_> {
-    /// `deadline` is when the stage's hosts must have ended.
-    pub(super) async fn stage(&self, stage: &Stage, deadline: Option<Deadline>, tally: &mut Tally) {
+    /// `deadline` is when the stage's hosts must have ended. `succeeded` is told of each host that does.
+    pub(super) async fn stage(
+        &self,
+        stage: &Stage,
+        deadline: Option<Deadline>,
+        tally: &mut Tally,
+        succeeded: &dyn Fn(&str),
+    ) {
         let schedule = Mutex::new(Schedule::new(stage));
         let schedule = || schedule.lock();
         let drained = |index| schedule().drained(index);
@@ -106,6 +112,7 @@ impl Engine<'_> {
             match result {
                 Ok(worked) => {
                     schedule().finish(index, Exit::Succeeded);
+                    succeeded(&task.host);
                     if index.is_some() {
                         record.note_success(task, worked);
                     }

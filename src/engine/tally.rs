@@ -57,6 +57,15 @@ impl Tally {
         }
     }
 
+    /// Adds how the hosts of another stage ended.
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.failures.extend(other.failures);
+        self.incomplete |= other.incomplete;
+        self.out_of_time |= other.out_of_time;
+        self.unfinished.extend(other.unfinished);
+        self.half_done.extend(other.half_done);
+    }
+
     pub(super) fn left_undone(&mut self, task: &Task) {
         self.incomplete = true;
         if task.has(|action| action.spec().effect > Effect::Harmless) {

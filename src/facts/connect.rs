@@ -38,7 +38,10 @@ pub async fn connect(
             .and_then(|pod| pod.endpoint.clone())
             .ok_or("it has no API server manifest")?;
         let credentials = remote.credentials().await.map_err(|error| error.to_string())?;
-        Endpoint::api_server_at(remote.clone(), address, &credentials).await.map_err(|error| error.to_string())
+        let endpoint = Endpoint::api_server_at(remote.clone(), address, &credentials).await;
+        let mut endpoint = endpoint.map_err(|error| error.to_string())?;
+        endpoint.node.clone_from(&facts.node_name);
+        Ok(endpoint)
     };
     let opened = join_all(known.iter().map(|(remote, facts)| open(remote, facts))).await;
     let mut endpoints = Vec::new();

@@ -1,9 +1,9 @@
 //! Starts, follows and cancels jobs. The supervisor in `sh/supervise.sh` does the rest.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
-use super::{Claim, Error, Remote, script, value};
-use crate::ssh::{self, Script};
+use super::{Claim, Error, Remote, script, stdout, value};
+use crate::ssh::{self, Finished, Script};
 
 const SUPERVISOR: &str = concat!(
     include_str!("sh/common.sh"),
@@ -11,6 +11,18 @@ const SUPERVISOR: &str = concat!(
     include_str!("sh/job-log.sh"),
     include_str!("sh/supervise.sh")
 );
+
+const TURNS: &str =
+    concat!(include_str!("sh/common.sh"), include_str!("sh/job-control.sh"), include_str!("sh/turns.sh"));
+
+/// The two programs are part of the script's text, which a shell is sent only once.
+fn job_script() -> Script {
+    static TEXT: LazyLock<String> = LazyLock::new(|| {
+        let [supervisor, turns] = [SUPERVISOR, TURNS].map(|program| ssh::quote(program).unwrap_or_default());
+        format!("SUPERVISOR_TEXT={supervisor}\nTURNS_TEXT={turns}\n{}", script!("job").text())
+    });
+    Script::new("job", &TEXT)
+}
 
 /// What a job runs.
 #[derive(Clone, Default)]
@@ -48,6 +60,14 @@ pub struct Job<'a> {
     /// The journal key that the supervisor marks as done if the job succeeds.
     pub key: Option<&'a str>,
     pub payload: &'a Payload,
+    pub neighbours: Neighbours,
+}
+
+/// Which of the steps beside a job's own may share its unit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Neighbours {
+    pub before: bool,
+    pub after: bool,
 }
 
 /// How a job ended. The texts are the supervisor's account of it.
@@ -60,8 +80,17 @@ pub enum JobEnd {
 }
 
 impl Remote {
-    /// Safe to repeat: a job with this ID is never started twice.
-    pub async fn start_job(&self, claim: &Claim, job: &Job<'_>) -> Result<(), Error> {
+    /// Starts a job, and goes on as `follow_job` does from the log's start, all in one round trip.
+    ///
+    /// Safe to repeat until `output` has been called: a job with this ID is never started twice.
+    pub async fn start_job(
+        &self,
+        claim: &Claim,
+        job: &Job<'_>,
+        offset: &mut u64,
+        output: impl FnMut(&[u8]) + Send,
+    ) -> Result<Option<JobEnd>, Error> {
+        let yes_or_no = |answer: bool| if answer { "yes" } else { "no" }.to_owned();
         let mut meta = vec![
             ("step", job.step.to_owned()),
             ("run", claim.run.clone()),
@@ -69,20 +98,22 @@ impl Remote {
             ("grace", job.grace.as_secs().to_string()),
             ("work", claim.work.clone()),
             ("key", job.key.unwrap_or_default().to_owned()),
+            ("follows", yes_or_no(job.neighbours.before)),
+            ("followed", yes_or_no(job.neighbours.after)),
         ];
         meta.extend(job.payload.meta.iter().cloned());
         let meta: Vec<String> = meta.iter().map(|(key, value)| format!("{key}={}", value.replace('\n', " "))).collect();
-        let script = script!("job").args(["start", job.id]).arg(claim.generation).arg(meta.join("\n"));
-        self.call(&script.args([SUPERVISOR, job.payload.guard, &job.payload.program])).await.map(drop)
+        let script = job_script().args(["start", job.id]).arg(claim.generation).arg(meta.join("\n"));
+        self.follow(&script.args([job.payload.guard, &job.payload.program]), offset, output).await
     }
 
     pub async fn cancel_job(&self, claim: &Claim, id: &str, timed_out: bool) -> Result<(), Error> {
         let reason = if timed_out { "timed_out" } else { "cancelled" };
-        self.call(&script!("job").args(["cancel", id]).arg(claim.generation).arg(reason)).await.map(drop)
+        self.call(&job_script().args(["cancel", id]).arg(claim.generation).arg(reason)).await.map(drop)
     }
 
     pub async fn forget_job(&self, id: &str) -> Result<(), Error> {
-        self.once(&script!("job").args(["forget", id])).await.map(drop)
+        self.once(&job_script().args(["forget", id])).await.map(drop)
     }
 
     /// Passes on the log from `offset`, which it moves along, for as long as the connection lasts.
@@ -91,9 +122,21 @@ impl Remote {
         &self,
         id: &str,
         offset: &mut u64,
+        output: impl FnMut(&[u8]) + Send,
+    ) -> Result<Option<JobEnd>, Error> {
+        match self.follow(&job_script().args(["follow", id]).arg(*offset), offset, output).await {
+            // A host that can run nothing just now still has the job.
+            Err(Error::Host(_)) => Ok(None),
+            result => result,
+        }
+    }
+
+    async fn follow(
+        &self,
+        script: &Script,
+        offset: &mut u64,
         mut output: impl FnMut(&[u8]) + Send,
     ) -> Result<Option<JobEnd>, Error> {
-        let script = script!("job").args(["follow", id]).arg(*offset);
         let mut attached = false;
         let mut pass_on = |bytes: &[u8]| {
             let skip = usize::from(!bytes.is_empty() && !std::mem::replace(&mut attached, true));
@@ -102,7 +145,10 @@ impl Remote {
                 output(log);
             }
         };
-        let (_, state) = self.transport.call(&script, &mut pass_on).await?;
+        let (status, state) = self.transport.call(script, &mut pass_on).await?;
+        if !attached {
+            return stdout(script, Finished { status, stdout: vec![], stderr: state }).map(|_| None);
+        }
         let unread = value(&state, "size").parse::<u64>().is_ok_and(|size| size > *offset);
         let note = value(&state, "note").to_owned();
         Ok(match (value(&state, "phase"), value(&state, "outcome")) {

@@ -27,7 +27,7 @@ mod transport;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use dry_run::{Copy, Recipe};
-pub use job::{Job, JobEnd, Payload};
+pub use job::{Job, JobEnd, Neighbours, Payload};
 pub use lock::{Claim, Lease};
 pub use manifest::text as manifest_text;
 pub use packages::Supply;

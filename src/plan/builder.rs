@@ -16,6 +16,8 @@ pub struct Stage {
     pub limits: Limits,
     /// The stage before leaves the cluster down, so only this one is a safe place to stop after.
     pub inseparable: bool,
+    /// It begins once its own hosts have finished the stage before, while the other hosts are still in that.
+    pub overlaps: bool,
     pub tasks: Vec<Task>,
     pub canaries: Canaries,
     /// Runs between the canaries and the other hosts, which do not start if it fails.
@@ -32,6 +34,7 @@ impl Stage {
             window,
             limits: Limits::default(),
             inseparable: false,
+            overlaps: false,
             tasks,
             canaries: Canaries::default(),
             after_canary: None,
@@ -127,6 +130,7 @@ impl<'a> PlanBuilder<'a> {
                 continue;
             }
             steps.iter_mut().for_each(|step| self.situation.set_times(step));
+            pair_commands(&mut steps);
             let changes = steps.iter().any(|step| step.action.spec().effect > Effect::Harmless);
             tasks.push(Task {
                 host: host.name.clone(),
@@ -152,6 +156,7 @@ impl<'a> PlanBuilder<'a> {
             window: Window { size, canary: matches!(pace, Pace::Rolling { .. }), keep_going: self.keep_going },
             limits: Limits::default(),
             inseparable: pace == Pace::AllMembersUp,
+            overlaps: self.plan.stages.last().is_some_and(|last| may_overlap(&last.tasks, &tasks)),
             tasks,
             canaries: Canaries::default(),
             after_canary: None,
@@ -250,4 +255,21 @@ fn give_journal_keys(stage: &str, steps: &mut [PlannedStep]) {
             Completion::Unrecorded | Completion::Chore => {}
         }
     }
+}
+
+/// The admin's commands that come one after another share a unit on their host. upkeel's own jobs are long, and each has its own.
+fn pair_commands(steps: &mut [PlannedStep]) {
+    let is_command = |step: &PlannedStep| matches!(step.action, Action::Run { .. }) && step.journal.is_some();
+    for next in 1..steps.len() {
+        if is_command(&steps[next - 1]) && is_command(&steps[next]) {
+            steps[next - 1].neighbours.after = true;
+            steps[next].neighbours.before = true;
+        }
+    }
+}
+
+/// Neither a push nor a rehearsal changes the cluster. A backup does not either, but it would grow stale during a long push.
+fn may_overlap(earlier: &[Task], later: &[Task]) -> bool {
+    !earlier.iter().any(|task| task.has(|action| !matches!(action, Action::Push | Action::Pull)))
+        && !later.iter().any(|task| task.has(|action| !matches!(action, Action::Rehearse { .. })))
 }

@@ -12,6 +12,7 @@ use super::{Brief, Stage};
 use crate::{
     bundle::Bundle,
     facts::{HostFacts, ManifestFile, RuntimeSwap, Survey},
+    host::Neighbours,
     model::{
         Artifact, Contents, Deadline, Finding, Footprint, Note, PlaybookNote, Severity, Unready, Version,
         merge::Rewrite, split_image,
@@ -211,6 +212,8 @@ pub struct PlannedStep {
     pub expected: Duration,
     #[serde(skip)]
     pub was_timed: bool,
+    #[serde(skip)]
+    pub neighbours: Neighbours,
 }
 
 impl PlannedStep {
@@ -228,6 +231,7 @@ impl PlannedStep {
             environment: vec![],
             expected: Duration::ZERO,
             was_timed: false,
+            neighbours: Neighbours::default(),
             action,
         }
     }

@@ -30,14 +30,17 @@ fn style(template: &str) -> ProgressStyle {
 impl Live {
     pub fn update(&mut self, event: &Event) {
         match event {
+            // It overlaps the stage before, which keeps the bar.
+            Event::StageStarted { .. } if !self.shown.is_empty() => {}
             Event::StageStarted { stage, hosts } => {
                 self.clear();
                 let bar = ProgressBar::new(*hosts as u64).with_prefix(clean(stage));
                 let bar = bar.with_style(style("{prefix:.cyan.bold} {bar:24} {pos}/{len} hosts {msg}"));
                 self.stage = (*hosts > 1).then(|| self.display.add(bar));
             }
-            Event::StageProgress { finished, seconds_left, .. } => {
-                self.stage.iter().for_each(|bar| bar.set_position(*finished as u64));
+            Event::StageProgress { stage, finished, seconds_left, .. } => {
+                let Some(bar) = self.stage.as_ref().filter(|bar| bar.prefix() == clean(stage)) else { return };
+                bar.set_position(*finished as u64);
                 self.estimate = lines::time_left(*seconds_left);
             }
             Event::StepStarted { host, step, .. } => {

@@ -22,6 +22,7 @@ use crate::model::Host;
 
 /// sshd allows ten sessions by default, but frees their slots late.
 const SESSIONS: usize = 5;
+const SPARES: usize = 2;
 const REFUSALS: u32 = 8;
 
 pub struct Link {
@@ -29,8 +30,8 @@ pub struct Link {
     dialer: Arc<Dialer>,
     this: Weak<Self>,
     state: tokio::sync::Mutex<State>,
-    /// A root shell that is kept for the next script, which saves a login shell and a sudo each time.
-    spare: Mutex<Option<Session>>,
+    /// Root shells that are kept for the next scripts, which saves a login shell, a sudo and two round trips each time.
+    spares: Mutex<Vec<Session>>,
     sudo: Mutex<sudo::Wants>,
     no_forwarding: AtomicBool,
 }
@@ -58,7 +59,7 @@ impl Link {
             dialer,
             this: this.clone(),
             state: State { lines: vec![], sessions_each: SESSIONS, lost: false, address: String::new() }.into(),
-            spare: Mutex::default(),
+            spares: Mutex::default(),
             sudo: Mutex::default(),
             no_forwarding: AtomicBool::new(false),
         })
@@ -100,11 +101,11 @@ impl Link {
 
     pub(super) fn close_if_idle(&self) -> bool {
         let Ok(mut state) = self.state.try_lock() else { return false };
-        let mut spare = self.spare.lock();
+        let mut spares = self.spares.lock();
         let sessions: usize = state.lines.iter().map(|line| Arc::strong_count(&line.seat) - 1).sum();
-        let idle = sessions == usize::from(spare.is_some());
+        let idle = sessions == spares.len();
         if idle {
-            *spare = None;
+            spares.clear();
             state.lines.clear();
         }
         idle
@@ -153,11 +154,11 @@ impl Link {
     /// The script must be safe to repeat: the kept shell may turn out to be dead, and then a new one runs it.
     pub async fn call(&self, script: &Script, output: &mut (dyn FnMut(&[u8]) + Send)) -> Result<(u32, String), Error> {
         tracing::trace!(host = self.host.name, script = script.name, "calling");
-        let mut spare = self.spare.lock().take();
         loop {
+            let spare = self.spares.lock().pop();
             let kept = spare.is_some();
             let mut silent = true;
-            let mut shell = match spare.take() {
+            let mut shell = match spare {
                 Some(shell) => shell,
                 None => sudo::root_shell(self, &self.dialer.secrets).await?,
             };
@@ -167,7 +168,10 @@ impl Link {
             };
             match shell.call(script, &mut watched).await {
                 Ok(ending) => {
-                    *self.spare.lock() = Some(shell);
+                    let mut spares = self.spares.lock();
+                    if spares.len() < SPARES {
+                        spares.push(shell);
+                    }
                     return Ok(ending);
                 }
                 Err(Error::Lost) if kept && silent => {}

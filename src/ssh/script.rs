@@ -30,10 +30,23 @@ impl Script {
         &self.arguments
     }
 
+    pub fn text(&self) -> &'static str {
+        self.text
+    }
+
     /// The whole as one program. The shell has read all of it before `first` runs.
     pub fn program(&self, first: &str) -> Result<String, Error> {
+        Ok(format!("{}{first}; {}; exit\n", self.definition("upkeel"), self.invocation("upkeel")?))
+    }
+
+    /// Makes it a shell function of this name.
+    pub(super) fn definition(&self, function: &str) -> String {
+        format!("{function}() {{\n{}\n}}\n", self.text)
+    }
+
+    pub(super) fn invocation(&self, function: &str) -> Result<String, Error> {
         let arguments = self.arguments.iter().map(|argument| quote(argument)).collect::<Result<Vec<_>, _>>()?;
-        Ok(format!("upkeel() {{\n{}\n}}\n{first}; upkeel {}; exit\n", self.text, arguments.join(" ")))
+        Ok(format!("{function} {}", arguments.join(" ")))
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Session {
     stderr: Vec<u8>,
     status: Option<u32>,
     closed: bool,
+    /// The texts of the scripts that the shell has as functions, so that each is sent and parsed once.
+    defined: Vec<&'static str>,
     /// Counts it among its connection's sessions.
     _seat: Arc<()>,
 }
@@ -40,7 +42,16 @@ fn find(bytes: &[u8], text: &str) -> Option<usize> {
 
 impl Session {
     pub(super) fn new((read, write): (Incoming, Outgoing), seat: Arc<()>) -> Self {
-        Self { read, write: write.into(), stdout: vec![], stderr: vec![], status: None, closed: false, _seat: seat }
+        Self {
+            read,
+            write: write.into(),
+            stdout: vec![],
+            stderr: vec![],
+            status: None,
+            closed: false,
+            defined: vec![],
+            _seat: seat,
+        }
     }
 
     /// Takes in what comes next. Only a close is the end.
@@ -113,8 +124,15 @@ impl Session {
         output: &mut (dyn FnMut(&[u8]) + Send),
     ) -> Result<(u32, String), Error> {
         let end = format!("\x01{:016x}", fastrand::u64(..));
-        let text =
-            format!("(\n{}) </dev/null; printf '%s%s\\n' '{end}' $? >&2; printf %s '{end}'\n", script.program(":")?);
+        let known = self.defined.iter().position(|text| *text == script.text());
+        let function = format!("upkeel{}", known.unwrap_or(self.defined.len()));
+        let invocation = script.invocation(&function)?;
+        let mut text = String::new();
+        if known.is_none() {
+            text = script.definition(&function);
+            self.defined.push(script.text());
+        }
+        text += &format!("({invocation}) </dev/null; printf '%s%s\\n' '{end}' $? >&2; printf %s '{end}'\n");
         let write = self.write.clone();
         let reader = async {
             while !self.closed {

@@ -50,9 +50,9 @@ impl Steps<'_> {
             let cordon = || cluster.cordon(node, &site.claim.run, rules(site), before.drained_by_us);
             wait::retry(site.context, cordon).await?;
             site.context.report(Progress::Cordon(Cordon::Present));
-            self.tell_the_node(site, Occasion::Cordoned).await;
-            let unfinished = self.let_pods_finish(site).await?;
-            self.evict(site, &unfinished).await
+            let ((), unfinished) =
+                tokio::join!(self.tell_the_node(site, Occasion::Cordoned), self.let_pods_finish(site));
+            self.evict(site, &unfinished?).await
         };
         match drained.await {
             Ok(done) => Ok(done),

@@ -98,14 +98,15 @@ async fn cluster_is_healthy(
     let servers = servers.filter(|(_, server)| strict || server.as_ref().is_ok_and(|server| server.unready.is_none()));
     let heartbeats = Heartbeats::default();
     let healthy = || async {
-        let answers = cluster.api_servers().await;
+        let (answers, components, down) =
+            tokio::join!(cluster.api_servers(), cluster.components(), cluster.nodes_down());
         servers.clone().try_for_each(|(host, _)| health::api_server(host, &answers).map(drop))?;
-        let components = cluster.components().await?;
+        let components = components?;
         for (node, known) in up.clone() {
             let mut watched = known.components.iter().filter(|(_, pod)| strict || pod.ready);
             watched.try_for_each(|(name, _)| health::component(node, name, None, &components))?;
         }
-        let mut down = cluster.nodes_down().await?;
+        let mut down = down?;
         down.retain(|name| !in_hand.lock().contains(name));
         down.retain(|name| facts.nodes.get(name).is_some_and(|node| counts(name, node)));
         met((!down.is_empty()).then(|| format!("waiting for {} to be Ready again", text::list(down, 3))))

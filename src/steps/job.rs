@@ -1,9 +1,11 @@
 //! Runs a job on the host and follows it to its end, through any number of lost connections.
 
-use super::Site;
+use tokio_util::sync::CancellationToken;
+
+use super::{Site, wait};
 use crate::{
     engine::Done,
-    host::{Job, JobEnd, Payload},
+    host::{Job, JobEnd, Neighbours, Payload},
     model::{
         Failure,
         clock::{self, Patience},
@@ -73,19 +75,27 @@ pub async fn to_its_end(
         grace: step.grace,
         key: step.journal.as_deref().filter(|_| extent == Extent::Whole),
         payload,
+        neighbours: if extent == Extent::Whole { step.neighbours } else { Neighbours::default() },
     };
-    let start = super::wait::slowly(context, "reconnecting", site.host.start_job(site.claim, &job));
-    if extent == Extent::Undo {
-        start.await?;
-        return follow(site, id, lines).await;
+    let begun = CancellationToken::new();
+    let mut following = Box::pin(follow(site, id, Some((&job, &begun)), lines));
+    let report_delay = async {
+        wait::slowly(context, "reconnecting", begun.cancelled()).await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        () = context.cancelled(), if extent != Extent::Undo => {}
+        end = &mut following => return end,
+        never = report_delay => return never,
     }
-    match context.cancellable(start).await {
-        Ok(()) => {}
-        // It may have started all the same, so cancel it by name.
-        Err(Failure::Stopped(_)) => site.host.cancel_job(site.claim, id, context.timed_out()).await?,
-        Err(failure) => return Err(failure),
+    if begun.is_cancelled() {
+        return or_cancel(site, id, following).await;
     }
-    follow_or_cancel(site, id, lines).await
+    // It may have started all the same, so cancel it by name.
+    drop(following);
+    site.host.cancel_job(site.claim, id, context.timed_out()).await?;
+    follow(site, id, None, lines).await
 }
 
 /// Puts together the supervisor's account of a job and the job's own.
@@ -125,18 +135,33 @@ fn describe_status(status: u32) -> String {
 }
 
 pub async fn follow_or_cancel(site: Site<'_>, id: &str, lines: &mut Lines<'_>) -> Result<JobEnd, Failure> {
+    or_cancel(site, id, follow(site, id, None, lines)).await
+}
+
+/// Goes on following the job, and tells its host once the step is cancelled.
+async fn or_cancel(
+    site: Site<'_>,
+    id: &str,
+    following: impl Future<Output = Result<JobEnd, Failure>>,
+) -> Result<JobEnd, Failure> {
     let cancel = async {
         site.context.cancelled().await;
         site.host.cancel_job(site.claim, id, site.context.timed_out()).await?;
         std::future::pending().await
     };
     tokio::select! {
-        end = follow(site, id, lines) => end,
+        end = following => end,
         refused = cancel => refused,
     }
 }
 
-async fn follow(site: Site<'_>, id: &str, lines: &mut Lines<'_>) -> Result<JobEnd, Failure> {
+/// `start` has a job that is yet to be started, and a token to cancel once its host has done that.
+async fn follow(
+    site: Site<'_>,
+    id: &str,
+    start: Option<(&Job<'_>, &CancellationToken)>,
+    lines: &mut Lines<'_>,
+) -> Result<JobEnd, Failure> {
     let context = site.context;
     let mut offset = 0;
     let mut pauses = clock::pauses(Patience::Endless);
@@ -144,14 +169,21 @@ async fn follow(site: Site<'_>, id: &str, lines: &mut Lines<'_>) -> Result<JobEn
     let mut before_outage: Option<String> = None;
     loop {
         let mut attached = None;
+        let unstarted = start.filter(|(_, begun)| !begun.is_cancelled());
         let pass_on = |bytes: &[u8]| {
+            if let Some((_, begun)) = unstarted {
+                begun.cancel();
+            }
             attached.get_or_insert_with(|| context.attach());
             if let Some(activity) = before_outage.take() {
                 context.activity(activity);
             }
             lines.feed(bytes);
         };
-        let followed = site.host.follow_job(id, &mut offset, pass_on).await;
+        let followed = match unstarted {
+            Some((job, _)) => site.host.start_job(site.claim, job, &mut offset, pass_on).await,
+            None => site.host.follow_job(id, &mut offset, pass_on).await,
+        };
         if attached.take().is_some() {
             pauses = clock::pauses(Patience::Endless);
         }
@@ -163,7 +195,9 @@ async fn follow(site: Site<'_>, id: &str, lines: &mut Lines<'_>) -> Result<JobEn
             Ok(None) => {}
             Err(error) if error.is_passing() => {
                 before_outage.get_or_insert_with(|| context.current_activity());
-                context.activity("reconnecting; the job goes on without us");
+                if start.is_none_or(|(_, begun)| begun.is_cancelled()) {
+                    context.activity("reconnecting; the job goes on without us");
+                }
             }
             Err(error) => return Err(error.into()),
         }

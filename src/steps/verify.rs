@@ -39,6 +39,11 @@ pub async fn run(
     if host.is_control_plane() {
         versions.extend(COMPONENTS.map(|name| (name, facts.settled_version(name))));
         health::run(site, cluster).await?;
+        let reported = || async {
+            let (node, components) = (site.node_name()?, cluster.components_as_reported().await?);
+            facts.manifests.keys().try_for_each(|name| health::component(node, name, None, &components))
+        };
+        wait::retry(site.context, reported).await?;
     }
     if site.options.inventory.is_master0(host) {
         versions.extend(addons(site, cluster, survey, plan).await?);

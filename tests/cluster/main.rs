@@ -52,6 +52,7 @@ mod short {
     mod release;
     mod ssh;
     mod transfer;
+    mod turns;
     mod upgrade;
 }
 

@@ -15,6 +15,8 @@ UNRECORDED=/run/upkeel-unrecorded
   COMPONENTS="etcd kube-apiserver kube-controller-manager kube-scheduler"
   MANIFESTS=/etc/kubernetes/manifests
   POD_LOGS=/var/log/pods
+  # Has a folder for each unit that takes jobs in turn.
+  TURNS=/run/upkeel-turns
   # The kubelet's files that kubeadm writes.
   KUBELET_CONFIG=/var/lib/kubelet/config.yaml
   KUBELET_PATHS="$KUBELET_CONFIG /var/lib/kubelet/kubeadm-flags.env /var/lib/kubelet/instance-config.yaml
@@ -188,14 +190,25 @@ find_log() {
   if [ $# -eq 3 ] && [ "$3" -ge "$2" ]; then log=$1; fi
 }
 
+# find_unit JOB_FOLDER: sets `UNIT`. A unit has the ID of its first job.
+find_unit() {
+  { read -r UNIT <"$1/unit"; } 2>/dev/null || UNIT=${1##*/}
+  UNIT=upkeel-job-$UNIT
+}
+
+# is_own PID: whether that is one of upkeel's own processes in a job's unit, which descriptor 8 marks.
+# shellcheck disable=SC3013
+is_own() { [ "/proc/$1/fd/8" -ef "$LIVE_JOBS" ]; }
+
 # phase JOB_FOLDER
 phase() {
   if find_result "$1"; then
     echo finished
     return
   fi
+  find_unit "$1"
   # A unit is activating while its supervisor is being replaced, and systemd gives no answer while it reloads itself.
-  case $(systemctl is-active "upkeel-job-${1##*/}" 2>/dev/null || true) in
+  case $(systemctl is-active "$UNIT" 2>/dev/null || true) in
     inactive | failed | unknown) if find_result "$1"; then echo finished; else echo lost; fi ;;
     *) echo running ;;
   esac

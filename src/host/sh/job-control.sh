@@ -1,16 +1,23 @@
 # shellcheck shell=sh
-# For the two programs that control a job from inside its unit: the supervisor and a guard.
-# Neither may end over a command that fails, so each checks for itself what matters.
+# For the programs that control a job from inside its unit: the supervisor, a guard, and turns.sh.
+# None may end over a command that fails, so each checks for itself what matters.
 set +e
 
-# join_job JOB_FOLDER: comes before the rest. Fails if the unit's processes cannot be listed.
+# Fails if the processes of `UNIT` cannot be listed.
 # Descriptor 8 marks this process and its children as upkeel's own. Every other process in the unit is the command's.
-join_job() {
-  JOB=$1 LIVE=$LIVE_JOBS/${1##*/} PROCESSES=''
-  exec 8<"$JOB"
-  find_processes "/system.slice/upkeel-job-${1##*/}.service"
-  [ -n "$PROCESSES" ] || find_processes "$(systemctl show "upkeel-job-${1##*/}" -p ControlGroup --value)"
+join_unit() {
+  PROCESSES=''
+  exec 8<"$LIVE_JOBS"
+  find_processes "/system.slice/$UNIT.service"
+  [ -n "$PROCESSES" ] || find_processes "$(systemctl show "$UNIT" -p ControlGroup --value)"
   [ -n "$PROCESSES" ]
+}
+
+# join_job JOB_FOLDER: comes before the rest.
+join_job() {
+  JOB=$1 LIVE=$LIVE_JOBS/${1##*/}
+  find_unit "$JOB"
+  join_unit
 }
 
 find_processes() {

@@ -1,28 +1,45 @@
 # shellcheck shell=sh
 # Jobs: commands that run under systemd. Each has a folder on disk, and one in memory that a full disk does not affect.
-#   start ID GENERATION META SUPERVISOR GUARD PAYLOAD   does nothing if the job exists
+#   start ID GENERATION META GUARD PAYLOAD   starts the job unless it exists, and follows it
 #   cancel ID GENERATION timed_out|cancelled
-#   follow ID OFFSET                                    prints the log until the job ends, then its state as errors
+#   follow ID OFFSET                         prints the log until the job ends, then its state as errors
 #   forget ID
+# The texts of supervise.sh and turns.sh come before this script, in two variables.
+: "${SUPERVISOR_TEXT?} ${TURNS_TEXT?}"
 
-dir=$TOP/jobs/$2 live=$LIVE_JOBS/$2 unit=upkeel-job-$2
+id=$2 dir=$TOP/jobs/$2 live=$LIVE_JOBS/$2
 
 # Sets `pid` from the supervisor's own note, which costs far less than asking systemd. The number may have been reused.
-is_supervised() {
-  { read -r pid <"$dir/pid" && grep -qaF "$dir/supervise.sh" "/proc/$pid/cmdline"; } 2>/dev/null
+is_supervised() { read -r pid <"$dir/pid" && is_own "$pid"; } 2>/dev/null
+
+# Sets `pid` to a process that ends when the job does, or to 0.
+find_supervisor() {
+  find_unit "$dir"
+  looks=0
+  until find_result "$dir"; do
+    if is_supervised; then return; fi
+    if [ ! -d "$TURNS/${UNIT#upkeel-job-}" ]; then
+      pid=$(systemctl show "$UNIT" -p MainPID --value) || pid=0
+      return
+    fi
+    # This unit's main process outlasts the job, and is about to start its supervisor.
+    [ $((looks += 1)) -le 50 ] || break
+    sleep 0.02
+  done
+  pid=0
 }
 
 # The two files that hold a blank line have their room from now on, whatever becomes of /run.
 make_live_folder() {
-  mkdir -p "$live" && mkfifo "$live/output" && true >"$live/log" && echo >"$live/state" && echo >"$live/result.part"
+  mkdir -p "$live" "$dir" || [ -d "$live" ] || return 1
+  mkfifo "$live/output" && true >"$live/log" && echo >"$live/state" && echo >"$live/result.part"
 }
 
-# make_folder GENERATION META SUPERVISOR GUARD PAYLOAD. The job exists once `meta` does.
+# make_folder GENERATION META GUARD PAYLOAD. The job exists once `meta` does.
 make_folder() {
-  mkdir -p "$dir" || return 1
-  printf '%s' "$3" >"$dir/supervise.sh" || return 1
-  [ -z "$4" ] || printf '%s' "$4" >"$dir/guard.sh" || return 1
-  printf '%s' "$5" >"$dir/payload.sh" || return 1
+  printf '%s' "$SUPERVISOR_TEXT" >"$dir/supervise.sh" || return 1
+  [ -z "$3" ] || printf '%s' "$3" >"$dir/guard.sh" || return 1
+  printf '%s' "$4" >"$dir/payload.sh" || return 1
   true >"$dir/log" || return 1
   printf 'format=1\ngeneration=%s\nboot=%s\n%s\n' "$1" "$BOOT" "$2" >"$dir/meta.part" || return 1
   get "$dir/meta.part" key
@@ -39,12 +56,87 @@ refuse() {
   die "cannot start the job: $trouble"
 }
 
-# systemd refuses to stop or restart the unit, and needrestart does not ask. If the supervisor dies, systemd leaves
-# the job's other processes alone and starts a new supervisor.
-start_unit() {
-  systemd-run --quiet --collect --unit="$unit" --description="upkeel job" --setenv=HOME=/root \
+# run_unit [PROPERTY] COMMAND...: systemd refuses to stop or restart the unit, and needrestart does not ask.
+# If its main process dies, systemd leaves the others alone and starts a new one.
+run_unit() {
+  systemd-run --quiet --collect --unit="upkeel-job-$id" --description="upkeel job" --setenv=HOME=/root \
     --property=IgnoreSIGPIPE=no --property=RefuseManualStop=yes --property=KillMode=process \
-    --property=Restart=on-failure "$@" /bin/sh "$dir/supervise.sh" "$dir" 9<&-
+    --property=Restart=on-failure "$@" 9<&-
+}
+
+# start_unit SCRIPT FOLDER
+start_unit() {
+  # From systemd 243, one process that runs out of memory stops its whole unit. Older ones refuse the property.
+  run_unit --property=OOMPolicy=continue /bin/sh "$@" 2>/dev/null || run_unit /bin/sh "$@" || [ "$(phase "$dir")" != lost ] || {
+    forget_job "$dir"
+    rm -rf "${TURNS:?}/$id"
+    exit 1
+  }
+}
+
+make_turns_folder() {
+  turns=$TURNS/$id
+  mkdir -p "$turns" && mkfifo "$turns/bell" && printf '%s' "$TURNS_TEXT" >"$turns/turns.sh" &&
+    echo "$id" >"$turns/job" && echo 0 >"$turns/child" && echo - >"$turns/after" && return
+  rm -rf "$turns"
+  return 1
+} 2>/dev/null
+
+# Gives the job to a unit that is waiting for one. Fails if there is none.
+hand_over() {
+  for turns in "$TURNS"/*; do
+    read -r last <"$turns/job" && read -r after <"$turns/after" && read -r pid <"$turns/child" || continue
+    [ "$after" = "$last" ] && is_own "$pid" || continue
+    if echo "$pid" >"$dir/pid" && echo "${turns##*/}" >"$dir/unit" && echo "$id" 1<>"$turns/job"; then
+      echo 1<>"$turns/bell" || true
+      return 0
+    fi
+    rm -f "$dir/pid" "$dir/unit"
+  done
+  return 1
+} 2>/dev/null
+
+# start GENERATION META GUARD PAYLOAD
+start() {
+  for other in "$TOP"/jobs/*; do
+    if [ "$1" -gt 0 ] && [ ! -e "$other/result" ] && [ -e "$other/meta" ] && [ "$(value "$other/meta" generation)" != 0 ] && [ "$(phase "$other")" = running ]; then
+      die "the job '$(value "$other/meta" step)' of an earlier run is still running here"
+    fi
+  done
+  make_live_folder 2>/dev/null || refuse "$live"
+  make_folder "$@" 2>/dev/null || refuse "$dir"
+  get "$dir/meta" follows
+  if [ "$got" = yes ] && hand_over; then return; fi
+  get "$dir/meta" followed
+  if [ "$got" = yes ] && make_turns_folder; then
+    start_unit "$turns/turns.sh" "$turns"
+  else
+    start_unit "$dir/supervise.sh" "$dir"
+  fi
+}
+
+# follow OFFSET
+follow() {
+  printf . # shows the laptop that it is attached
+  find_supervisor
+  # Until the job has printed something, there is no need to ask which copy is the longer.
+  if [ -s "$dir/log" ] || [ -s "$live/log" ] || [ ! -e "$live/log" ]; then find_log "$dir"; else log=$live/log; fi
+  # A host that is shutting down fails here; the state says what became of the job.
+  if [ "$pid" -gt 0 ]; then
+    tail -c "+$(($1 + 1))" -f -s 0.03 --pid="$pid" "$log"
+  elif [ -s "$log" ]; then
+    tail -c "+$(($1 + 1))" "$log"
+  fi 2>/dev/null || true
+  exec >&2
+  printf phase=
+  phase "$dir"
+  # The copy in memory is removed only when the one on disk is whole.
+  find_log "$dir"
+  if [ -s "$log" ] || [ -s "$dir/log" ]; then stat -c size=%s "$log" 2>/dev/null || echo "size=$(size_of "$dir/log")"; fi
+  if began_before_boot "$dir"; then echo rebooted=yes; fi
+  if find_result "$dir"; then
+    while IFS= read -r line; do printf '%s\n' "$line"; done <"$result"
+  fi
 }
 
 # never_began FOLDER OUTCOME
@@ -55,20 +147,10 @@ never_began() {
 case $1 in
   start)
     fence "$3"
-    if [ -e "$dir" ] || [ -e "$live" ]; then exit 0; fi
-    for other in "$TOP"/jobs/*; do
-      if [ "$3" -gt 0 ] && [ ! -e "$other/result" ] && [ -e "$other/meta" ] && [ "$(value "$other/meta" generation)" != 0 ] && [ "$(phase "$other")" = running ]; then
-        die "the job '$(value "$other/meta" step)' of an earlier run is still running here"
-      fi
-    done
     shift 2
-    make_live_folder 2>/dev/null || refuse "$live"
-    make_folder "$@" 2>/dev/null || refuse "$dir"
-    # From systemd 243, one process that runs out of memory stops its whole unit. Older ones refuse the property.
-    start_unit --property=OOMPolicy=continue 2>/dev/null || start_unit || [ "$(phase "$dir")" != lost ] || {
-      forget_job "$dir"
-      exit 1
-    }
+    if [ ! -e "$dir" ] && [ ! -e "$live" ]; then start "$@"; fi
+    exec 9<&-
+    follow 0
     ;;
   cancel)
     fence "$3"
@@ -84,28 +166,7 @@ case $1 in
       never_began "$dir" "$4" 2>/dev/null || never_began "$live" "$4"
     fi
     ;;
-  follow)
-    printf . # shows the laptop that it is attached
-    pid=0
-    find_result "$dir" || is_supervised || pid=$(systemctl show "$unit" -p MainPID --value) || pid=0
-    find_log "$dir"
-    # A host that is shutting down fails here; the state says what became of the job.
-    if [ "$pid" -gt 0 ]; then
-      tail -c "+$(($3 + 1))" -f -s 0.1 --pid="$pid" "$log"
-    elif [ -s "$log" ]; then
-      tail -c "+$(($3 + 1))" "$log"
-    fi 2>/dev/null || true
-    exec >&2
-    printf phase=
-    phase "$dir"
-    # The copy in memory is removed only when the one on disk is whole.
-    find_log "$dir"
-    stat -c size=%s "$log" 2>/dev/null || echo "size=$(size_of "$dir/log")"
-    if began_before_boot "$dir"; then echo rebooted=yes; fi
-    if find_result "$dir"; then
-      while IFS= read -r line; do printf '%s\n' "$line"; done <"$result"
-    fi
-    ;;
+  follow) follow "$3" ;;
   forget)
     forget_job "$dir"
     rmdir "$TOP/jobs" 2>/dev/null || true

@@ -20,6 +20,10 @@ case $2 in
     for job in "$TOP"/jobs/* "$LIVE_JOBS"/*; do
       [ ! -d "$job" ] || [ "$(phase "$job")" = running ] || forget_job "$job"
     done
+    # A unit that waits for another job ends when it is woken for nothing.
+    for bell in "$TURNS"/*/bell; do
+      [ ! -p "$bell" ] || { echo 1<>"$bell"; } 2>/dev/null || true
+    done
     rm -rf "$TOP"/stage/*.part "$TOP"/render.*.part "$TOP/relay"
     for file; do rm -f "$TOP/stage/$file"; done
     [ -z "$work" ] || rm -rf "$TOP/stage/$work" "$TOP/work/$work"

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
-# usage: JOB_FOLDER. The main process of a job's unit. It holds the deadline, so that holds with the laptop gone.
-# If it dies, systemd starts another, which finds the command running and carries on.
+# usage: JOB_FOLDER. A job's supervisor. It holds the deadline, so that holds with the laptop gone.
+# If it dies, systemd or turns.sh starts another, which finds the command running and carries on.
 #
 # A guard.sh in the job's folder stops the command in its place. That is a program of its own, called as:
 #   before JOB_FOLDER               if it fails, the command is not run
@@ -57,7 +57,7 @@ give_up() {
 # systemd stops the unit only when the host goes down. The job then leaves no result, as after a power cut.
 heed_sigterm() {
   terminated=no
-  [ "$(systemctl is-active "upkeel-job-${JOB##*/}")" = deactivating ] || return 0
+  [ "$(systemctl is-active "$UNIT")" = deactivating ] || return 0
   signal TERM
   signal CONT
   while signal 0; do nap; done

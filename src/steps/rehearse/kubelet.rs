@@ -9,7 +9,7 @@ use super::{Halt, Observation, course::Course, pod};
 use crate::{
     cluster::{Endpoint, rehearsal::CopiedCluster},
     evidence,
-    facts::command,
+    facts::{HttpProbe, command},
     host::{self, sandbox::Look},
     model::{clock, text},
 };
@@ -33,7 +33,7 @@ struct Running {
     previous: Option<Value>,
     since: Instant,
     /// The probes that have yet to pass.
-    probes: Vec<(Endpoint, pod::HttpProbe)>,
+    probes: Vec<(Endpoint, HttpProbe)>,
     unauthorized_since: Option<Instant>,
     is_up: bool,
 }
@@ -105,7 +105,7 @@ impl<'a> Kubelet<'a> {
         let run = format!("{component}.{}", self.runs);
         sandbox.start_container(&run, &container).await?;
         let mut probes = Vec::new();
-        for probe in pod::probes(&pod) {
+        for probe in HttpProbe::of(&pod) {
             probes.push((Endpoint::anonymous(sandbox.inside.clone(), probe.address.clone(), probe.tls)?, probe));
         }
         let previous = previous.map(|running| running.pod);

@@ -11,14 +11,6 @@ use crate::{
 /// Where the copy of an external etcd serves.
 const OWN_ETCD: &str = "http://127.0.0.1:2379";
 
-/// One of a container's HTTP probes.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct HttpProbe {
-    pub address: (String, u16),
-    pub tls: bool,
-    pub path: String,
-}
-
 pub fn image(pod: &Value) -> &str {
     pod.text("/spec/containers/0/image").unwrap_or_default()
 }
@@ -101,25 +93,6 @@ pub fn host_path(pod: &Value, path: &str) -> Option<String> {
     mounts(pod).iter().rev().find_map(inside)
 }
 
-pub fn probes(pod: &Value) -> Vec<HttpProbe> {
-    let read = |kind: &str| {
-        let get = pod.pointer(&format!("/spec/containers/0/{kind}/httpGet"))?;
-        let named = pod.items("/spec/containers/0/ports").iter().find(|port| port.get("name") == get.get("port"));
-        let port = named.map_or(get.get("port"), |port| port.get("containerPort"))?.as_u64()?.try_into().ok()?;
-        let address = (get.text("/host").unwrap_or("127.0.0.1").to_owned(), port);
-        Some(HttpProbe {
-            address,
-            tls: get.text("/scheme") == Some("HTTPS"),
-            path: get.text("/path").unwrap_or("/").into(),
-        })
-    };
-    let mut probes: Vec<HttpProbe> =
-        ["startupProbe", "livenessProbe", "readinessProbe"].into_iter().filter_map(read).collect();
-    probes.sort();
-    probes.dedup();
-    probes
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -131,9 +104,6 @@ mod tests {
             "containers": [{
                 "args": ["--etcd-servers", "https://10.0.0.9:2379", "--etcd-cafile=/pki/ca", "--name=$(NAME)"],
                 "env": [{"name": "NAME", "value": "a b"}, {"name": "not.shell", "value": "x"}, {"name": "FROM", "valueFrom": {}}],
-                "ports": [{"name": "probe-port", "containerPort": 6443}],
-                "livenessProbe": {"httpGet": {"host": "10.0.0.1", "port": "probe-port", "path": "/livez", "scheme": "HTTPS"}},
-                "startupProbe": {"httpGet": {"host": "10.0.0.1", "port": 6443, "path": "/livez", "scheme": "HTTPS"}},
                 "volumeMounts": [{"name": "b", "mountPath": "/pki/own"}, {"name": "a", "mountPath": "/pki", "readOnly": true}],
             }],
             "volumes": [{"name": "a", "hostPath": {"path": "/etc/pki"}}, {"name": "b", "hostPath": {"path": "/srv"}}],
@@ -148,9 +118,8 @@ mod tests {
     }
 
     #[test]
-    fn ports_and_paths_are_found_as_a_kubelet_finds_them() {
+    fn paths_are_found_as_a_kubelet_finds_them() {
         let pod = api_server();
-        assert_eq!(probes(&pod), [HttpProbe { address: ("10.0.0.1".into(), 6443), tls: true, path: "/livez".into() }]);
         let paths = ["/pki/own/a.crt", "/pki/owner.crt", "/other"].map(|path| host_path(&pod, path));
         assert_eq!(paths, [Some("/srv/a.crt".into()), Some("/etc/pki/owner.crt".into()), None]);
     }

@@ -1,10 +1,15 @@
-//! The worker stage on twelve real workers: a sliding window, against one at a time and against lockstep batches.
+//! The worker stage on twelve real workers: a sliding window, against the documented procedure and against lockstep batches.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    io::{BufRead, BufReader},
+    process::Stdio,
+    time::Instant,
+};
 
 use crate::harness::{
     client::Client,
-    lab::{Lab, NEW, OLD, release},
+    lab::{Lab, NEW, OLD, kubectl, release},
     run::Ended,
     workload::{budget, deployment},
 };
@@ -49,6 +54,51 @@ fn stage_seconds(run: &Ended) -> f64 {
     start("stage=verify").duration_since(start("stage=workers")).as_secs_f64()
 }
 
+/// The seconds from master0's new kubelet to the last worker's, as a watch of the Nodes sees them.
+fn from_master0_to_the_last_worker(lab: &Lab, upgrade: impl FnOnce()) -> f64 {
+    lab.shell(&format!("install $LAB/release/{OLD}/bin/kubelet $LAB/nodes/master0/rootfs/usr/bin"));
+    lab.on("master0", "systemctl restart kubelet");
+    lab.kubectl(&format!("wait node master0 --for=jsonpath={{.status.nodeInfo.kubeletVersion}}={OLD}"));
+    reset(lab);
+    let columns = "custom-columns=:.metadata.name,:.status.nodeInfo.kubeletVersion";
+    let mut watch = kubectl().args(["get", "nodes", "--watch", "-o", columns]).stdout(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(watch.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let reader = std::thread::spawn(|| {
+        let mut seen = BTreeSet::new();
+        let is_news = |line: &String| line.ends_with(NEW) && seen.insert(line.split(' ').next().unwrap().to_owned());
+        lines.filter(is_news).map(|line| (line, Instant::now())).collect::<Vec<_>>()
+    });
+    upgrade();
+    watch.kill().unwrap();
+    watch.wait().unwrap();
+    let swaps = reader.join().unwrap();
+    assert!(swaps.len() == lab.hosts().count() && swaps[0].0.starts_with("master0"), "{swaps:?}");
+    (swaps[swaps.len() - 1].1 - swaps[0].1).as_secs_f64()
+}
+
+fn with_clients<T>(lab: &Lab, name: &str, upgrade: impl FnOnce() -> T) -> T {
+    let (web, dns) = (Client::start(), Client::dns());
+    let value = upgrade();
+    let ((requests, failed), (lookups, lost)) = (web.stop(), dns.stop());
+    lab.hosts().for_each(|host| assert_eq!(lab.kubelet_version(host), NEW));
+    let (failed, lost) = (failed.len(), lost.len());
+    println!("RESULT 12 workers, {name}: {failed} of {requests} requests and {lost} of {lookups} lookups failed");
+    value
+}
+
+/// Returns the seconds of the workers' stages.
+fn by_upkeel(lab: &Lab, name: &str, arguments: &[&str]) -> f64 {
+    let run = with_clients(lab, name, || lab.start_upgrade(&release(), arguments).end().exits(0));
+    for step in run.events(&["event=step_finished"]).iter().filter(|step| step["seconds"].as_f64() > Some(1.0)) {
+        println!("{} {} {} {}", step["time"], step["seconds"], step["host"], step["step"]);
+    }
+    let held: BTreeSet<_> =
+        run.events(&["activity=waiting to evict"]).iter().map(|event| event["host"].to_string()).collect();
+    let (seconds, evictions) = (stage_seconds(&run), run.events(&["line=evicting "]).len());
+    println!("RESULT 12 workers, {name}: {seconds:.0} s; {evictions} evictions; {} drains held up", held.len());
+    seconds
+}
+
 #[test]
 #[ignore = "a benchmark; see docs/performance.md"]
 fn twelve_workers() {
@@ -58,37 +108,26 @@ fn twelve_workers() {
     let workloads =
         WORKLOADS.map(|(name, replicas, most, stop)| deployment(name, replicas, (2, stop), "") + &budget(name, most));
     lab.apply(&format!("---\n{DNS}\n{}", workloads.concat()));
-    let careful = lab.write("careful.toml", &batches(&["0:0", "1:4", "5:8", "9:11"]));
-    let bold = lab.write("bold.toml", &batches(&["0:3", "4:7", "8:11"]));
-    let ways = [
-        ("a window of 4", ["--max-unavailable", "4"]),
-        ("a canary and batches of 4", ["--playbook", &careful]),
-        ("batches of 4 with no canary", ["--playbook", &bold]),
-        ("one at a time", ["--max-unavailable", "1"]),
-    ];
-    let [window, careful, bold, serial] = ways.map(|(name, arguments)| {
-        reset(&lab);
-        let (web, dns) = (Client::start(), Client::dns());
-        let run = lab.start_upgrade(&release(), &arguments).end().exits(0);
-        let ((requests, failed), (lookups, lost), seconds) = (web.stop(), dns.stop(), stage_seconds(&run));
-        lab.hosts().for_each(|host| assert_eq!(lab.kubelet_version(host), NEW));
-        let spent = |step: &str| run.events(&["event=step_finished", "stage=workers", step]).iter().filter_map(|one| one["seconds"].as_f64()).sum::<f64>();
-        println!("{:.0?} {failed:?} {lost:?}", ["step=gate", "step=drain", "step=kubeadm", "step=kubelet", "step=ready"].map(|step| (step, spent(step))));
-        let held: BTreeSet<_> = run.events(&["activity=waiting to evict"]).iter().map(|event| event["host"].to_string()).collect();
-        let drains = run.events(&["event=step_finished", "step=drain"]);
-        println!("drains took {:.0?}; {} were held up", drains.iter().filter_map(|one| one["seconds"].as_f64()).collect::<Vec<_>>(), held.len());
-        println!(
-            "RESULT 12 workers, {name}: {seconds:.0} s; {} evictions of 26 pods; {} of {requests} requests and {} of {lookups} lookups failed",
-            run.events(&["line=evicting "]).len(),
-            failed.len(),
-            lost.len(),
-        );
-        seconds
+
+    let mut window = 0.0;
+    let own = from_master0_to_the_last_worker(&lab, || {
+        window = by_upkeel(&lab, "a window of 4", &["--max-unavailable", "4"]);
+    });
+    let book = from_master0_to_the_last_worker(&lab, || {
+        let script = format!("$PROJECT/tests/lab/by-the-book {NEW} --kubelets");
+        println!("{}", with_clients(&lab, "by the book", || lab.shell(&script)));
     });
     println!(
-        "RESULT 12 workers: {:.2} times as fast as serial, {:.2} as batches, {:.2} as batches with no canary",
-        serial / window,
-        careful / window,
-        bold / window
+        "RESULT 12 workers, from master0's kubelet to the last: {own:.0} s, and {book:.0} s by the book; {:.2} times as fast",
+        book / own
     );
+
+    for (name, ranges) in [
+        ("a canary and batches of 4", &["0:0", "1:4", "5:8", "9:11"][..]),
+        ("batches of 4 with no canary", &["0:3", "4:7", "8:11"]),
+    ] {
+        reset(&lab);
+        let seconds = by_upkeel(&lab, name, &["--playbook", &lab.write("batches.toml", &batches(ranges))]);
+        println!("RESULT 12 workers: the window is {:.2} times as fast as {name}", seconds / window);
+    }
 }
