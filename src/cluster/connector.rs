@@ -95,6 +95,12 @@ impl Endpoint {
         bounded(CONNECT_TIME, remote.tunnel(address, port)).await.map(drop)
     }
 
+    /// By the same host's clock.
+    pub(super) async fn now(&self) -> Answer<i64> {
+        let (remote, _) = self.route.as_ref().ok_or("no host leads there")?;
+        bounded(CONNECT_TIME, remote.now()).await
+    }
+
     /// Makes the request as the same host's kubelet would.
     pub(super) async fn probe_beside(&self, probe: &HttpProbe) -> Answer<()> {
         let (remote, _) = self.route.clone().ok_or("no host leads there")?;

@@ -65,7 +65,7 @@ const REQUEST_TIME: Duration = Duration::from_secs(10);
 const WRITE_TIME: Duration = Duration::from_secs(35);
 /// A list's pages grow while they come quickly, since each costs a round trip.
 const FIRST_PAGE: u32 = 250;
-const LARGEST_PAGE: u32 = 2000;
+const LARGEST_PAGE: u32 = 4000;
 const QUICK_PAGE: Duration = Duration::from_secs(1);
 const SYSTEM: &str = "kube-system";
 
@@ -231,7 +231,7 @@ impl Cluster {
                 })
                 .await?;
             if stopwatch.elapsed() < QUICK_PAGE {
-                size = LARGEST_PAGE.min(2 * size);
+                size = LARGEST_PAGE.min(4 * size);
             }
             list.items.into_iter().for_each(&mut visit);
             match list.metadata.continue_.filter(|token| !token.is_empty()) {

@@ -37,6 +37,7 @@ where
     B: hyper::body::Body<Data = Bytes, Error: Into<BoxError>>,
 {
     let is_eviction = request.method() == http::Method::POST && request.uri().path().ends_with("/eviction");
+    tracing::trace!(method = %request.method(), path = request.uri().path(), "asking");
     let response = service.oneshot(request).await?;
     if response.status() != StatusCode::TOO_MANY_REQUESTS {
         return Ok(response.map(Either::Left));

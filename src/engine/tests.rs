@@ -1,3 +1,4 @@
+mod overlap;
 mod waiting;
 
 use std::sync::{Arc, Mutex};

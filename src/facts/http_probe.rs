@@ -22,11 +22,18 @@ impl HttpProbe {
         probes
     }
 
-    /// `None` if it has no probe, or one of another sort.
-    pub fn all_of(pod: &Value) -> Option<Vec<Self>> {
-        let is_other =
-            |kind| pod.pointer(&format!("/spec/containers/0/{kind}")).is_some() && Self::read(pod, kind).is_none();
-        Some(Self::of(pod)).filter(|probes| !probes.is_empty() && !KINDS.into_iter().any(is_other))
+    /// The requests that would make a kubelet call the container ready, by passing once when it is `age` seconds old.
+    /// `None` if it has no probe, if a kubelet would not make one yet, or if one asks for more than such a request.
+    pub fn enough_at(pod: &Value, age: i64) -> Option<Vec<Self>> {
+        let is_enough = |kind| {
+            let Some(probe) = pod.pointer(&format!("/spec/containers/0/{kind}")) else { return true };
+            let number = |name| probe.get(name).and_then(Value::as_i64).unwrap_or(0);
+            age > number("initialDelaySeconds")
+                && number("successThreshold") <= 1
+                && probe.items("/httpGet/httpHeaders").is_empty()
+                && Self::read(pod, kind).is_some()
+        };
+        Some(Self::of(pod)).filter(|probes| !probes.is_empty() && KINDS.into_iter().all(is_enough))
     }
 
     fn read(pod: &Value, kind: &str) -> Option<Self> {
@@ -52,14 +59,21 @@ mod tests {
         let mut pod = json!({"spec": {"containers": [{
             "ports": [{"name": "probe-port", "containerPort": 6443}],
             "livenessProbe": {"httpGet": {"host": "10.0.0.1", "port": "probe-port", "path": "/livez", "scheme": "HTTPS"}},
-            "startupProbe": {"httpGet": {"host": "10.0.0.1", "port": 6443, "path": "/livez", "scheme": "HTTPS"}},
+            "startupProbe": {"initialDelaySeconds": 10, "httpGet": {"host": "10.0.0.1", "port": 6443, "path": "/livez", "scheme": "HTTPS"}},
         }]}});
         let expected = [HttpProbe { address: ("10.0.0.1".into(), 6443), tls: true, path: "/livez".into() }];
-        assert_eq!(HttpProbe::all_of(&pod).unwrap(), expected);
+        assert_eq!(HttpProbe::enough_at(&pod, 11).unwrap(), expected);
+        assert_eq!(HttpProbe::enough_at(&pod, 10), None);
+        assert_eq!(HttpProbe::enough_at(&json!({}), 11), None);
 
-        pod["spec"]["containers"][0]["readinessProbe"] = json!({"exec": {"command": ["true"]}});
+        for more in [
+            json!({"httpGet": {"port": 1}, "successThreshold": 2}),
+            json!({"httpGet": {"port": 1, "httpHeaders": [{"name": "a", "value": "b"}]}}),
+            json!({"exec": {"command": ["true"]}}),
+        ] {
+            pod["spec"]["containers"][0]["readinessProbe"] = more;
+            assert_eq!(HttpProbe::enough_at(&pod, 11), None);
+        }
         assert_eq!(HttpProbe::of(&pod), expected);
-        assert_eq!(HttpProbe::all_of(&pod), None);
-        assert_eq!(HttpProbe::all_of(&json!({})), None);
     }
 }

@@ -7,13 +7,20 @@ use x509_parser::pem::Pem;
 
 use super::{Error, Remote, TOP, decode, manifest, script, value};
 use crate::{
-    facts::{HostFacts, JobPhase, JobRecord, Lock, RestorePhase, Restoring, TrialRecord},
+    facts::{HostFacts, JobPhase, JobRecord, Lock, RestorePhase, Restoring, StaticPod, TrialRecord},
     model::{Journal, Manager, Program, Timings, Version, go_architecture},
 };
 
 impl Remote {
     pub async fn facts(&self) -> Result<HostFacts, Error> {
         parse(&self.once(&script!("facts", after "describe", after "runtime", after "programs", after "owner")).await?)
+            .map_err(Error::Host)
+    }
+
+    /// Far quicker than all the facts, but with no image's ID.
+    pub async fn manifests(&self) -> Result<BTreeMap<String, StaticPod>, Error> {
+        parse(&self.once(&script!("manifest-facts", after "describe")).await?)
+            .map(|facts| facts.manifests)
             .map_err(Error::Host)
     }
 }

@@ -20,14 +20,22 @@ impl Remote {
         session.send("\n").await?;
         let answer = session.finish().await?.stdout;
         let half = (jiff::Timestamp::now().as_millisecond() - asked) / 2;
-        let time: i64 =
-            String::from_utf8_lossy(&answer).trim().parse().map_err(|_| Error::Host("`date` gave no time".into()))?;
+        let time = milliseconds(&String::from_utf8_lossy(&answer))?;
         inspection.now = time / 1000;
         inspection.clock_offset_ms = time.saturating_sub(asked + half);
         inspection.clock_error_ms = half;
         inspection.dialled = self.address().await;
         Ok(inspection)
     }
+
+    /// Seconds since 1970, by the host's clock.
+    pub async fn now(&self) -> Result<i64, Error> {
+        Ok(milliseconds(&self.once(&script!("clock")).await?)? / 1000)
+    }
+}
+
+fn milliseconds(printed: &str) -> Result<i64, Error> {
+    printed.trim().parse().map_err(|_| Error::Host("`date` gave no time".into()))
 }
 
 fn parse(text: &str) -> HostInspection {

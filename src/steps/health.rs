@@ -34,7 +34,7 @@ pub async fn run(site: Site<'_>, cluster: &Cluster) -> Result<Done, Failure> {
     }
     let host = site.host.name();
     let node = site.node_name()?;
-    let manifests = wait::retry(site.context, || site.host.facts()).await?.manifests;
+    let manifests = wait::retry(site.context, || site.host.manifests()).await?;
     let manifest = manifests.get("kube-apiserver");
     let wanted = manifest.and_then(|pod| pod.version());
     let heartbeats = Heartbeats::default();

@@ -93,6 +93,7 @@ mod bench {
     mod hosts;
     mod maintenance;
     mod rehearsal;
+    mod round_trips;
     mod upgrade;
     mod workers;
 }

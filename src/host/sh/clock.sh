@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Answers one line of input with the time in milliseconds.
+# Answers one line of input, or its end, with the time in milliseconds.
 
-read -r _
+read -r _ || true
 date +%s%3N

@@ -5,6 +5,8 @@ umask 077
 export LC_ALL=C
 export PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"
 cd /
+# /etc/environment may set any name.
+unset KUBELET_UNIT KUBELET_ARGUMENTS
 TOP=/var/lib/upkeel
 # These two are in memory, so they can be written when the disk is full.
 LIVE_JOBS=/run/upkeel-jobs
@@ -222,11 +224,27 @@ forget_job() { rm -rf "$TOP/jobs/${1##*/}" "${LIVE_JOBS:?}/${1##*/}"; }
 
 has() { command -v "$1" >/dev/null; }
 
+# A script that changes nothing calls this first. Each question to systemd costs as much as a dozen other commands.
+remember_kubelet() {
+  KUBELET_UNIT=$(systemctl show kubelet -p MainPID -p ExecStart -p Environment -p EnvironmentFiles 2>/dev/null) || true
+  KUBELET_ARGUMENTS=$(kubelet_arguments) || true
+}
+
+# kubelet_property NAME: one of those four, of its unit.
+kubelet_property() {
+  if [ -n "${KUBELET_UNIT+set}" ]; then
+    # An old systemd labels EnvironmentFiles in the singular.
+    printf '%s\n' "$KUBELET_UNIT" | sed -n "s/^${1%s}s\?=//p"
+  else
+    systemctl show kubelet -p "$1" --value
+  fi
+}
+
 # Prints the real path of an installed program, or nothing.
 locate() {
   found=
   if [ "$1" = kubelet ]; then
-    found=$(systemctl show kubelet -p ExecStart --value | sed -n 's,^{ path=\(/[^;]*/kubelet\) ;.*,\1,p' | sed -n 1p)
+    found=$(kubelet_property ExecStart | sed -n 's,^{ path=\(/[^;]*/kubelet\) ;.*,\1,p' | sed -n 1p)
   fi
   [ -n "$found" ] || found=$(command -v "$1") || return 0
   readlink -f "$found"
@@ -234,14 +252,18 @@ locate() {
 
 # Prints the kubelet's arguments, one on a line: the running one's, or else the words of its unit and environment files.
 kubelet_arguments() {
-  process=/proc/$(systemctl show kubelet -p MainPID --value 2>/dev/null || true)
+  if [ -n "${KUBELET_ARGUMENTS+set}" ]; then
+    printf '%s\n' "$KUBELET_ARGUMENTS"
+    return
+  fi
+  process=/proc/$(kubelet_property MainPID 2>/dev/null || true)
   case $(readlink "$process/exe" 2>/dev/null || true) in
     */kubelet*) tr '\0' '\n' 2>/dev/null <"$process/cmdline" && return ;;
   esac
   {
-    systemctl show kubelet -p ExecStart --value
-    systemctl show kubelet -p Environment --value
-    systemctl show kubelet -p EnvironmentFiles --value | sed 's/ (ignore_errors=.*//' | while read -r source; do
+    kubelet_property ExecStart
+    kubelet_property Environment
+    kubelet_property EnvironmentFiles | sed 's/ (ignore_errors=.*//' | while read -r source; do
       grep -v '^ *[#;]' "$source" || true
     done
   } 2>/dev/null | tr -s " \t\\\\\"'" '\n' | sed 's/^[A-Za-z_0-9]*=-/-/'

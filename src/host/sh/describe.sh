@@ -16,3 +16,12 @@ kubeconfig_pem() {
   pem=$(sed -n "s/^[ -]*$1: *//p" "$2" | tr -d '"' | sed -n 1p)
   [ ! -r "$pem" ] || certificates <"$pem"
 }
+
+describe_manifests() {
+  for component in $COMPONENTS; do
+    file=$MANIFESTS/$component.yaml
+    [ -e "$file" ] || file=$TOP/restore/held/$component.yaml
+    cat "$file" >/dev/null 2>&1 || continue
+    encoded "manifest $component" <"$file" || true
+  done
+}

@@ -12,6 +12,7 @@ for job in "$TOP"/jobs/*; do
     if began_before_boot "$job"; then echo rebooted=yes; fi
   } 2>/dev/null | encoded "job ${job##*/} $phase"
 done
+remember_kubelet
 echo "hostname $(uname -n)"
 echo "arch $(uname -m)"
 echo "kernel $(uname -r)"
@@ -31,7 +32,7 @@ for program in kubeadm kubelet kubectl; do
   echo "package $program $(owner "$path")"
   [ -w "${path%/*}" ] || echo "read-only $program"
 done
-pid=$(systemctl show kubelet -p MainPID --value 2>/dev/null) || pid=0
+pid=$(kubelet_property MainPID)
 case $(readlink "/proc/$pid/exe" || true) in
   */kubelet*) echo "running $(version_of kubelet "/proc/$pid/exe" 2>/dev/null)" ;;
 esac
@@ -46,12 +47,7 @@ if [ -S "$SOCKET" ] && images=$(whole_images 2>/dev/null); then
 fi
 echo "image-socket $(image_socket)"
 
-for component in $COMPONENTS; do
-  file=$MANIFESTS/$component.yaml
-  [ -e "$file" ] || file=$TOP/restore/held/$component.yaml
-  cat "$file" >/dev/null 2>&1 || continue
-  encoded "manifest $component" <"$file" || true
-done
+describe_manifests
 
 for backup in "$TOP"/backups/*; do
   case $backup in *.part) ;; *) [ ! -d "$backup" ] || echo "backup $(value "$backup/meta" taken) ${backup##*/}" ;; esac

@@ -4,6 +4,7 @@
 # certificate PATH: standard input, with all but its certificates left out.
 certificate() { certificates | encoded "certificate $(printf %s "$1" | base64 | tr -d '\n')"; }
 
+remember_kubelet
 for name in ca apiserver apiserver-kubelet-client apiserver-etcd-client front-proxy-ca front-proxy-client \
   etcd/ca etcd/server etcd/peer etcd/healthcheck-client; do
   file=$1/$name.crt

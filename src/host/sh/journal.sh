@@ -6,6 +6,14 @@
 #   GENERATION forget WORK
 #   GENERATION clean WORK [STAGED_FILE...]   an empty WORK removes only the records of ended jobs
 
+forget_ended_jobs() {
+  for job in "$TOP"/jobs/* "$LIVE_JOBS"/*; do
+    [ -d "$job" ] || continue
+    if find_result "$job" || [ "$(phase "$job")" != running ]; then set -- "$@" "$TOP/jobs/${job##*/}" "$LIVE_JOBS/${job##*/}"; fi
+  done
+  rm -rf "$@"
+}
+
 fence "$1"
 case $2 in
   begun | done | note) record "$3" "$2" "$4" ;;
@@ -17,9 +25,7 @@ case $2 in
     work=$3
     shift 3
     restore_holds
-    for job in "$TOP"/jobs/* "$LIVE_JOBS"/*; do
-      [ ! -d "$job" ] || [ "$(phase "$job")" = running ] || forget_job "$job"
-    done
+    forget_ended_jobs
     # A unit that waits for another job ends when it is woken for nothing.
     for bell in "$TURNS"/*/bell; do
       [ ! -p "$bell" ] || { echo 1<>"$bell"; } 2>/dev/null || true

@@ -20,15 +20,15 @@ const PREPARATION: &str = r#"$LAB_TOOL exec master0 sh -c 'mkdir -p /var/log/aud
     "kind: Policy" "omitStages: [RequestReceived, ResponseStarted]" \
     "rules: [{level: Metadata, users: [kubernetes-admin], verbs: [get, list, watch]}]" >/var/log/audit/policy'"#;
 
-/// The median of three runs: the seconds, and the peak memory in MiB.
+/// The median of five runs: the seconds, and the peak memory in MiB.
 fn measure(lab: &Lab, from: &str, command: &str) -> (f64, u64) {
-    let mut runs = [(); 3].map(|()| {
+    let mut runs = [(); 5].map(|()| {
         let started = Instant::now();
         lab.shell(&format!("{from} time -f %M -o memory {command} >printed || {{ tail -n 30 printed; exit 1; }}"));
         (started.elapsed().as_secs_f64(), lab.shell("cat memory").parse::<u64>().unwrap() >> 10)
     });
     runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-    runs[1]
+    runs[2]
 }
 
 fn command(name: &str) -> String {

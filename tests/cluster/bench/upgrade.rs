@@ -5,6 +5,7 @@ use std::time::Instant;
 use crate::harness::{
     client::Client,
     lab::{Lab, NEW, USUAL_SYNC, release},
+    run::Ended,
 };
 
 fn timed(name: &str, upgrade: impl Fn(&Lab)) -> f64 {
@@ -18,20 +19,25 @@ fn timed(name: &str, upgrade: impl Fn(&Lab)) -> f64 {
     seconds
 }
 
+/// Prints how long each stage and each slow step took.
+fn profile(run: &Ended) {
+    for event in run.events(&[]) {
+        if event["event"] == "stage_started" {
+            println!("{} {}", event["time"], event["stage"]);
+        } else if event["event"] == "step_finished" && event["seconds"].as_f64() > Some(1.0) {
+            println!("  {} {} {}", event["seconds"], event["host"], event["step"]);
+        }
+    }
+}
+
 #[test]
 #[ignore = "a benchmark; see docs/performance.md"]
 fn three_control_planes_and_three_workers() {
-    let own = timed("upkeel", |lab| {
-        let run = lab.start_rehearsed_upgrade(&release(), &[]).end().exits(0).was_rehearsed_and_probed();
-        for name in ["rehearse", "probe"] {
-            let steps = run.events(&["event=step_finished", &format!("step={name}")]);
-            let seconds: f64 = steps.iter().filter_map(|step| step["seconds"].as_f64()).sum();
-            println!("RESULT 3+3: {seconds:.0} s in {name} steps");
-        }
-        for step in run.events(&["event=step_finished"]).iter().filter(|step| step["seconds"].as_f64() > Some(3.0)) {
-            println!("{} {} {}", step["seconds"], step["host"], step["step"]);
-        }
-    });
+    let plain = timed("upkeel, with no rehearsal", |lab| profile(&lab.start_upgrade(&release(), &[]).end().exits(0)));
     let book = timed("the book", |lab| println!("{}", lab.shell(&format!("$PROJECT/tests/lab/by-the-book {NEW}"))));
-    println!("RESULT 3+3: {:.2} times the baseline", own / book);
+    println!("RESULT 3+3 with no rehearsal: {:.2} times the baseline", plain / book);
+    let rehearsed = timed("upkeel, with its rehearsal", |lab| {
+        profile(&lab.start_rehearsed_upgrade(&release(), &[]).end().exits(0).was_rehearsed_and_probed());
+    });
+    println!("RESULT 3+3 with its rehearsal: {:.2} times the baseline", rehearsed / book);
 }

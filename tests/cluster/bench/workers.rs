@@ -26,9 +26,8 @@ pub fn reset(lab: &Lab) {
         lab.shell(&format!("install $LAB/release/{OLD}/bin/* $LAB/nodes/{host}/rootfs/usr/bin"));
         lab.on(host, "rm -rf /var/lib/upkeel/previous; systemctl restart kubelet");
     }
-    lab.kubectl(&format!(
-        "wait node -l !node-role.kubernetes.io/control-plane --for=jsonpath={{.status.nodeInfo.kubeletVersion}}={OLD}"
-    ));
+    let workers = lab.workers.join(" ");
+    lab.kubectl(&format!("wait node {workers} --for=jsonpath={{.status.nodeInfo.kubeletVersion}}={OLD}"));
     lab.kubectl("delete pod --all --grace-period=1");
     lab.kubectl("-n kube-system delete pod -l k8s-app=kube-dns");
     lab.kubectl("wait --for=condition=Ready pod --all");
