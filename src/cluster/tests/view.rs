@@ -46,7 +46,7 @@ async fn a_survey_lists_the_pods_once_however_many_namespaces_have_budgets() {
     let budgets = cluster.budgets().await.unwrap();
     assert_eq!(budgets.len(), 400);
     assert!(budgets.iter().all(|budget| budget.pods.len() == 2));
-    assert_eq!(pod_lists(&api), 4, "pages of 250, 500 and the rest, and the control plane's own pods");
+    assert_eq!(pod_lists(&api), 3, "pages of 250 and of the rest, and the control plane's own pods");
 }
 
 #[tokio::test(start_paused = true)]

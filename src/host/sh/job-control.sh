@@ -53,6 +53,7 @@ nap() {
 is_alive() { [ -n "$1" ] && kill -0 "$1" 2>/dev/null; }
 
 # must_stop DEADLINE: if the job is to be stopped, sets `stop_outcome` to why.
+# shellcheck disable=SC2034
 must_stop() {
   tick
   if [ -e "$LIVE/cancelled" ]; then

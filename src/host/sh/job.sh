@@ -85,8 +85,8 @@ make_turns_folder() {
 # Gives the job to a unit that is waiting for one. Fails if there is none.
 hand_over() {
   for turns in "$TURNS"/*; do
-    read -r last <"$turns/job" && read -r after <"$turns/after" && read -r pid <"$turns/child" || continue
-    [ "$after" = "$last" ] && is_own "$pid" || continue
+    { read -r last <"$turns/job" && read -r after <"$turns/after" && read -r pid <"$turns/child"; } || continue
+    { [ "$after" = "$last" ] && is_own "$pid"; } || continue
     if echo "$pid" >"$dir/pid" && echo "${turns##*/}" >"$dir/unit" && echo "$id" 1<>"$turns/job"; then
       echo 1<>"$turns/bell" || true
       return 0

@@ -33,7 +33,7 @@ fn killed_in_each_stage_and_the_tunnel_frozen() {
     ];
     for moment in moments {
         lab.start_upgrade(&bundle, &[]).until(moment).signal(Signal::KILL).end();
-        backups.extend(lab.try_on("master0", "sha256sum /var/lib/upkeel/backups/*[0-9]/etcd.db"));
+        backups.extend(lab.try_on("master0", "sha256sum /var/lib/upkeel/backups/before-*[0-9]/etcd.db"));
     }
 
     // A new run's tunnel goes through master0.
@@ -108,8 +108,9 @@ fn a_shutdown_in_a_shared_unit_is_no_success() {
     let second = step("second", "trap 'exit 0' TERM; echo begun; until test -e /root/go; do sleep 0.1; done");
     let playbook = lab.playbook("turns", "workers", &[&step("first", "true"), &second, &step("third", "true")]);
     let (host, run) = (&lab.workers[0], lab.start_playbook(&playbook, &[]).until(&["line=begun"]));
-    lab.on(host, "systemd-run --on-active=1 --timer-property=AccuracySec=10ms systemctl reboot");
-    run.end().exits(1).says("second failed: the host rebooted while it ran");
+    lab.on(host, "touch /run/before; systemd-run --on-active=1 --timer-property=AccuracySec=10ms systemctl reboot");
+    run.end().exits(1).has(&["step=second", "outcome=failed"]);
+    lab.wait_on(host, "test ! -e /run/before && systemctl is-active multi-user.target");
     lab.on(host, "touch /root/go");
     lab.start_playbook(&playbook, &[]).end().exits(0);
     assert_eq!(lab.on(host, "xargs </root/starts"), "first second second third");
