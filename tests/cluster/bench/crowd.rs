@@ -104,8 +104,9 @@ fn a_crowded_cluster_over_a_slow_link() {
     lab.shell("$PROJECT/tests/lab/need time");
     let _link = SlowLink::open();
     lab.start_upgrade(&release(), &["--limit", "control-planes"]).end().exits(0);
-    let [(near, _), (far, _)] = ["command", FROM_AFAR].map(|from| plan(&lab, from));
     let small = rollout(&lab, "", "on the small lab");
+    // Every plan comes after a rollout and its reset, so that they differ in nothing but the crowd.
+    let [(near, _), (far, _)] = ["command", FROM_AFAR].map(|from| plan(&lab, from));
 
     add_crowd(&lab, 0, 100);
     let tenth = added(&lab, "command", "2,000 pods", near);
