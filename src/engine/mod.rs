@@ -101,8 +101,6 @@ pub async fn run(plan: &Plan, step: &dyn Step, controls: &Controls, events: &Eve
             tally.never_started(&stage.tasks);
             break;
         }
-        events(Event::StageStarted { stage: stage.name.clone(), hosts: stage.tasks.len() });
-        engine.halt.run_until_cancelled(step.open(stage)).await;
         if let Some((next_index, next)) = stages.next_if(|(_, next)| next.overlaps) {
             engine.overlap([(stage, plan.deadline_of(index)), (next, plan.deadline_of(next_index))], &mut tally).await;
             step.close(next, !tally.incomplete).await;

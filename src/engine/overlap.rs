@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use tokio::sync::watch;
 
 use super::{Engine, Tally};
-use crate::{
-    model::{Deadline, Event},
-    plan::Stage,
-};
+use crate::{model::Deadline, plan::Stage};
 
 impl Engine<'_> {
     /// Returns when both have ended. A failure in either halts the other.
@@ -28,8 +25,6 @@ impl Engine<'_> {
             if !is_free || self.halted() {
                 return later.never_started(&second.tasks);
             }
-            (self.events)(Event::StageStarted { stage: second.name.clone(), hosts: second.tasks.len() });
-            self.halt.run_until_cancelled(self.step.open(second)).await;
             self.stage(second, second_deadline, &mut later, &|_| {}).await;
         };
         tokio::join!(leading, following);

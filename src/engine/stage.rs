@@ -56,6 +56,8 @@ impl Engine<'_> {
         tally: &mut Tally,
         succeeded: &dyn Fn(&str),
     ) {
+        (self.events)(Event::StageStarted { stage: stage.name.clone(), hosts: stage.tasks.len() });
+        self.halt.run_until_cancelled(self.step.open(stage)).await;
         let schedule = Mutex::new(Schedule::new(stage));
         let schedule = || schedule.lock();
         let drained = |index| schedule().drained(index);
