@@ -178,7 +178,7 @@ impl Cluster {
             self.view.nodes.current(self),
             self.view.pods.current(self),
             self.exemptions(),
-            self.components(),
+            self.components_as_reported(),
             self.read_addons(),
             async { Ok(self.api_servers().await) },
             async { Ok(self.all_storage().await) },

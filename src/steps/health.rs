@@ -9,7 +9,7 @@ use super::{
 use crate::{
     cluster::{Cluster, Components, Heartbeats},
     engine::{Done, Progress},
-    facts::ApiServer,
+    facts::{ApiServer, StaticPod},
     model::{Answer, Failure, Role},
 };
 
@@ -32,9 +32,17 @@ pub async fn run(site: Site<'_>, cluster: &Cluster) -> Result<Done, Failure> {
     if site.host.host().role == Role::Etcd {
         return super::quorum::member_is_back(site, cluster).await;
     }
+    let manifests = wait::retry(site.context, || site.host.manifests()).await?;
+    control_plane_works(site, cluster, &manifests).await
+}
+
+pub async fn control_plane_works(
+    site: Site<'_>,
+    cluster: &Cluster,
+    manifests: &BTreeMap<String, StaticPod>,
+) -> Result<Done, Failure> {
     let host = site.host.name();
     let node = site.node_name()?;
-    let manifests = wait::retry(site.context, || site.host.manifests()).await?;
     let manifest = manifests.get("kube-apiserver");
     let wanted = manifest.and_then(|pod| pod.version());
     let heartbeats = Heartbeats::default();

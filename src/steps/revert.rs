@@ -74,7 +74,7 @@ pub async fn control_plane(
         let Some(cluster) = api else { continue };
         let back = || async {
             let node = site.node_name()?;
-            let components = cluster.components().await?;
+            let components = cluster.components_as_reported().await?;
             let mut own = backup.manifests.iter().filter(|(name, _)| names.contains(&name.as_str()));
             own.try_for_each(|(name, pod)| health::component(node, name, Some(&pod.image), &components))
         };

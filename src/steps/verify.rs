@@ -38,7 +38,7 @@ pub async fn run(
         vec![("kubeadm", facts.installed(Program::Kubeadm)), ("kubelet", facts.installed(Program::Kubelet))];
     if host.is_control_plane() {
         versions.extend(COMPONENTS.map(|name| (name, facts.settled_version(name))));
-        health::run(site, cluster).await?;
+        health::control_plane_works(site, cluster, &facts.manifests).await?;
         let reported = || async {
             let (node, components) = (site.node_name()?, cluster.components_as_reported().await?);
             facts.manifests.keys().try_for_each(|name| health::component(node, name, None, &components))
