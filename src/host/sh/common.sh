@@ -6,7 +6,7 @@ export LC_ALL=C
 export PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"
 cd /
 # /etc/environment may set any name.
-unset KUBELET_UNIT KUBELET_ARGUMENTS
+unset KUBELET_UNIT KUBELET_ARGUMENTS KUBELET_FILES
 TOP=/var/lib/upkeel
 # These two are in memory, so they can be written when the disk is full.
 LIVE_JOBS=/run/upkeel-jobs
@@ -186,7 +186,7 @@ find_result() {
 # find_log JOB_FOLDER: sets `log` to the longer of the log's two copies. The shorter is the start of the longer.
 find_log() {
   log=$1/log
-  [ -e "$LIVE_JOBS/${1##*/}/log" ] || return 0
+  [ -s "$LIVE_JOBS/${1##*/}/log" ] || return 0
   # shellcheck disable=SC2046
   set -- "$LIVE_JOBS/${1##*/}/log" $(exec stat -c %s "$log" "$LIVE_JOBS/${1##*/}/log" 2>/dev/null)
   if [ $# -eq 3 ] && [ "$3" -ge "$2" ]; then log=$1; fi
@@ -219,8 +219,14 @@ phase() {
 # began_before_boot JOB_FOLDER
 began_before_boot() { [ -e "$1/meta" ] && get "$1/meta" boot && [ "$got" != "$BOOT" ]; }
 
-# forget_job JOB_FOLDER
-forget_job() { rm -rf "$TOP/jobs/${1##*/}" "${LIVE_JOBS:?}/${1##*/}"; }
+# forget_jobs JOB_FOLDER...
+forget_jobs() {
+  for forgotten; do
+    shift
+    set -- "$@" "$TOP/jobs/${forgotten##*/}" "${LIVE_JOBS:?}/${forgotten##*/}"
+  done
+  rm -rf "$@"
+}
 
 has() { command -v "$1" >/dev/null; }
 
@@ -228,6 +234,7 @@ has() { command -v "$1" >/dev/null; }
 remember_kubelet() {
   KUBELET_UNIT=$(systemctl show kubelet -p MainPID -p ExecStart -p Environment -p EnvironmentFiles 2>/dev/null) || true
   KUBELET_ARGUMENTS=$(kubelet_arguments) || true
+  KUBELET_FILES=$(kubelet_config_files) || true
 }
 
 # kubelet_property NAME: one of those four, of its unit.
@@ -272,6 +279,9 @@ kubelet_arguments() {
 # last_flag NAME: the value of the last `NAME=VALUE` or `NAME VALUE` among the arguments on standard input.
 last_flag() { sed -n "/^$1\$/{N;s/\n/=/;}; s/^$1=//p" | tail -n 1; }
 
+# kubelet_flag NAME: the same among the kubelet's. One that they are known to lack costs no process.
+kubelet_flag() { case ${KUBELET_ARGUMENTS-$1} in *"$1"*) kubelet_arguments | last_flag "$1" ;; esac; }
+
 # manifest_words FILE: its words, one on a line, without YAML's comments, quotes and punctuation.
 manifest_words() {
   sed 's/\(^\|[[:space:]]\)#.*//' "$1" 2>/dev/null | tr -d "\"'" | tr -s ' \t\r,[]{}' '\n' | sed '/^[>|]\?-\?$/d'
@@ -296,12 +306,18 @@ kubelet_config() (
 
 # Prints the files in the kubelet's --config-dir, in the order in which it merges them: a folder's come where its name does.
 kubelet_drop_ins() (
-  folder=$(kubelet_arguments | last_flag --config-dir)
+  folder=$(kubelet_flag --config-dir)
   [ -d "$folder" ] || exit 0
   find "/${folder#/}" -name '*.conf' -xtype f | tr / '\001' | sort | tr '\001' /
 )
 
-kubelet_config_files() { kubelet_config && kubelet_drop_ins; }
+kubelet_config_files() {
+  if [ -z "${KUBELET_FILES+set}" ]; then
+    kubelet_config && kubelet_drop_ins
+  elif [ -n "$KUBELET_FILES" ]; then
+    printf '%s\n' "$KUBELET_FILES"
+  fi
+}
 
 # kept_files FOLDER: prints the kubelet's files of which `keep_previous` may have put a copy in the folder.
 kept_files() {

@@ -13,9 +13,9 @@ for job in "$TOP"/jobs/*; do
   } 2>/dev/null | encoded "job ${job##*/} $phase"
 done
 remember_kubelet
-echo "hostname $(uname -n)"
+read -r name </proc/sys/kernel/hostname && echo "hostname $name"
+read -r kernel </proc/sys/kernel/osrelease && echo "kernel $kernel"
 echo "arch $(uname -m)"
-echo "kernel $(uname -r)"
 echo "os $(value /etc/os-release NAME) $(value /etc/os-release VERSION_ID)" | tr -d '"'
 for tool in systemctl systemd-run journalctl flock tar gzip ctr podman crictl etcdctl apt-get dnf; do
   has $tool || echo "missing $tool"
@@ -24,17 +24,24 @@ done
 kubeconfig_pem client-certificate /etc/kubernetes/kubelet.conf | encoded identity
 kubeconfig_pem certificate-authority /etc/kubernetes/kubelet.conf | encoded authority
 
+kubelet='' kubelet_version=''
 for program in kubeadm kubelet kubectl; do
   path=$(locate $program)
   [ -f "$path" ] || continue
   echo "path $program $path"
-  echo "version $program $(version_of $program "$path" 2>/dev/null | tr '\n' ' ')"
+  version=$(version_of $program "$path" 2>/dev/null | tr '\n' ' ')
+  echo "version $program $version"
+  if [ $program = kubelet ]; then kubelet=$path kubelet_version=$version; fi
   echo "package $program $(owner "$path")"
   [ -w "${path%/*}" ] || echo "read-only $program"
 done
 pid=$(kubelet_property MainPID)
 case $(readlink "/proc/$pid/exe" || true) in
-  */kubelet*) echo "running $(version_of kubelet "/proc/$pid/exe" 2>/dev/null)" ;;
+  */kubelet*)
+    # shellcheck disable=SC3013
+    [ "/proc/$pid/exe" -ef "$kubelet" ] || kubelet_version=$(version_of kubelet "/proc/$pid/exe" 2>/dev/null) || true
+    echo "running $kubelet_version"
+    ;;
 esac
 
 SOCKET=$(runtime_socket)

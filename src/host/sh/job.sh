@@ -9,8 +9,15 @@
 
 id=$2 dir=$TOP/jobs/$2 live=$LIVE_JOBS/$2
 
-# Sets `pid` from the supervisor's own note, which costs far less than asking systemd. The number may have been reused.
-is_supervised() { read -r pid <"$dir/pid" && is_own "$pid"; } 2>/dev/null
+# Sets `pid` from the supervisor's own note, which costs far less than asking systemd.
+# The number may have been reused, even by another job, so the process must be in this job's unit.
+is_supervised() {
+  { read -r pid <"$dir/pid" && is_own "$pid"; } || return 1
+  while read -r group; do
+    case $group in */"$UNIT".service) return 0 ;; esac
+  done <"/proc/$pid/cgroup"
+  return 1
+} 2>/dev/null
 
 # Sets `pid` to a process that ends when the job does, or to 0.
 find_supervisor() {
@@ -52,7 +59,7 @@ make_folder() {
 # refuse PATH: gives up a job whose files could not be written there.
 refuse() {
   trouble=$(disk_trouble "$1")
-  forget_job "$dir"
+  forget_jobs "$dir"
   die "cannot start the job: $trouble"
 }
 
@@ -68,7 +75,7 @@ run_unit() {
 start_unit() {
   # From systemd 243, one process that runs out of memory stops its whole unit. Older ones refuse the property.
   run_unit --property=OOMPolicy=continue /bin/sh "$@" 2>/dev/null || run_unit /bin/sh "$@" || [ "$(phase "$dir")" != lost ] || {
-    forget_job "$dir"
+    forget_jobs "$dir"
     rm -rf "${TURNS:?}/$id"
     exit 1
   }
@@ -168,7 +175,7 @@ case $1 in
     ;;
   follow) follow "$3" ;;
   forget)
-    forget_job "$dir"
+    forget_jobs "$dir"
     rmdir "$TOP/jobs" 2>/dev/null || true
     ;;
 esac

@@ -9,9 +9,9 @@
 forget_ended_jobs() {
   for job in "$TOP"/jobs/* "$LIVE_JOBS"/*; do
     [ -d "$job" ] || continue
-    if find_result "$job" || [ "$(phase "$job")" != running ]; then set -- "$@" "$TOP/jobs/${job##*/}" "$LIVE_JOBS/${job##*/}"; fi
+    if find_result "$job" || [ "$(phase "$job")" != running ]; then set -- "$@" "$job"; fi
   done
-  rm -rf "$@"
+  forget_jobs "$@"
 }
 
 fence "$1"

@@ -11,8 +11,11 @@ except OSError: pass
 while at < flushed:
     chunk = os.pread(5, min(1 << 20, flushed - at), at) or sys.exit("it has shrunk")
     sum.update(chunk); at += len(chunk)
+buffer = memoryview(bytearray(1 << 20))
 with open(5, "wb") as part:
-    for chunk in iter(lambda: os.read(0, 1 << 20), b""):
+    while True:
+        chunk = buffer[:os.readv(0, [buffer])]
+        if not chunk: break
         part.write(chunk); part.flush(); sum.update(chunk); at += len(chunk)
         if at - flushed > 128 << 20: os.posix_fadvise(5, flushed, at - flushed, os.POSIX_FADV_DONTNEED); flushed = at
 print(sum.hexdigest())' "$2" || echo unwritten

@@ -5,8 +5,9 @@
 endpoint() (
   flag=$1 setting=$2
   shift 2
-  given=$(kubelet_arguments | last_flag "$flag")
+  given=$(kubelet_flag "$flag")
   [ -n "$given" ] || given=$({ printf '%s\n' "$@" && kubelet_config_files; } | while read -r file; do
+    [ -f "$file" ] || continue
     sed -n "/^ *#/d; s,.*\($flag=\|${setting}[\"']\?: *\)[\"']\?\(\(unix://\)\?/[^\"'\,} ]*\).*,\2,p" "$file" 2>/dev/null || true
   done | tail -n 1)
   printf '%s\n' "${given#unix://}"
