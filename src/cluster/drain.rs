@@ -58,6 +58,11 @@ pub(super) fn evicted_from(node: &Node) -> Workloads {
     node.annotations().get(EVICTED).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
+fn held(all: &[Pod], exemptions: &Exemptions) -> BTreeMap<String, Hold> {
+    let held = |pod: &Pod| Some((pods::full_name(pod), pods::hold(pod, exemptions, Timestamp::now())?));
+    all.iter().filter_map(held).collect()
+}
+
 impl Cluster {
     /// Fails if the Node has changed since it was read, so a decision made before a sleep is never acted on after it.
     async fn patch_node(&self, node: &Node, annotations: Value, spec: Value) -> Result<(), Error> {
@@ -127,8 +132,7 @@ impl Cluster {
     /// The Node's pods that a drain gives time to finish.
     pub async fn held_pods(&self, node: &str) -> Result<BTreeMap<String, Hold>, Error> {
         let (all, exemptions) = tokio::try_join!(self.pods_on(node), self.exemptions())?;
-        let held = |pod: &Pod| Some((pods::full_name(pod), pods::hold(pod, &exemptions, Timestamp::now())?));
-        Ok(all.iter().filter_map(held).collect())
+        Ok(held(&all, &exemptions))
     }
 
     /// Undoes our own cordon. Returns whether the Node now takes pods.
@@ -260,8 +264,16 @@ impl Drain {
         self.pods.iter().map(pods::full_name).collect()
     }
 
+    /// Those of its pods that were to be given time to finish, when they were listed.
+    pub fn held_pods(&self) -> BTreeMap<String, Hold> {
+        held(&self.pods, &self.exemptions)
+    }
+
     /// One round: asks again for every pod that is still there and not yet leaving.
     pub async fn advance(&self, lookout: &Lookout<'_>) -> Result<Pending, Error> {
+        if self.pods.is_empty() {
+            return Ok(None);
+        }
         if let Some(around) = lookout.glance() {
             let present = self.among(around.pods);
             if !present.is_empty() && present.iter().all(pods::is_leaving) {

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::{coordination::v1::Lease, core::v1::Event};
+use k8s_openapi::api::{
+    coordination::v1::Lease,
+    core::v1::{Event, NodeStatus},
+};
 use kube::{ResourceExt, api::ListParams};
 
 use super::{Cluster, Error, Lookout, Pending, pods, replicas, storage::operators, trimmed::Pod, view::Around};
@@ -115,23 +118,35 @@ fn replacements(awaited: Vec<String>) -> Pending {
     (!awaited.is_empty()).then(|| format!("waiting for the replacement {}", text::list(awaited, 3)))
 }
 
-impl Cluster {
-    pub async fn node_ready(&self, name: &str, fresh: &Fresh<'_>) -> Result<Pending, Error> {
-        let (node, lease) = tokio::try_join!(self.node(name), self.get::<Lease>(Some("kube-node-lease"), name))?;
-        let status = node.status.clone().unwrap_or_default();
-        let info = status.node_info.unwrap_or_default();
+/// What a kubelet has last told the API.
+pub struct NodeReport {
+    status: NodeStatus,
+    /// When it renewed its lease.
+    renewed: Option<i64>,
+}
+
+impl NodeReport {
+    pub fn shows_ready(self, fresh: &Fresh<'_>) -> Pending {
+        let info = self.status.node_info.unwrap_or_default();
         if let Some(version) = fresh.version.filter(|version| Version::find(&info.kubelet_version) != Some(*version)) {
-            return Ok(Some(format!("waiting for the Node to report {version}, not {}", info.kubelet_version)));
+            return Some(format!("waiting for the Node to report {version}, not {}", info.kubelet_version));
         }
-        let ready =
-            status.conditions.into_iter().flatten().find(|condition| condition.type_ == "Ready").unwrap_or_default();
-        let renewed = lease.and_then(|lease| lease.spec?.renew_time).map(|time| time.0.as_second());
+        let mut conditions = self.status.conditions.into_iter().flatten();
+        let ready = conditions.find(|condition| condition.type_ == "Ready").unwrap_or_default();
         let posted = ready.last_heartbeat_time.map(|time| time.0.as_second());
-        if info.boot_id != fresh.boot || renewed.min(posted).is_none_or(|time| time < fresh.since) {
-            return Ok(Some("waiting for a heartbeat from the restarted kubelet".into()));
+        if info.boot_id != fresh.boot || self.renewed.min(posted).is_none_or(|time| time < fresh.since) {
+            return Some("waiting for a heartbeat from the restarted kubelet".into());
         }
-        Ok((ready.status != "True")
-            .then(|| format!("waiting for the Node to be Ready: {}", ready.message.unwrap_or_default())))
+        (ready.status != "True")
+            .then(|| format!("waiting for the Node to be Ready: {}", ready.message.unwrap_or_default()))
+    }
+}
+
+impl Cluster {
+    pub async fn node_report(&self, name: &str) -> Result<NodeReport, Error> {
+        let (node, lease) = tokio::try_join!(self.node(name), self.get::<Lease>(Some("kube-node-lease"), name))?;
+        let renewed = lease.and_then(|lease| lease.spec?.renew_time).map(|time| time.0.as_second());
+        Ok(NodeReport { status: node.status.unwrap_or_default(), renewed })
     }
 
     /// Waits for the Node's DaemonSet pods, other than those of the `excused` DaemonSets, given as `namespace/name`.

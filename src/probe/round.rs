@@ -62,9 +62,13 @@ impl Prober<'_> {
 
     /// Asks for the pods that have not been asked for, and gives each Node's.
     async fn pods(&self, state: &mut State) -> Answer<Vec<(&Place<'_>, ProbePod)>> {
-        let ready = self.cluster.ready_nodes().await.map_err(|error| error.message)?;
+        let unasked: Vec<&Place> = self.places.iter().filter(|place| !state.asked.contains(place.node)).collect();
+        let mut ready = BTreeSet::new();
+        if !unasked.is_empty() {
+            ready = self.cluster.ready_nodes().await.map_err(|error| error.message)?;
+        }
         let mut requests = Vec::new();
-        for place in self.places.iter().filter(|place| !state.asked.contains(place.node)) {
+        for place in unasked {
             let is_ready = ready.contains(place.node);
             requests.push(async move { (place.node, self.ask_for_pod(place, is_ready).await) });
         }

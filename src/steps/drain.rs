@@ -7,7 +7,10 @@ use std::{
 
 use super::{Completion, Effect, RunsOn, Site, StepSpec, Steps, USUAL_GRACE, node_events::Occasion, wait};
 use crate::{
-    cluster::{Cluster, drain::Rules},
+    cluster::{
+        Cluster,
+        drain::{Drain, Rules},
+    },
     engine::{Cordon, Done, Progress},
     facts::{Hold, NodeFacts},
     model::{
@@ -50,9 +53,8 @@ impl Steps<'_> {
             let cordon = || cluster.cordon(node, &site.claim.run, rules(site), before.drained_by_us);
             wait::retry(site.context, cordon).await?;
             site.context.report(Progress::Cordon(Cordon::Present));
-            let ((), unfinished) =
-                tokio::join!(self.tell_the_node(site, Occasion::Cordoned), self.let_pods_finish(site));
-            self.evict(site, &unfinished?).await
+            let ((), drain) = tokio::join!(self.tell_the_node(site, Occasion::Cordoned), self.let_pods_finish(site));
+            self.evict(site, &drain?).await
         };
         match drained.await {
             Ok(done) => Ok(done),
@@ -64,8 +66,8 @@ impl Steps<'_> {
         }
     }
 
-    /// Waits for the pods that have work in progress, and returns those that are to be evicted all the same.
-    async fn let_pods_finish(&self, site: Site<'_>) -> Result<BTreeSet<String>, Failure> {
+    /// Waits for the pods that have work in progress, and then lists the pods that are to be evicted.
+    async fn let_pods_finish(&self, site: Site<'_>) -> Result<Drain, Failure> {
         let context = site.context;
         let node = site.node_name()?;
         let held = || wait::retry(context, || self.scene.cluster.held_pods(node));
@@ -73,9 +75,11 @@ impl Steps<'_> {
         let awaited = |held: &BTreeMap<String, Hold>| -> Vec<String> {
             held.iter().filter(|(_, hold)| !is_hurried || **hold == Hold::WaitFor).map(|(pod, _)| pod.clone()).collect()
         };
-        let mut pods = held().await?;
+        let begin = || wait::retry(context, || self.scene.cluster.begin_drain(node, rules(site)));
+        let drain = begin().await?;
+        let mut pods = drain.held_pods();
         if awaited(&pods).is_empty() {
-            return Ok(pods.into_keys().collect());
+            return Ok(drain);
         }
         let patience = site.options.inventory.drain.patience.unwrap_or(context.step.timeout);
         let stopwatch = Stopwatch::start();
@@ -101,14 +105,12 @@ impl Steps<'_> {
         };
         context.stand_by(waiting).await?;
         self.gate(site).await?;
-        Ok(held().await?.into_keys().collect())
+        begin().await
     }
 
-    async fn evict(&self, site: Site<'_>, unfinished: &BTreeSet<String>) -> Result<Done, Failure> {
+    async fn evict(&self, site: Site<'_>, drain: &Drain) -> Result<Done, Failure> {
         let context = site.context;
-        let cluster = self.scene.cluster;
-        let node = site.node_name()?;
-        let drain = wait::retry(context, || cluster.begin_drain(node, rules(site))).await?;
+        let unfinished: BTreeSet<String> = drain.held_pods().into_keys().collect();
         for pod in drain.pods() {
             if unfinished.contains(&pod) {
                 context.report(Progress::Notice(format!("evicting {pod}, which has not finished")));
@@ -116,12 +118,12 @@ impl Steps<'_> {
                 context.output(format!("evicting {pod}"));
             }
         }
-        let lookout = cluster.lookout(node);
+        let lookout = self.scene.cluster.lookout(site.node_name()?);
         let result = wait::on_news(context, &lookout, || drain.advance(&lookout)).await;
-        self.note_evictions(site, drain.evictions(), unfinished);
+        self.note_evictions(site, drain.evictions(), &unfinished);
         let mut message = format!("evicted {}", text::count(drain.pods().len(), "pod"));
         if !unfinished.is_empty() {
-            message.push_str(&format!("; {} had not finished", text::list(unfinished, 5)));
+            message.push_str(&format!("; {} had not finished", text::list(&unfinished, 5)));
         }
         result.map(|()| Done::Ok(message))
     }

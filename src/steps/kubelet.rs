@@ -66,7 +66,7 @@ pub async fn run(
             return Err(Failure::Failed("the new kubelet keeps crashing".into()).into());
         }
         let fresh = Fresh { since: state.started, boot: &state.boot, version: Some(target) };
-        met(cluster.node_ready(site.node_name()?, &fresh).await?)
+        met(cluster.node_report(site.node_name()?).await?.shows_ready(&fresh))
     };
     match wait::retry(site.context, back).await {
         Ok(()) => Ok(Done::OK),

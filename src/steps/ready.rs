@@ -40,11 +40,12 @@ pub async fn run(site: Site<'_>, cluster: &Cluster, excused: &Unready, in_hand: 
 pub async fn node_is_back(site: Site<'_>, cluster: &Cluster, version: Option<Version>) -> Result<i64, Failure> {
     let node = site.node_name()?;
     let back = || async {
-        let state = site.host.kubelet_state().await?;
+        let (state, report) = tokio::join!(site.host.kubelet_state(), cluster.node_report(node));
+        let state = state?;
         let why =
             if state.last_words.is_empty() { String::new() } else { format!(", which said: {}", state.last_words) };
         met((!state.active).then(|| format!("waiting for the kubelet{why}")))?;
-        met(cluster.node_ready(node, &Fresh { since: state.started, boot: &state.boot, version }).await?)?;
+        met(report?.shows_ready(&Fresh { since: state.started, boot: &state.boot, version }))?;
         Ok::<_, wait::Setback>(state.booted)
     };
     wait::retry(site.context, back).await

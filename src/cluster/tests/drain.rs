@@ -75,8 +75,8 @@ async fn a_node_is_back_only_with_a_heartbeat_from_this_boot() {
     let cluster = one_worker().cluster("m0");
     let kubelet = fake::Transport::new().runs_a_kubelet().remote("w1", Role::Worker).kubelet_state().await.unwrap();
     let fresh = Fresh { since: kubelet.started, boot: &kubelet.boot, version: None };
-    assert_eq!(cluster.node_ready("w1", &fresh).await.unwrap(), None);
-    assert!(cluster.node_ready("w1", &Fresh { boot: "next-boot", ..fresh }).await.unwrap().is_some());
+    assert_eq!(cluster.node_report("w1").await.unwrap().shows_ready(&fresh), None);
+    assert!(cluster.node_report("w1").await.unwrap().shows_ready(&Fresh { boot: "next-boot", ..fresh }).is_some());
 }
 
 #[tokio::test(start_paused = true)]
