@@ -2,6 +2,7 @@
 
 mod drain;
 mod etcd;
+mod list;
 mod operators;
 mod survey;
 mod throttle;
