@@ -61,7 +61,7 @@ impl Inspector<'_> {
         );
         let hosts: BTreeMap<String, _> = hosts;
         let repositories = stream::iter(hosts.keys()).map(|host| self.repository(host)).buffer_unordered(HOSTS_AT_ONCE);
-        let mut inspection = Inspection {
+        let inspection = Inspection {
             repositories: repositories.filter_map(std::future::ready).collect().await,
             hosts,
             etcd,
@@ -75,16 +75,17 @@ impl Inspector<'_> {
             coredns_refusals: BTreeMap::new(),
         };
         let render = async |host: &&str| ((*host).to_owned(), self.render(host, &inspection).await);
-        inspection.renderings = join_all(control_planes.iter().map(render)).await.into_iter().collect();
-        let (refusals, objects, coredns_refusals) = tokio::join!(
-            self.refusals(&inspection),
+        let render_and_try_gates = async {
+            let renderings = join_all(control_planes.iter().map(render)).await.into_iter().collect();
+            let rendered = Inspection { renderings, ..inspection.clone() };
+            Inspection { refusals: self.refusals(&rendered).await, ..rendered }
+        };
+        let (rendered, objects, coredns_refusals) = tokio::join!(
+            render_and_try_gates,
             self.objects(&inspection),
             self.coredns_refusals(control_planes.contains(self.first))
         );
-        inspection.refusals = refusals;
-        inspection.objects = Some(objects);
-        inspection.coredns_refusals = coredns_refusals;
-        inspection
+        Inspection { objects: Some(objects), coredns_refusals, ..rendered }
     }
 
     fn host(&self, name: &str) -> Answer<(&Remote, &HostFacts)> {

@@ -48,8 +48,11 @@ case $1 in
     esac
     ;;
   preflight)
-    # No kubeadm takes this version, so the dry run ends as soon as the checks have run.
-    ask "$kubeadm" upgrade apply v2.0.0 --dry-run --ignore-preflight-errors=SystemVerification 2>&1 >/dev/null |
-      sed -n '/\[ERROR /,$p'
+    # No kubeadm takes this version, so the dry run ends as soon as the checks have run. A closed pipe ends it sooner:
+    # its health checks come after CoreDNS's, and print every Node.
+    {
+      ask "$kubeadm" upgrade apply v2.0.0 --dry-run --ignore-preflight-errors=SystemVerification 2>&3 |
+        sed -n '/^\[upgrade\] Running cluster health checks/q'
+    } 3>&1 | sed -n '/\[ERROR /,$p'
     ;;
 esac
