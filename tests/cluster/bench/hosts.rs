@@ -14,15 +14,25 @@ fn timed(lab: &Lab, script: &str) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
+/// The seconds that this machine's processors have been busy, for the laptop and the hosts together.
+fn busy_seconds() -> f64 {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(7).map(|count| count.parse().unwrap()).collect();
+    let (idle, waiting_for_the_disk) = (ticks[3], ticks[4]);
+    (ticks.iter().sum::<f64>() - idle - waiting_for_the_disk) / 100.0
+}
+
 /// Runs one parallel stage on the workers, with `from` before the command. Returns the seconds, and the peak memory in MiB.
 fn run(lab: &Lab, from: &str, steps: &str) -> (f64, u64) {
     lab.write("p.toml", &format!("[[stage]]\nname = 's'\nhosts = 'workers'\nstrategy = 'parallel'\nstep = [{steps}]"));
     lab.shell("$PROJECT/tests/lab/need time; sync");
     let program = upkeel().get_program().display().to_string();
+    let busy_before = busy_seconds();
     let seconds = timed(
         lab,
         &format!("command {from} time -f %M -o memory {program} run -i lab.toml p.toml --yes --state-dir state"),
     );
+    println!("{seconds:.1} s, with {:.1} s of CPU", busy_seconds() - busy_before);
     (seconds, lab.shell("cat memory").parse::<u64>().unwrap() >> 10)
 }
 
@@ -87,6 +97,11 @@ fn ten_steps(lab: &Lab, from: &str) {
     let (own, memory) = run(lab, from, &steps.join(", "));
     println!("RESULT ten steps on {count} hosts by upkeel: {own:.1} s in {memory} MiB");
     lab.write("hosts", &lab.workers.join("\n"));
+    // The least that any tool must do, if it records each step before the next begins.
+    lab.write("least.sh", &"sh -c true; echo done >>/root/record; sync /root/record\n".repeat(10));
+    let least =
+        timed(lab, &format!("{from} xargs -a hosts -P 32 -I @ sh -c 'ssh -F $LAB/ssh_config @ sudo sh -e <least.sh'"));
+    println!("RESULT one ssh to each of {count} hosts, with ten commands and ten synced lines: {least:.1} s");
     lab.write(
         "p.yml",
         &format!("- {{hosts: all, become: true, gather_facts: false, tasks: [{}]}}", "{command: 'true'}, ".repeat(10)),

@@ -1,15 +1,10 @@
 //! The worker stage on twelve real workers: a sliding window, against the documented procedure and against lockstep batches.
 
-use std::{
-    collections::BTreeSet,
-    io::{BufRead, BufReader},
-    process::Stdio,
-    time::Instant,
-};
+use std::collections::BTreeSet;
 
 use crate::harness::{
     client::Client,
-    lab::{Lab, NEW, OLD, kubectl, release},
+    lab::{Lab, NEW, OLD, release},
     run::Ended,
     workload::{budget, deployment},
 };
@@ -53,26 +48,21 @@ fn stage_seconds(run: &Ended) -> f64 {
     start("stage=verify").duration_since(start("stage=workers")).as_secs_f64()
 }
 
-/// The seconds from master0's new kubelet to the last worker's, as a watch of the Nodes sees them.
+/// The seconds from master0's new kubelet to the last worker's, as systemd saw them start. The hosts share a clock.
 fn from_master0_to_the_last_worker(lab: &Lab, upgrade: impl FnOnce()) -> f64 {
     lab.shell(&format!("install $LAB/release/{OLD}/bin/kubelet $LAB/nodes/master0/rootfs/usr/bin"));
     lab.on("master0", "systemctl restart kubelet");
     lab.kubectl(&format!("wait node master0 --for=jsonpath={{.status.nodeInfo.kubeletVersion}}={OLD}"));
     reset(lab);
-    let columns = "custom-columns=:.metadata.name,:.status.nodeInfo.kubeletVersion";
-    let mut watch = kubectl().args(["get", "nodes", "--watch", "-o", columns]).stdout(Stdio::piped()).spawn().unwrap();
-    let lines = BufReader::new(watch.stdout.take().unwrap()).lines().map_while(Result::ok);
-    let reader = std::thread::spawn(|| {
-        let mut seen = BTreeSet::new();
-        let is_news = |line: &String| line.ends_with(NEW) && seen.insert(line.split(' ').next().unwrap().to_owned());
-        lines.filter(is_news).map(|line| (line, Instant::now())).collect::<Vec<_>>()
-    });
     upgrade();
-    watch.kill().unwrap();
-    watch.wait().unwrap();
-    let swaps = reader.join().unwrap();
-    assert!(swaps.len() == lab.hosts().count() && swaps[0].0.starts_with("master0"), "{swaps:?}");
-    (swaps[swaps.len() - 1].1 - swaps[0].1).as_secs_f64()
+    let started = |host: &str| {
+        let microseconds = lab.on(host, "systemctl show kubelet -p ExecMainStartTimestampMonotonic --value");
+        microseconds.trim().parse::<f64>().unwrap() / 1e6
+    };
+    let first = started("master0");
+    let after: Vec<f64> = lab.workers.iter().map(|host| started(host) - first).collect();
+    assert!(after.iter().all(|seconds| *seconds > 0.0), "{after:?}");
+    after.into_iter().fold(0.0, f64::max)
 }
 
 fn with_clients<T>(lab: &Lab, name: &str, upgrade: impl FnOnce() -> T) -> T {
