@@ -12,7 +12,6 @@ mod events;
 mod facts;
 mod health;
 mod inspect;
-mod list;
 mod metrics;
 mod objects;
 mod past;
@@ -35,6 +34,7 @@ mod writes;
 
 use std::{
     collections::BTreeMap,
+    fmt::Debug,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicUsize, Ordering},
@@ -49,7 +49,7 @@ pub use connector::Endpoint;
 pub use health::Heartbeats;
 use kube::{
     Api, Client, Resource,
-    api::{ApiResource, DynamicObject},
+    api::{ApiResource, DynamicObject, ListParams},
 };
 use parking_lot::Mutex;
 pub use probe_pods::ProbePod;
@@ -63,6 +63,10 @@ use crate::model::{Answer, Fence, clock, labels::PodRules, text};
 const REQUEST_TIME: Duration = Duration::from_secs(10);
 /// Longer than an admission webhook may take.
 const WRITE_TIME: Duration = Duration::from_secs(35);
+/// A list's pages grow while they come quickly, since each costs a round trip.
+const FIRST_PAGE: u32 = 250;
+const LARGEST_PAGE: u32 = 4000;
+const QUICK_PAGE: Duration = Duration::from_secs(1);
 const SYSTEM: &str = "kube-system";
 
 /// `None` once a condition holds; until then, what is being waited for.
@@ -200,6 +204,50 @@ impl Cluster {
             retry_after: failures.values().filter_map(|error| error.retry_after).max(),
             ..Error::passing(format!("no API server answers ({})", reasons.join("; ")))
         }
+    }
+
+    /// Lists page by page, in every namespace. A field selector can narrow it to one.
+    async fn each<K>(&self, filter: ListParams, visit: impl FnMut(K)) -> Result<(), Error>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
+    {
+        self.pages(filter, visit).await.map(drop)
+    }
+
+    /// As `each`, and returns the list's version.
+    async fn pages<K>(&self, filter: ListParams, mut visit: impl FnMut(K)) -> Result<Option<String>, Error>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
+    {
+        let mut size = FIRST_PAGE;
+        let mut page = filter;
+        loop {
+            page.limit = Some(size);
+            let stopwatch = clock::Stopwatch::start();
+            let list = self
+                .read(|client| {
+                    let page = &page;
+                    async move { Api::<K>::all(client).list(page).await }
+                })
+                .await?;
+            if stopwatch.elapsed() < QUICK_PAGE {
+                size = LARGEST_PAGE.min(4 * size);
+            }
+            list.items.into_iter().for_each(&mut visit);
+            match list.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => page = page.continue_token(&token),
+                None => return Ok(list.metadata.resource_version),
+            }
+        }
+    }
+
+    async fn list<K>(&self, filter: ListParams) -> Result<Vec<K>, Error>
+    where
+        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
+    {
+        let mut items = Vec::new();
+        self.each(filter, |item| items.push(item)).await?;
+        Ok(items)
     }
 
     /// One object, if it exists. A cluster-wide kind has no namespace.

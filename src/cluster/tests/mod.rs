@@ -2,7 +2,6 @@
 
 mod drain;
 mod etcd;
-mod list;
 mod operators;
 mod survey;
 mod throttle;

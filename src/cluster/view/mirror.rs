@@ -147,7 +147,7 @@ impl<K: Kind> Mirror<K> {
 
 async fn listed<K: Kind>(cluster: &Cluster) -> Result<Store<K>, Error> {
     let mut store = Store::default();
-    let version = cluster.each(ListParams::default(), |object| store.put(object)).await?;
+    let version = cluster.pages(ListParams::default(), |object| store.put(object)).await?;
     store.version = version;
     Ok(store)
 }

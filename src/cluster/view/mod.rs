@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 
 pub use self::store::Store;
 use self::{mirror::Mirror, store::Kind};
-use super::{Cluster, list::FIRST_PAGE, pods, replicas, trimmed::Pod};
+use super::{Cluster, FIRST_PAGE, pods, replicas, trimmed::Pod};
 
 #[derive(Default)]
 pub struct View {
