@@ -40,6 +40,9 @@ const LONGEST_CHAIN: usize = 8;
 const TRIES: usize = 7;
 /// Beyond this many, the connection that has been open longest is closed if it is idle.
 const OPEN_HOSTS: usize = 512;
+/// russh stops reading a connection while any channel of it has a full backlog of messages. On a jump host's, one host
+/// that waits to be read would so hold up all the others. That host's own SSH windows keep its backlog far below this.
+const JUMP_BACKLOG: usize = 1 << 16;
 
 /// For a person to answer another program's questions.
 const TYPING_TIME: Duration = Duration::from_mins(2);
@@ -243,12 +246,15 @@ async fn exchange_keys(
     stream: impl Future<Output = Result<Tunnel, String>>,
     patience: Duration,
 ) -> Result<Handle<KeyCheck>, Setback> {
-    let config = client::Config {
+    let mut config = client::Config {
         keepalive_interval: Some(KEEPALIVE),
         keepalive_max: 3,
         preferred: check.preferred(),
         ..Default::default()
     };
+    if target.is_jump {
+        config.channel_buffer_size = JUMP_BACKLOG;
+    }
     let exchange = async {
         let stream = stream.await.map_err(|why| cannot_connect(target, why))?;
         client::connect_stream(config.into(), stream, check).await.map_err(Setback::Refused)

@@ -50,7 +50,7 @@ mod short {
     mod probe;
     mod promises;
     mod release;
-    mod ssh;
+    pub mod ssh;
     mod transfer;
     mod turns;
     mod upgrade;

@@ -1,8 +1,11 @@
 //! Restores after things have gone badly wrong.
 
-use crate::harness::{
-    lab::{Lab, home, project},
-    run::Signal,
+use crate::{
+    harness::{
+        lab::{Lab, home, project},
+        run::Signal,
+    },
+    short::ssh::configure,
 };
 
 /// The manual's shell block that has these words.
@@ -91,5 +94,31 @@ fn every_members_data_destroyed() {
     assert!(!lab.kubectl("get configmaps").contains("later"));
     lab.kubectl("scale deployment web --replicas=4");
     lab.assert_healthy();
+    lab.assert_tidy();
+}
+
+/// The snapshot arrives faster than it can be passed on, and both of its legs share the connection to the jump host.
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_large_snapshot_through_a_jump_host_to_a_slow_receiver() {
+    let lab = Lab::fresh(2, 0);
+    let ballast = lab.write("ballast", "");
+    for number in 0..40 {
+        lab.shell(&format!("head -c 700000 /dev/urandom >{ballast}"));
+        lab.kubectl(&format!("create secret generic ballast{number} --from-file {ballast}"));
+    }
+    configure(&lab, "Host master*\nProxyJump gateway");
+    lab.upkeel(&["etcd", "snapshot"]).exits(0);
+    lab.kubectl("create configmap later");
+
+    // Each control plane sends faster than it receives and, as on a real network, a few packets at a time.
+    for host in &lab.masters {
+        lab.on(host, "tc qdisc add dev eth0 root tbf rate 100mbit burst 4kb latency 100ms");
+        lab.shell(&format!("tc -n lab-gateway qdisc add dev {host} root tbf rate 20mbit burst 32kb latency 100ms"));
+    }
+    let restored = lab.start_agreed(&["etcd", "restore"]).end().exits(0);
+    restored.has(&["activity=copying the snapshot from"]).lacks(&["message=the SSH connection was lost"]);
+    assert!(!lab.kubectl("get configmaps").contains("later"));
+    lab.get("secret ballast39");
     lab.assert_tidy();
 }
