@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::{
-    Completion, Effect, Goal, RunsOn, Site, StepSpec, USUAL_GRACE, job,
-    wait::{self, Setback, met},
+    Completion, Effect, Goal, RunsOn, Site, StepSpec, USUAL_GRACE, job, ready,
+    wait::{self, Setback},
 };
 use crate::{
-    cluster::{Cluster, Fresh},
+    cluster::Cluster,
     engine::Done,
     facts::{ApiServer, hop_name},
     host::{self, Payload, Supply, installer},
@@ -60,15 +60,7 @@ pub async fn run(
     wait::retry(site.context, || api_servers_are_new(cluster, target)).await?;
     // The job puts the previous kubelet back by itself if it fails or is stopped.
     job::run(site, &swap(target, new, kubectl)?, job::Extent::Whole).await?;
-    let back = || async {
-        let state = site.host.kubelet_state().await?;
-        if state.restarts > 2 {
-            return Err(Failure::Failed("the new kubelet keeps crashing".into()).into());
-        }
-        let fresh = Fresh { since: state.started, boot: &state.boot, version: Some(target) };
-        met(cluster.node_report(site.node_name()?).await?.shows_ready(&fresh))
-    };
-    match wait::retry(site.context, back).await {
+    match ready::new_kubelet_is_back(site, cluster, target).await {
         Ok(()) => Ok(Done::OK),
         Err(failure) => Err(job::undo(site, failure, &restore(target)?, "the new kubelet is running").await),
     }

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
+
 use super::{
     Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE,
-    wait::{self, met},
+    wait::{self, Setback, met},
 };
 use crate::{
     cluster::{Cluster, Fresh, Return},
@@ -24,6 +26,8 @@ pub const SPEC: StepSpec = StepSpec {
     records_itself: false,
 };
 
+const MOST_RESTARTS: u64 = 2;
+
 /// Unless the Node is `in_hand`, a record of evictions on it is one that release 0.1.0 left behind.
 pub async fn run(site: Site<'_>, cluster: &Cluster, excused: &Unready, in_hand: bool) -> Result<Done, Failure> {
     let node = site.node_name()?;
@@ -38,15 +42,36 @@ pub async fn run(site: Site<'_>, cluster: &Cluster, excused: &Unready, in_hand: 
 
 /// Waits for a Ready status that the kubelet now running has posted. Returns when the host booted.
 pub async fn node_is_back(site: Site<'_>, cluster: &Cluster, version: Option<Version>) -> Result<i64, Failure> {
+    wait_for_the_node(site, cluster, version, None).await
+}
+
+/// The same for a kubelet that was just installed, which is given up on if it keeps crashing.
+pub async fn new_kubelet_is_back(site: Site<'_>, cluster: &Cluster, version: Version) -> Result<(), Failure> {
+    wait_for_the_node(site, cluster, Some(version), Some(MOST_RESTARTS)).await.map(drop)
+}
+
+async fn wait_for_the_node(
+    site: Site<'_>,
+    cluster: &Cluster,
+    version: Option<Version>,
+    most_restarts: Option<u64>,
+) -> Result<i64, Failure> {
     let node = site.node_name()?;
-    let back = || async {
-        let (state, report) = tokio::join!(site.host.kubelet_state(), cluster.node_report(node));
-        let state = state?;
+    let running_kubelet = async || {
+        let state = site.host.kubelet_state().await?;
+        if most_restarts.is_some_and(|most| state.restarts > most) {
+            return Err(Failure::Failed("the new kubelet keeps crashing".into()).into());
+        }
         let why =
             if state.last_words.is_empty() { String::new() } else { format!(", which said: {}", state.last_words) };
         met((!state.active).then(|| format!("waiting for the kubelet{why}")))?;
+        Ok::<_, Setback>(state)
+    };
+    let back = || async {
+        // Trouble with the kubelet is the better reason, so it neither waits for the API nor gives way to its error.
+        let (state, report) = tokio::try_join!(running_kubelet(), cluster.node_report(node).map(Ok))?;
         met(report?.shows_ready(&Fresh { since: state.started, boot: &state.boot, version }))?;
-        Ok::<_, wait::Setback>(state.booted)
+        Ok::<_, Setback>(state.booted)
     };
     wait::retry(site.context, back).await
 }

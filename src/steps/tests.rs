@@ -305,6 +305,20 @@ async fn a_host_that_is_set_aside_keeps_its_slot_unless_it_is_back_in_service() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_dead_kubelets_last_words_do_not_wait_for_a_silent_api() {
+    let bench = Bench::new();
+    bench.host.prints("kubelet-state", "started=1\nActiveState=failed\nsaid=bad flag\n");
+    let api = bench.api.clone();
+    let freeze = move |event: &Event| {
+        if begins(event, "ready") {
+            api.freeze("m");
+        }
+    };
+    let (_, tally) = bench.run_with(&bench.api.cluster("m"), "w1", "{ uses = 'ready', timeout = '5s' }", freeze).await;
+    assert_eq!(tally.messages(), ["w1: ready timed out after 5s while waiting for the kubelet, which said: bad flag"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stale_mark_does_not_hide_a_node_that_goes_down() {
     let bench = Bench::new();
     bench.api.edit("Node", "w2", json!({"metadata": {"annotations": {OURS[1]: "{}"}}}));
