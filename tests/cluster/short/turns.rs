@@ -93,3 +93,27 @@ fn a_command_runs_once_whatever_befalls_the_shared_unit() {
     assert_eq!(starts(&lab), "third");
     lab.assert_tidy();
 }
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_job_ends_though_its_supervisors_number_is_now_another_jobs() {
+    let lab = Lab::shared();
+    let wait_for_rest = "echo begun; until rm /root/rest 2>/dev/null; do sleep 0.1; done";
+    let other = lab.start(&["exec", "--limit", "worker0", "--output", "json", "--", wait_for_rest]);
+    let mut other = other.until(&["line=begun"]);
+    let others_note = lab.on("worker0", "ls /var/lib/upkeel/jobs/*/pid");
+
+    let playbook = lab.playbook("reused", "worker0", &[&step("first", &format!("echo begun; {UNTIL_GO}"), "")]);
+    lab.start_playbook(&playbook, &[]).until(&["line=begun"]).signal(Signal::KILL).end();
+    lab.on("worker0", &format!("cp {others_note} $(ls /var/lib/upkeel/jobs/*/pid | grep -vxF {others_note})"));
+    let rerun = lab.start_playbook(&playbook, &[]).until(&["line=begun"]);
+    lab.on("worker0", "touch /root/go");
+    rerun.end().exits(0);
+    assert!(!other.has_ended());
+
+    lab.on("worker0", "touch /root/rest");
+    other.end().exits(0);
+    assert_eq!(starts(&lab), "first");
+    assert_nothing_is_left(&lab);
+    lab.assert_tidy();
+}
