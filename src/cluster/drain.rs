@@ -129,7 +129,7 @@ impl Cluster {
         Ok(Drain { node: node.to_owned(), pods, rules, exemptions, evicted: Mutex::default() })
     }
 
-    /// The Node's pods that a drain gives time to finish.
+    /// The Node's pods that a drain gives time to finish. Unlike `begin_drain`, this objects to no pod.
     pub async fn held_pods(&self, node: &str) -> Result<BTreeMap<String, Hold>, Error> {
         let (all, exemptions) = tokio::try_join!(self.pods_on(node), self.exemptions())?;
         Ok(held(&all, &exemptions))
@@ -264,7 +264,7 @@ impl Drain {
         self.pods.iter().map(pods::full_name).collect()
     }
 
-    /// Those of its pods that were to be given time to finish, when they were listed.
+    /// Those of its pods that are to be given time to finish, with their status as it was listed.
     pub fn held_pods(&self) -> BTreeMap<String, Hold> {
         held(&self.pods, &self.exemptions)
     }

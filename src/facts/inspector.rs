@@ -61,7 +61,8 @@ impl Inspector<'_> {
         );
         let hosts: BTreeMap<String, _> = hosts;
         let repositories = stream::iter(hosts.keys()).map(|host| self.repository(host)).buffer_unordered(HOSTS_AT_ONCE);
-        let inspection = Inspection {
+        let (first_host, own_settings) = (hosts.get(self.first).cloned().and_then(Result::ok), settings.clone());
+        let mut inspection = Inspection {
             repositories: repositories.filter_map(std::future::ready).collect().await,
             hosts,
             etcd,
@@ -74,18 +75,18 @@ impl Inspector<'_> {
             objects: None,
             coredns_refusals: BTreeMap::new(),
         };
-        let render = async |host: &&str| ((*host).to_owned(), self.render(host, &inspection).await);
         let render_and_try_gates = async {
-            let renderings = join_all(control_planes.iter().map(render)).await.into_iter().collect();
-            let rendered = Inspection { renderings, ..inspection.clone() };
-            Inspection { refusals: self.refusals(&rendered).await, ..rendered }
+            let render = async |host: &&str| ((*host).to_owned(), self.render(host, &inspection).await);
+            let renderings = join_all(control_planes.iter().map(render)).await;
+            inspection.renderings = renderings.into_iter().collect();
+            inspection.refusals = self.refusals(&inspection).await;
         };
-        let (rendered, objects, coredns_refusals) = tokio::join!(
+        let ((), objects, coredns_refusals) = tokio::join!(
             render_and_try_gates,
-            self.objects(&inspection),
+            self.objects(first_host, own_settings),
             self.coredns_refusals(control_planes.contains(self.first))
         );
-        Inspection { objects: Some(objects), coredns_refusals, ..rendered }
+        Inspection { objects: Some(objects), coredns_refusals, ..inspection }
     }
 
     fn host(&self, name: &str) -> Answer<(&Remote, &HostFacts)> {
@@ -148,18 +149,19 @@ impl Inspector<'_> {
         .await
     }
 
-    async fn objects(&self, inspection: &Inspection) -> Answer<Vec<KubeadmObject>> {
+    /// `inspected` is the first control plane, if it was among the hosts.
+    async fn objects(
+        &self,
+        inspected: Option<HostInspection>,
+        settings: Answer<KubeadmConfigMaps>,
+    ) -> Answer<Vec<KubeadmObject>> {
         let (remote, facts) = self.host(self.first)?;
         let target = self.release.version;
-        let settings: &KubeadmConfigMaps = inspection.settings.as_ref()?;
+        let settings = &settings?;
         let (earlier, new) = bounded(STAGING_TIME, async {
-            let inspected;
-            let live = match inspection.hosts.get(self.first) {
-                Some(Ok(live)) => live,
-                _ => {
-                    inspected = remote.inspect(self.survey.certificates_dir()).await?;
-                    &inspected
-                }
+            let live = match inspected {
+                Some(live) => live,
+                None => remote.inspect(self.survey.certificates_dir()).await?,
             };
             let api_server = live.manifest("kube-apiserver").map_or(&Value::Null, |file| &file.pod);
             let recipe = &Recipe { configuration: &settings.cluster, facts, api_server };

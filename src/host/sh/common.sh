@@ -291,12 +291,11 @@ image_of() { manifest_words "$1" | sed -n '/^image:$/{n;p;}' | sed -n 1p; }
 
 # Prints the file that the kubelet's --config names. A link to kubeadm's file counts as that file.
 kubelet_config() (
-  arguments=$(kubelet_arguments)
-  named=$(printf '%s\n' "$arguments" | last_flag --config)
+  named=$(kubelet_flag --config)
   # shellcheck disable=SC3013
   if [ -z "$named" ]; then
     # With no flag in sight the kubelet is down, and is started in some way that cannot be read.
-    printf '%s\n' "$arguments" | grep -q '^--' || echo "$KUBELET_CONFIG"
+    kubelet_arguments | grep -q '^--' || echo "$KUBELET_CONFIG"
   elif [ "$named" -ef "$KUBELET_CONFIG" ]; then
     echo "$KUBELET_CONFIG"
   else
