@@ -1,7 +1,5 @@
 //! A real API server with 1,000 Nodes, 20,000 pods and 2,000 budgets, from nearby and over a slow link.
 
-use std::time::Instant;
-
 use serde_json::Value;
 
 use super::workers::reset;
@@ -20,37 +18,75 @@ const PREPARATION: &str = r#"$LAB_TOOL exec master0 sh -c 'mkdir -p /var/log/aud
     "kind: Policy" "omitStages: [RequestReceived, ResponseStarted]" \
     "rules: [{level: Metadata, users: [kubernetes-admin], verbs: [get, list, watch]}]" >/var/log/audit/policy'"#;
 
-/// The median of five runs: the seconds, and the peak memory in MiB.
-fn measure(lab: &Lab, from: &str, command: &str) -> (f64, u64) {
-    let mut runs = [(); 5].map(|()| {
-        let started = Instant::now();
-        lab.shell(&format!("{from} time -f %M -o memory {command} >printed || {{ tail -n 30 printed; exit 1; }}"));
-        (started.elapsed().as_secs_f64(), lab.shell("cat memory").parse::<u64>().unwrap() >> 10)
+/// The medians of five runs.
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    /// Between the second fastest run and the second slowest.
+    spread: f64,
+    /// On the laptop.
+    cpu_seconds: f64,
+    mebibytes: f64,
+}
+
+fn measure(lab: &Lab, from: &str, command: &str) -> Cost {
+    let runs = [(); 5].map(|()| {
+        lab.shell(&format!(
+            "{from} time -f '%e %U %S %M' -o cost {command} >printed || {{ tail -n 30 printed; exit 1; }}"
+        ));
+        let figures: Vec<f64> = lab.shell("cat cost").split(' ').map(|figure| figure.parse().unwrap()).collect();
+        [figures[0], figures[1] + figures[2], figures[3] / 1024.0]
     });
-    runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-    runs[2]
+    let [seconds, cpu_seconds, mebibytes] = [0, 1, 2].map(|column| {
+        let mut figures = runs.map(|run| run[column]);
+        figures.sort_by(f64::total_cmp);
+        figures
+    });
+    Cost { seconds: seconds[2], spread: seconds[3] - seconds[1], cpu_seconds: cpu_seconds[2], mebibytes: mebibytes[2] }
 }
 
 fn command(name: &str) -> String {
     format!("{} {name} -i lab.toml --to {NEW} --bundle {}", upkeel().get_program().display(), release())
 }
 
-fn plan(lab: &Lab, from: &str) -> (f64, u64) {
+fn plan(lab: &Lab, from: &str) -> Cost {
     measure(lab, from, &command("plan"))
 }
 
-/// Reports what the pods add to a plan that took `empty` without them, and returns that.
-fn added(lab: &Lab, from: &str, name: &str, empty: f64) -> f64 {
-    let (seconds, memory) = plan(lab, from);
-    let (list, _) =
-        measure(lab, from, &format!("{}/bin/kubectl --kubeconfig $LAB/kubeconfig get --raw /api/v1/pods", release()));
+/// Reports what the pods add to a plan that cost `empty` without them, and returns that.
+fn added(lab: &Lab, from: &str, name: &str, empty: Cost) -> Cost {
+    let crowded = plan(lab, from);
+    let kubectl = format!("{}/bin/kubectl --kubeconfig $LAB/kubeconfig", release());
+    let list = measure(lab, from, &format!("{kubectl} get --raw /api/v1/pods")).seconds;
     let megabytes = lab.shell("wc -c <printed").parse::<u64>().unwrap() / 1_000_000;
+    let added = Cost {
+        seconds: crowded.seconds - empty.seconds,
+        spread: crowded.spread + empty.spread,
+        cpu_seconds: crowded.cpu_seconds - empty.cpu_seconds,
+        mebibytes: crowded.mebibytes - empty.mebibytes,
+    };
     println!(
-        "RESULT plan, {name}: {seconds:.1} s in {memory} MiB, and {empty:.1} s without the crowd; \
+        "RESULT plan, {name}: {:.1} s in {:.0} MiB, and {:.1} s without the crowd; \
          one list of {megabytes} MB takes {list:.2} s, and the crowd adds {:.2} times that",
-        (seconds - empty) / list
+        crowded.seconds,
+        crowded.mebibytes,
+        empty.seconds,
+        added.seconds / list
     );
-    seconds - empty
+    println!(
+        "RESULT plan, {name}: the crowd adds {:.2} s, give or take {:.2}; {:.2} s of CPU and {:.0} MiB on the laptop",
+        added.seconds, added.spread, added.cpu_seconds, added.mebibytes
+    );
+    added
+}
+
+fn report_growth(tenth: Cost, whole: Cost) {
+    if tenth.seconds > tenth.spread {
+        println!("RESULT plan: ten times the pods add {:.1} times the time", whole.seconds / tenth.seconds);
+    } else {
+        println!("RESULT plan: the time that a tenth of the pods add is within the noise, so it gives no ratio");
+    }
+    println!("RESULT plan: ten times the pods add {:.1} times the CPU", whole.cpu_seconds / tenth.cpu_seconds);
 }
 
 /// Upgrades the workers one at a time, and puts them back. Returns the seconds for each.
@@ -106,13 +142,13 @@ fn a_crowded_cluster_over_a_slow_link() {
     lab.start_upgrade(&release(), &["--limit", "control-planes"]).end().exits(0);
     let small = rollout(&lab, "", "on the small lab");
     // Every plan comes after a rollout and its reset, so that they differ in nothing but the crowd.
-    let [(near, _), (far, _)] = ["command", FROM_AFAR].map(|from| plan(&lab, from));
+    let [near, far] = ["command", FROM_AFAR].map(|from| plan(&lab, from));
 
     add_crowd(&lab, 0, 100);
     let tenth = added(&lab, "command", "2,000 pods", near);
     add_crowd(&lab, 100, 1000);
     let whole = added(&lab, "command", "20,000 pods", near);
-    println!("RESULT plan: ten times the pods add {:.1} times the time", whole / tenth);
+    report_growth(tenth, whole);
     added(&lab, FROM_AFAR, "20,000 pods from afar", far);
     let crowded = rollout(&lab, FROM_AFAR, "in the crowd, from afar");
     println!("RESULT a worker takes {:.2} times as long in the crowd, from afar", crowded / small);
