@@ -36,6 +36,8 @@ pub struct Complaint {
     /// The program was ended from outside, and `error` is the last that it said.
     pub was_killed: bool,
     pub time: Option<Timestamp>,
+    /// As the program printed it, without a log's framing.
+    pub line: String,
     /// The file's name and the line.
     pub quote: String,
 }
@@ -174,6 +176,7 @@ fn complaint(file: &str, entry: Entry) -> Complaint {
         subject: message.subject,
         was_killed,
         time: line.time,
+        line: line.text.trim().to_owned(),
         quote: format!("{file}: {:.600}", line.text.trim()),
     }
 }

@@ -63,6 +63,7 @@ fn gather(pieces: &Pieces, ending: &str) -> Vec<Complaint> {
     if let Some(began) = piece(pieces, "step-began.txt").and_then(|text| text.trim().parse().ok()) {
         drop_noise(&mut complaints, began, ending);
     }
+    name_from_copies(&mut complaints);
     // upkeel's account says that the step failed. A program's own error is a better word on why.
     if let Some(account) = complaints.iter_mut().rfind(|complaint| complaint.quote.starts_with("step.log: "))
         && ending.ends_with(&account.error)
@@ -72,6 +73,20 @@ fn gather(pieces: &Pieces, ending: &str) -> Vec<Complaint> {
         account.program = None;
     }
     complaints
+}
+
+/// A step's log may repeat a line of another log, and only that one says who printed it.
+fn name_from_copies(complaints: &mut [Complaint]) {
+    let mut speakers = BTreeMap::<String, BTreeSet<String>>::new();
+    for complaint in complaints.iter() {
+        if let Some(program) = &complaint.program {
+            speakers.entry(complaint.line.clone()).or_default().insert(program.clone());
+        }
+    }
+    for complaint in complaints.iter_mut().filter(|complaint| complaint.program.is_none()) {
+        let only = speakers.get(&complaint.line).filter(|programs| programs.len() == 1);
+        complaint.program = only.and_then(BTreeSet::first).cloned();
+    }
 }
 
 /// What a program was already saying before the step is not why the step failed, unless the step waited for that program.

@@ -62,6 +62,21 @@ fn a_program_is_named_only_if_something_names_it() {
 }
 
 #[test]
+fn a_line_that_a_step_repeats_is_laid_to_who_printed_it() {
+    let line = |process: u32| {
+        format!(r#"E0101 00:00:01.000000 {process} run.go:72] "command failed" err="unrecognized feature gate: Old""#)
+    };
+    let step = format!("upkeel: it said:\n{}\nw1: kubelet failed: the new kubelet does not stay up\n", line(7));
+    let by = |program: &str, process| format!("2026-01-01T00:00:01+0000 w1 {program}[{process}]: {}\n", line(process));
+    let cause_with = |journal: String| cause_of(&[("step.log", &step), ("kubelet.log", &journal)]);
+
+    assert_eq!(cause_with(by("kubelet", 7)), "the kubelet does not know the feature gate Old");
+    let unnamed = "the program does not know the feature gate Old";
+    assert_eq!(cause_with(by("kubelet", 8)), unnamed);
+    assert_eq!(cause_with(by("kubelet", 7) + &by("containerd", 7)), unnamed);
+}
+
+#[test]
 fn kubeadms_phase_is_given_also_from_inside_ansibles_result() {
     let error =
         "error execution phase addon/coredns: unable to patch \"kube-dns\"\nTo see the stack trace of this error";
