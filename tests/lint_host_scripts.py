@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Runs shellcheck on each script under src/ as a host gets it: the prelude, its libraries and the script, as one file.
 
-The assemblies are read from the Rust source. A file that is in none of them is an error.
+The assemblies are read from the Rust source. A file that is in none of them is an error, and so is an `exit` or a
+`return` with no status.
 """
 
 import json
@@ -23,6 +24,7 @@ MACRO = re.compile(r"^macro_rules! (\w+) \{\n(.*?)^\}", re.DOTALL | re.MULTILINE
 INCLUDE = re.compile(r'include_str!\(\s*"([^"]+\.sh)"\s*\)')
 CONCATENATION = re.compile(rf"concat!\((?:\s*{INCLUDE.pattern}\s*,?)+\s*\)")
 AFTER = re.compile(r'after\s+"([^"]+)"')
+NO_STATUS = re.compile(r"(?:^|[;&|({)]|\b(?:then|else|do) )\s*(exit|return)\s*(?:$|[;&|)}#])")
 
 
 def script_macros(sources: dict[Path, str]) -> dict[str, tuple[str, list[str]]]:
@@ -76,6 +78,17 @@ def check(assembly: Assembly) -> list[str]:
     return findings
 
 
+def missing_statuses(path: Path) -> list[str]:
+    """Under a trap, dash's bare `exit` and bash's bare `return` give the status from before the trap, even in a subshell
+    or a function. `set -e` then ends the trap, which is what puts a host back after a failure.
+    """
+    return [
+        f"{path.relative_to(ROOT)}:{number}: give `{found[1]}` a status, such as 0 or $?"
+        for number, line in enumerate(path.read_text().splitlines(), 1)
+        if not line.lstrip().startswith("#") and (found := NO_STATUS.search(line))
+    ]
+
+
 def main() -> int:
     assemblies = find_assemblies()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -83,6 +96,8 @@ def main() -> int:
     used = {path for assembly in assemblies for path in assembly}
     for path in set(SOURCE.rglob("*.sh")) - used:
         findings.add(f"{path.relative_to(ROOT)}: no script is assembled from this file")
+    for path in used:
+        findings.update(missing_statuses(path))
     for finding in sorted(findings):
         print(finding)
     return 1 if findings else 0

@@ -5,7 +5,7 @@
 if command -v bash >/dev/null; then
   # shellcheck disable=SC2016
   exec bash -c '
-    { command exec 3<>"/dev/tcp/$1/$2"; } 2>/dev/null || { echo "nothing is listening"; exit; }
+    { command exec 3<>"/dev/tcp/$1/$2"; } 2>/dev/null || { echo "nothing is listening"; exit 0; }
     echo open
     exec 4<&0
     { cat <&4 >&3; kill $$; } >/dev/null 2>&1 &

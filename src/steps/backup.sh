@@ -35,7 +35,7 @@ snapshot() {
     if etcd_tool etcdctl --endpoints "$endpoint" "$@" endpoint status >/dev/null &&
       etcd_tool etcdctl --endpoints "$endpoint" "$@" snapshot save "$work/etcd.db"; then
       rm -rf "$part/client"
-      return
+      return $?
     fi
   done
   die "no etcd member gave a snapshot"

@@ -147,7 +147,7 @@ SOCKET=$(runtime_socket)
 if [ "$1" = restore ]; then
   [ -d "$KEPT" ] || die "$KEPT is gone"
   restore
-  exit
+  exit $?
 fi
 staged=$TOP/stage/$3/runtime
 [ -d "$staged" ] || die "containerd $version is not staged"

@@ -85,7 +85,7 @@ disk_trouble() {
 
 # Writes standard input to a file that is either whole or absent, even after a power cut.
 try_write() {
-  { cat >"$1.part" && sync "$1.part" && mv -f "$1.part" "$1"; } 2>/dev/null && return
+  { cat >"$1.part" && sync "$1.part" && mv -f "$1.part" "$1"; } 2>/dev/null && return 0
   rm -f "$1.part"
   return 1
 }
@@ -143,7 +143,7 @@ fence() {
 
 # append JOURNAL LINES [FILE]: adds the lines, and syncs FILE with them. It leaves no half of a line.
 append() {
-  { printf '%s\n' "$2" >>"$1" && sync "$1" ${3:+"$3"}; } 2>/dev/null && return
+  { printf '%s\n' "$2" >>"$1" && sync "$1" ${3:+"$3"}; } 2>/dev/null && return 0
   [ -z "$(tail -c 1 "$1" 2>/dev/null)" ] || truncate -s "-$(tail -n 1 "$1" | wc -c)" "$1"
   return 1
 }
@@ -171,8 +171,8 @@ record_in_memory() { mkdir -p "$UNRECORDED" && echo "done $BOOT $2" >>"$UNRECORD
 
 # record WORK begun|done KEY
 record() {
-  try_record "$@" && return
-  [ "$2" = "done" ] && record_in_memory "$1" "$3" && return
+  try_record "$@" && return 0
+  [ "$2" = "done" ] && record_in_memory "$1" "$3" && return 0
   die "cannot write the journal: $(disk_trouble "$TOP/work")"
 }
 
@@ -206,7 +206,7 @@ is_own() { [ "/proc/$1/fd/8" -ef "$LIVE_JOBS" ]; }
 phase() {
   if find_result "$1"; then
     echo finished
-    return
+    return 0
   fi
   find_unit "$1"
   # A unit is activating while its supervisor is being replaced, and systemd gives no answer while it reloads itself.
@@ -261,11 +261,11 @@ locate() {
 kubelet_arguments() {
   if [ -n "${KUBELET_ARGUMENTS+set}" ]; then
     printf '%s\n' "$KUBELET_ARGUMENTS"
-    return
+    return 0
   fi
   process=/proc/$(kubelet_property MainPID 2>/dev/null || true)
   case $(readlink "$process/exe" 2>/dev/null || true) in
-    */kubelet*) tr '\0' '\n' 2>/dev/null <"$process/cmdline" && return ;;
+    */kubelet*) tr '\0' '\n' 2>/dev/null <"$process/cmdline" && return 0 ;;
   esac
   {
     kubelet_property ExecStart
@@ -328,7 +328,7 @@ kept_files() {
 # kept_name FILE: its copy's name in that folder.
 kept_name() (
   for path in $KUBELET_PATHS; do
-    [ "$path" != "$1" ] || { echo "${1##*/}" && exit; }
+    [ "$path" != "$1" ] || { echo "${1##*/}" && exit 0; }
   done
   printf 'files%s\n' "$1"
 )

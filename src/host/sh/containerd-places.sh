@@ -17,7 +17,7 @@ unit_program() {
 # in_use NAME: the file that containerd runs under that name, or nothing.
 in_use() {
   case $1 in
-    containerd) unit_program && return ;;
+    containerd) unit_program && return 0 ;;
     runc) named=$(runtime_setting 'options\.BinaryName') ;;
     *) named= ;;
   esac

@@ -34,7 +34,7 @@ keep_end() {
 
 # cap BYTES: copies that many as they come, and the end of whatever follows.
 cap() {
-  stdbuf -o0 head -c "$1" || return
+  stdbuf -o0 head -c "$1" || return $?
   next_byte=$(od -An -N1 -to1)
   [ -n "$next_byte" ] || return 0
   exec 3>&1
@@ -83,7 +83,7 @@ end_readers() {
 
 # The command holds both ends of the pipe, so without a pump it gets no SIGPIPE, and at worst waits.
 keep_pump_alive() {
-  is_alive "$pump" && return
+  is_alive "$pump" && return 0
   end_readers
   set --
   for copy in "$LIVE/log" "$JOB/log"; do

@@ -24,10 +24,10 @@ find_supervisor() {
   find_unit "$dir"
   looks=0
   until find_result "$dir"; do
-    if is_supervised; then return; fi
+    if is_supervised; then return 0; fi
     if [ ! -d "$TURNS/${UNIT#upkeel-job-}" ]; then
       pid=$(systemctl show "$UNIT" -p MainPID --value) || pid=0
-      return
+      return $?
     fi
     # This unit's main process outlasts the job, and is about to start its supervisor.
     [ $((looks += 1)) -le 50 ] || break
@@ -84,7 +84,7 @@ start_unit() {
 make_turns_folder() {
   turns=$TURNS/$id
   mkdir -p "$turns" && mkfifo "$turns/bell" && printf '%s' "$TURNS_TEXT" >"$turns/turns.sh" &&
-    echo "$id" >"$turns/job" && echo 0 >"$turns/child" && echo - >"$turns/after" && return
+    echo "$id" >"$turns/job" && echo 0 >"$turns/child" && echo - >"$turns/after" && return 0
   rm -rf "$turns"
   return 1
 } 2>/dev/null
@@ -113,7 +113,7 @@ start() {
   make_live_folder 2>/dev/null || refuse "$live"
   make_folder "$@" 2>/dev/null || refuse "$dir"
   get "$dir/meta" follows
-  if [ "$got" = yes ] && hand_over; then return; fi
+  if [ "$got" = yes ] && hand_over; then return 0; fi
   get "$dir/meta" followed
   if [ "$got" = yes ] && make_turns_folder; then
     start_unit "$turns/turns.sh" "$turns"

@@ -14,7 +14,7 @@ put_back() {
   rm -f "$MANIFESTS/.$2"
   # A link needs no room on a full disk.
   { cp -p "$1/manifests/$2" "$MANIFESTS/.$2" || ln -f "$1/manifests/$2" "$MANIFESTS/.$2"; } &&
-    sync "$MANIFESTS/.$2" && mv -f "$MANIFESTS/.$2" "$MANIFESTS/$2" && return
+    sync "$MANIFESTS/.$2" && mv -f "$MANIFESTS/.$2" "$MANIFESTS/$2" && return 0
   rm -f "$MANIFESTS/.$2"
   return 1
 }

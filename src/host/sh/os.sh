@@ -55,7 +55,7 @@ install_updates() {
   trap '' TERM
   if [ "$manager" = dnf ]; then
     dnf_holding upgrade
-    return
+    return $?
   fi
   wait_for_dpkg
   # A power cut may have stopped an earlier try.

@@ -12,6 +12,6 @@ owner() {
     else
       continue
     fi
-    return
+    return $?
   done 2>/dev/null
 }

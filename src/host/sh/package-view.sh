@@ -95,7 +95,7 @@ gather() {
   shift
   if [ "$manager" = dnf ]; then
     dnf_download "$into" install "$@"
-    return
+    return $?
   fi
   apt-get -c "$view/apt.conf" --simulate --ignore-hold --no-remove --no-install-recommends install "$@" >"$view/plan" 2>&1 ||
     die "apt cannot install it: $(tail -n 4 "$view/plan" | tr '\n' ' ')"

@@ -10,7 +10,7 @@ make_view moved
 
 if [ "$mode" = probe ]; then
   for name; do offered "$name" >/dev/null; done
-  exit
+  exit $?
 fi
 
 folder=$TOP/stage/$1

@@ -18,7 +18,7 @@ case $2 in
     printf '%s' "$3" | nsenter --target "$holder" --mount --net "--pid=/proc/$holder/ns/pid_for_children" /bin/sh
     ;;
   tunnel)
-    is_sealed "$1" || { echo "the copy has gone" && exit; }
+    is_sealed "$1" || { echo "the copy has gone" && exit 0; }
     # The real API server has the same address and certificate, so the network is checked from the inside too.
     # shellcheck disable=SC2016
     exec nsenter --target "$holder" --net /bin/sh -c 'ip link show upkeel-copy >/dev/null && eval "$1"' tunnel "$3"

@@ -65,7 +65,7 @@ heed_sigterm() {
 }
 
 keep_guard_alive() {
-  if is_alive "$guard" || [ "$now" -lt $next_guard ]; then return; fi
+  if is_alive "$guard" || [ "$now" -lt $next_guard ]; then return 0; fi
   /bin/sh "$JOB/guard.sh" during "$JOB" "$runner" "$deadline" &
   guard=$! next_guard=$((now + 100))
   remember guard $guard
@@ -91,7 +91,7 @@ supervise() {
       keep_guard_alive
     elif must_stop "$deadline"; then
       stop_command
-      return
+      return $?
     fi
     nap
   done

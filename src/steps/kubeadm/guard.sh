@@ -134,7 +134,7 @@ end_and_restore() {
 
 # A third start confirms a crash loop, and there is no point in sitting out kubeadm's wait. etcd is left to kubeadm.
 end_crash_loop() {
-  if [ "$starts" -lt 3 ] || [ "$swapping" = etcd ]; then return; fi
+  if [ "$starts" -lt 3 ] || [ "$swapping" = etcd ]; then return 0; fi
   if freeze && [ "$(reached)" = "$swapping" ] && ! is_upgraded "$swapping"; then
     end_and_restore "$swapping" "because the new $swapping keeps crashing ($reason)"
   fi
@@ -147,7 +147,7 @@ stop() {
   if freeze && is_untouched; then
     conclude "$stop_outcome" "kubeadm was stopped before it moved any manifest"
     end_command "$grace"
-    return
+    return $?
   fi
   signal CONT
   notice "kubeadm has begun to swap manifests, so it has ${grace}s more to finish or roll back"
