@@ -116,3 +116,29 @@ fn completions_and_the_man_page_are_made_and_a_closed_pipe_is_no_error() {
         Command::new(env!("CARGO_BIN_EXE_upkeel")).args(["completions", "zsh"]).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), vec![]));
 }
+
+#[test]
+fn a_bundle_is_verified_only_by_checksums_which_it_can_be_given() {
+    let bundle = tempfile::tempdir().unwrap();
+    let kubelet = bundle.path().join("bin/kubelet");
+    fs::create_dir(bundle.path().join("bin")).unwrap();
+    fs::write(&kubelet, "#!/bin/sh\necho whole\n").unwrap();
+    let status =
+        |command: &str| upkeel("", &format!("bundle {command} {}", bundle.path().display())).status.code().unwrap();
+    assert_eq!([status("verify"), status("checksums"), status("verify")], [1, 0, 0]);
+    fs::write(&kubelet, "#!/bin/sh\n").unwrap();
+    assert_eq!([status("checksums"), status("verify")], [2, 2]);
+}
+
+/// 0.0.0.0 leads to this machine, and is no loopback address.
+#[test]
+fn a_login_is_not_sent_in_clear() {
+    let (folder, listener) = (tempfile::tempdir().unwrap(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let mirror = format!("http://0.0.0.0:{}", listener.local_addr().unwrap().port());
+    let mut command = Command::new(env!("CARGO_BIN_EXE_upkeel"));
+    command.args(["bundle", "create", "out", "--to", "v1.33.4", "--binaries", &mirror, "--registry", &mirror]);
+    let output = command.env_clear().env("UPKEEL_MIRROR_LOGIN", "site:secret").current_dir(&folder).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("has no TLS"), "{output:?}");
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err(), "it connected");
+}

@@ -96,6 +96,32 @@ pub fn verify(bundle: &Path, contents: &Contents) -> Result<(), InputError> {
     }
 }
 
+/// Gives a bundle that has none its `SHA256SUMS`, with every file in its folders.
+pub fn write_list(bundle: &Path) -> Result<(), InputError> {
+    let list = bundle.join("SHA256SUMS");
+    let mut files = Vec::new();
+    let mut unvisited: Vec<PathBuf> = ["bin", "images", "packages", "runtime"].map(|name| bundle.join(name)).into();
+    unvisited.retain(|folder| folder.is_dir());
+    while let Some(path) = unvisited.pop() {
+        if path.is_dir() { unvisited.extend(super::entries(&path)?) } else { files.push(path) }
+    }
+    files.sort();
+    let mut text = String::new();
+    for file in files {
+        text.push_str(&format!(
+            "{}  {}\n",
+            artifact(&file)?.sha256,
+            file.strip_prefix(bundle).unwrap_or(&file).display()
+        ));
+    }
+    let write = || {
+        let draft = bundle.join(".SHA256SUMS.part");
+        std::fs::write(&draft, text)?;
+        std::fs::rename(draft, &list)
+    };
+    write().map_err(|error| InputError::file(&list, format!("cannot write this: {error}")))
+}
+
 /// Whether `SHA256SUMS` lists this file of the bundle as it is now.
 pub fn listed(bundle: &Path, name: &str) -> bool {
     let list = std::fs::read_to_string(bundle.join("SHA256SUMS")).unwrap_or_default();

@@ -10,13 +10,14 @@ mod patches;
 pub mod runtime;
 #[cfg(test)]
 mod tests;
+mod whole;
 
 use std::{
     io::Read,
     path::{Path, PathBuf},
 };
 
-pub use checksum::{artifact, listed};
+pub use checksum::{artifact, listed, write_list};
 pub use label::{Label, UNFINISHED};
 pub use parcel::{Parcel, Parcels};
 pub use patches::Patches;
@@ -54,6 +55,7 @@ impl Bundle {
         let packages = packages::read(&path.join("packages"))?;
         let contents = Contents { binaries, archives, packages, packaged: vec![] };
         checksum::verify(path, &contents)?;
+        contents.binaries.iter().try_for_each(|binary| whole::check(&binary.file.path))?;
         label.iter().try_for_each(|label| label.holds(path, &contents))?;
         let manifests = path.join("manifests");
         let mut patches = Patches::default();

@@ -81,12 +81,27 @@ fn refuses_a_damaged_or_nameless_archive() {
     assert!(refusal(&[("images/a.tar", &bare)]).contains("no image in this archive has a name"));
 }
 
+/// A program for this machine number, with one segment that reaches to its end.
+fn program(machine: u8) -> Vec<u8> {
+    let mut bytes = b"\x7fELF\x02\x01\x01".to_vec();
+    bytes.resize(200, 0);
+    // The machine, the segments' place, size and number, and the segment's length.
+    for (place, value) in [(18, machine), (32, 64), (54, 56), (56, 1), (96, 200)] {
+        bytes[place] = value;
+    }
+    bytes
+}
+
+#[test]
+fn a_program_that_is_cut_short_is_refused_without_a_checksum() {
+    for length in [199, 100, 20] {
+        assert!(refusal(&[("bin/kubelet", &program(62)[..length])]).contains("cut short"), "{length}");
+    }
+}
+
 #[test]
 fn binaries_are_matched_to_hosts_by_their_headers() {
-    let mut elf = b"\x7fELF".to_vec();
-    elf.resize(18, 0);
-    let amd = [&elf[..], &[62, 0]].concat();
-    let arm = [&elf[..], &[183, 0]].concat();
+    let (amd, arm) = (program(62), program(183));
     let contents = read(&[("bin/kubeadm", &amd), ("bin/arm64/kubelet", &arm)]).unwrap().contents;
     assert!(
         contents.binary(Program::Kubeadm, "amd64").is_some() && contents.binary(Program::Kubeadm, "arm64").is_none()

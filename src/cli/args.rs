@@ -104,7 +104,7 @@ impl Common {
 
     pub fn select(&self, inventory: &Inventory) -> Result<BTreeSet<String>, InputError> {
         let union = |flag: &str, selectors: &[Selector]| {
-            let sets: Result<Vec<_>, _> = selectors.iter().map(|selector| selector.resolve(inventory)).collect();
+            let sets: Result<Vec<_>, _> = selectors.iter().map(|selector| selector.resolve_choice(inventory)).collect();
             sets.map(|sets| sets.into_iter().flatten().collect::<BTreeSet<_>>())
                 .map_err(|why| InputError::new(format!("{flag}: {why}")))
         };

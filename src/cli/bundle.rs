@@ -37,6 +37,15 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t)]
         output: Format,
     },
+    /// Give a bundle that was made by hand its SHA256SUMS, while its files are known to be good
+    Checksums {
+        /// The bundle
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        /// The form of the results on standard output
+        #[arg(long, value_enum, default_value_t)]
+        output: Format,
+    },
 }
 
 #[derive(clap::Args)]
@@ -73,6 +82,14 @@ pub struct Create {
 pub async fn run(command: Command) -> Exit {
     let (folder, output) = match command {
         Command::Verify { folder, output } => (folder, output),
+        Command::Checksums { folder, output } => {
+            // A list that is there already is held to, not written over.
+            Bundle::read(&folder)?;
+            if !folder.join("SHA256SUMS").exists() {
+                crate::bundle::write_list(&folder)?;
+            }
+            (folder, output)
+        }
         Command::Create(create) => match create.fill().await? {
             Ok(()) => (create.folder, create.output),
             Err(why) => {
@@ -83,13 +100,19 @@ pub async fn run(command: Command) -> Exit {
     };
     let bundle = Bundle::read(&folder)?;
     let reporter = Reporter::new(output, false);
-    let listing =
-        report::bundle::Listing::new(bundle.likely_version(), &bundle.contents, folder.join("SHA256SUMS").exists());
+    let has_checksums = folder.join("SHA256SUMS").exists();
+    let listing = report::bundle::Listing::new(bundle.likely_version(), &bundle.contents, has_checksums);
     match output {
         Format::Json => reporter.json(&listing),
         Format::Text => reporter.result(&listing.render()),
     }
-    Ok(Verdict::Done)
+    if has_checksums {
+        return Ok(Verdict::Done);
+    }
+    report::error(
+        "the bundle cannot be verified; run `upkeel bundle checksums` on it where it was made, before it is copied",
+    );
+    Ok(Verdict::Failed)
 }
 
 impl Create {

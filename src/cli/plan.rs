@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     evidence::redact,
-    model::{InputError, Verdict, text},
+    model::{Finding, InputError, Severity, Verdict, text},
     ops::{
         Operation,
         playbook::RunPlaybook,
@@ -99,11 +99,11 @@ async fn in_a_copy(
     let live = common.open(options, operation, "rehearse", Recording::Progress)?;
     let reporter = &live.connections.recorder.reporter;
     match live.preview_with(operation, REHEARSE.name).await {
-        Ok(plan) => {
-            if !plan.findings.iter().any(|finding| finding.check == REHEARSAL) {
-                reporter.remark(
-                    "Nothing was rehearsed: that needs a plan with no blocker, for control planes that have not begun.",
-                );
+        Ok(mut plan) => {
+            if plan.is_blocked() && !plan.findings.iter().any(|finding| finding.check == REHEARSAL) {
+                reporter.remark("Nothing was rehearsed: that needs a plan with no blocker.");
+            } else if !plan.stages.is_empty() && plan.stages.iter().all(|stage| stage.name != REHEARSE.name) {
+                plan.add_findings(&[nothing_to_rehearse()]);
             }
             Ok(show(&live, &plan, subject, form))
         }
@@ -112,6 +112,13 @@ async fn in_a_copy(
             Ok(ending.verdict)
         }
     }
+}
+
+fn nothing_to_rehearse() -> Finding {
+    let message = "nothing was rehearsed: a copy is made only before the first control plane has moved to the target";
+    let fix = "`upkeel plan` runs the other checks, and `upkeel upgrade` goes on without a rehearsal";
+    let finding = Finding::warning(REHEARSAL, None, message.into(), fix.into());
+    Finding { severity: Severity::Blocker, blocks: true, ..finding }
 }
 
 fn show(live: &Live, plan: &Plan, subject: Subject, form: Form) -> Verdict {

@@ -4,7 +4,7 @@ use super::{
     Exit,
     args::{Common, Tuning},
 };
-use crate::ops::rollback::Rollback;
+use crate::{model::Version, ops::rollback::Rollback};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -12,6 +12,9 @@ pub struct Args {
     common: Common,
     #[command(flatten)]
     tuning: Tuning,
+    /// The version to go back to; needed if another upgrade has been tried since the one to undo
+    #[arg(long, value_name = "VERSION")]
+    to: Option<Version>,
     /// Return etcd to the snapshot from before the upgrade too, losing every change since
     #[arg(long)]
     restore_etcd: bool,
@@ -20,6 +23,6 @@ pub struct Args {
     yes: bool,
 }
 
-pub async fn run(Args { common, tuning, restore_etcd, yes }: Args) -> Exit {
-    common.run(common.options(tuning)?, Rollback { restore_etcd }, "rollback", yes).await
+pub async fn run(Args { common, tuning, to, restore_etcd, yes }: Args) -> Exit {
+    common.run(common.options(tuning)?, Rollback { restore_etcd, to }, "rollback", yes).await
 }

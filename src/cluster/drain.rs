@@ -1,6 +1,6 @@
 //! Cordons, evictions, and undoing only what upkeel did.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use jiff::Timestamp;
@@ -19,7 +19,10 @@ use super::{
     storage::operators,
     trimmed::Pod,
 };
-use crate::{facts::Hold, model::text};
+use crate::{
+    facts::Hold,
+    model::{consent::Consent, text},
+};
 
 /// On a Node that upkeel cordoned. Its value is the run.
 pub const CORDONED: &str = "upkeel/cordoned-by";
@@ -32,10 +35,12 @@ const AT_ONCE: usize = 8;
 /// Ready pods by `namespace/uid` of their controller.
 pub(super) type Workloads = BTreeMap<String, usize>;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub struct Rules {
-    pub delete_emptydir_data: bool,
-    pub evict_unmanaged: bool,
+    pub delete_emptydir_data: Consent,
+    pub evict_unmanaged: Consent,
+    /// Whether a Job's pod, or one that is marked to stay, is evicted before it has finished.
+    pub ends_running_work: bool,
     /// Whether a replicated workload's last ready pod waits for another.
     pub keep_a_replica: bool,
 }
@@ -77,16 +82,17 @@ impl Cluster {
     }
 
     /// The pods that must go. If the rules protect any of them, that is an error.
-    async fn to_evict(&self, node: &str, rules: Rules) -> Result<(Vec<Pod>, Exemptions), Error> {
+    async fn to_evict(&self, node: &str, rules: &Rules) -> Result<(Vec<Pod>, Exemptions), Error> {
         let (all, exemptions) = tokio::try_join!(self.pods_on(node), self.exemptions())?;
         let mut going = Vec::new();
         let mut protected = Vec::new();
         for pod in all {
             let Fate::Goes { emptydir, unmanaged } = pods::fate(&pod, &exemptions) else { continue };
-            if emptydir && !rules.delete_emptydir_data && !pods::is_leaving(&pod) {
+            let workload = workload_name(&pod);
+            if emptydir && !rules.delete_emptydir_data.covers(&workload) && !pods::is_leaving(&pod) {
                 protected.push(format!("{} has an emptyDir, which needs delete_emptydir_data", pods::full_name(&pod)));
             }
-            if unmanaged && !rules.evict_unmanaged && !pods::is_leaving(&pod) {
+            if unmanaged && !rules.evict_unmanaged.covers(&workload) && !pods::is_leaving(&pod) {
                 protected.push(format!("{} has no controller, which needs evict_unmanaged", pods::full_name(&pod)));
             }
             going.push(pod);
@@ -102,7 +108,7 @@ impl Cluster {
     ///
     /// If the drain is `resumed`, the counts that the Node has already are kept, since they are from before the first
     /// eviction. Otherwise they were left behind by a run that ended, and are replaced.
-    pub async fn cordon(&self, name: &str, run: &str, rules: Rules, resumed: bool) -> Result<(), Error> {
+    pub async fn cordon(&self, name: &str, run: &str, rules: &Rules, resumed: bool) -> Result<(), Error> {
         let (going, _) = self.to_evict(name, rules).await?;
         let disturbed: BTreeMap<String, &Pod> =
             going.iter().filter(|pod| pods::is_ready(pod)).filter_map(|pod| Some((workload(pod)?, pod))).collect();
@@ -123,10 +129,10 @@ impl Cluster {
         self.patch_node(&node, json!({EVICTED: evicted, CORDONED: run}), json!({"unschedulable": true})).await
     }
 
-    /// The pods that are to be evicted from a cordoned Node. As with kubectl, they are listed once.
-    pub async fn begin_drain(&self, node: &str, rules: Rules) -> Result<Drain, Error> {
+    /// The pods that are to be evicted from a cordoned Node.
+    pub async fn begin_drain(&self, node: &str, rules: &Rules) -> Result<Drain, Error> {
         let (pods, exemptions) = self.to_evict(node, rules).await?;
-        Ok(Drain { node: node.to_owned(), pods, rules, exemptions, evicted: Mutex::default() })
+        Ok(Drain { node: node.to_owned(), pods, rules: rules.clone(), exemptions, evicted: Mutex::default() })
     }
 
     /// The Node's pods that a drain gives time to finish. Unlike `begin_drain`, this objects to no pod.
@@ -210,8 +216,8 @@ impl Cluster {
                 // A budget's or a webhook's. A server that is only busy has been waited for already.
                 Some(429) => Ok(Some(error.message)),
                 Some(403) if error.message.contains("being terminated") => Ok(Some(error.message)),
-                // Rook makes its new budgets before it removes the old.
-                Some(500) if operators::of_data_pod(pod).is_some() => Ok(Some(error.message)),
+                // A webhook that fails may recover, and Rook makes its new budgets before it removes the old.
+                Some(500) if error.passing || operators::of_data_pod(pod).is_some() => Ok(Some(error.message)),
                 _ => Err(Error { message: format!("cannot evict {}: {error}", pods::full_name(pod)), ..error }),
             },
         }
@@ -243,8 +249,10 @@ impl Drain {
     }
 
     async fn evict(&self, cluster: &Cluster, pod: &Pod) -> Result<Option<String>, Error> {
-        if pods::hold(pod, &self.exemptions, Timestamp::now()) == Some(Hold::WaitFor) {
-            return Ok(Some("drain.wait_for selects it".into()));
+        match pods::hold(pod, &self.exemptions, Timestamp::now()) {
+            Some(Hold::WaitFor) => return Ok(Some("drain.wait_for selects it".into())),
+            Some(_) if !self.rules.ends_running_work => return Ok(Some("it has not finished".into())),
+            _ => {}
         }
         let refusal =
             if self.rules.keep_a_replica { cluster.evict_sparing(pod).await? } else { cluster.evict(pod).await? };
@@ -258,6 +266,19 @@ impl Drain {
             self.evicted.lock().entry(eviction.pod.clone()).or_insert(eviction);
         }
         Ok(refusal)
+    }
+
+    /// The keys of the workloads that it evicts from.
+    pub fn workloads(&self) -> impl Iterator<Item = String> {
+        self.pods.iter().filter_map(workload)
+    }
+
+    /// Leaves alone the pods that have finished, and gives up on the pods of these workloads, whose names it returns.
+    /// Those have been evicted once, and have come back because they tolerate the cordon.
+    pub fn leave_returners(&mut self, evicted: &BTreeSet<String>) -> Vec<String> {
+        self.pods.retain(|pod| !pods::is_finished(pod));
+        let has_returned = |pod: &mut Pod| workload(pod).is_some_and(|key| evicted.contains(&key));
+        self.pods.extract_if(.., has_returned).map(|pod| pods::full_name(&pod)).collect()
     }
 
     pub fn pods(&self) -> Vec<String> {

@@ -211,4 +211,15 @@ impl Cluster {
         }
         etcd
     }
+
+    /// The newest cluster version that any of kubeadm's members has. A member gives it even without a quorum.
+    pub async fn etcd_version(&self) -> Option<Version> {
+        let mut newest = None;
+        for endpoint in self.etcd.given.iter().flat_map(|(_, endpoint)| endpoint) {
+            let answer = endpoint.text("/version", REQUEST_TIME).await.unwrap_or_default();
+            let answer: Value = serde_json::from_str(&answer).unwrap_or_default();
+            newest = newest.max(answer.text("/etcdcluster").and_then(Version::find));
+        }
+        newest
+    }
 }

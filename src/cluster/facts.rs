@@ -82,6 +82,9 @@ fn note_pod(node: &mut NodeFacts, pod: &Pod, fate: &Fate, now: Timestamp) {
     if data.is_none() {
         node.evictable = node.evictable + requested;
     }
+    if emptydir || unmanaged {
+        node.workload_of.insert(pods::full_name(pod), replicas::workload_name(pod));
+    }
     if emptydir {
         node.with_emptydir.push(pods::full_name(pod));
     }
@@ -211,6 +214,7 @@ impl Cluster {
                 .map(|(name, _)| name.to_owned())
                 .collect(),
             storage,
+            idle_selectors: self.idle_selectors(&all_pods),
             ..ClusterFacts::default()
         })
     }

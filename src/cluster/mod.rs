@@ -22,7 +22,10 @@ mod readiness;
 pub mod rehearsal;
 mod replicas;
 mod requests;
+mod reverting;
+mod selectors;
 mod spread;
+mod stalled;
 pub mod storage;
 #[cfg(test)]
 mod tests;
@@ -55,6 +58,7 @@ use parking_lot::Mutex;
 pub use probe_pods::ProbePod;
 pub use readiness::{Fresh, Return};
 use serde::de::DeserializeOwned;
+pub use stalled::StalledRollout;
 pub use view::Lookout;
 pub use webhooks::Webhook;
 
@@ -67,6 +71,8 @@ const WRITE_TIME: Duration = Duration::from_secs(35);
 const FIRST_PAGE: u32 = 250;
 const LARGEST_PAGE: u32 = 4000;
 const QUICK_PAGE: Duration = Duration::from_secs(1);
+/// The field manager of what upkeel writes.
+const MANAGER: &str = "upkeel";
 const SYSTEM: &str = "kube-system";
 
 /// `None` once a condition holds; until then, what is being waited for.
@@ -83,7 +89,7 @@ pub struct Error {
     /// How long a server that answered 429 wants to be left alone.
     retry_after: Option<Duration>,
     /// The request's time ran out with no answer at all.
-    timed_out: bool,
+    pub timed_out: bool,
 }
 
 impl Error {
@@ -120,6 +126,10 @@ impl From<kube::Error> for Error {
         };
         Self { code: Some(status.code), message, passing, retry_after: None, timed_out: false }
     }
+}
+
+fn as_upkeel() -> kube::api::PostParams {
+    kube::api::PostParams { field_manager: Some(MANAGER.into()), dry_run: false }
 }
 
 /// The API, reached through whichever control plane answers.
@@ -198,6 +208,10 @@ impl Cluster {
 
     /// `failures` is by the index of the endpoint.
     fn no_answer(&self, failures: &BTreeMap<usize, Error>) -> Error {
+        // This is an answer about the request, as when a webhook has failed.
+        if let Some(answer) = failures.values().find(|error| error.code == Some(500)) {
+            return answer.clone();
+        }
         let reasons: Vec<String> =
             failures.iter().map(|(index, error)| format!("{}: {error}", self.endpoints[*index].host)).collect();
         Error {

@@ -73,13 +73,13 @@ impl Cluster {
             absent_is_none(self.write(delete).await).map(drop)
         } else if live.is_null() {
             let next = &typed(&next)?;
-            self.write(|client| async move { api(client, like).create(&PostParams::default(), next).await })
+            self.write(|client| async move { api(client, like).create(&super::as_upkeel(), next).await })
                 .await
                 .map(drop)
         } else {
             let next = &typed(&next)?;
             let replace =
-                |client| async move { api(client, like).replace(name(like), &PostParams::default(), next).await };
+                |client| async move { api(client, like).replace(name(like), &super::as_upkeel(), next).await };
             self.write(replace).await.map(drop)
         };
         // Somebody else got in between, so the merge must be made again.

@@ -1,14 +1,18 @@
 //! The objects that kubeadm rewrites: recording them, and returning to the record.
 
 use futures::future::join_all;
+use jiff::Timestamp;
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment},
     core::v1::ConfigMap,
 };
-use kube::api::{ApiResource, DynamicObject, PostParams};
+use kube::api::{ApiResource, DynamicObject};
 use serde_json::{Value, json};
 
-use super::{Cluster, Error, SYSTEM, describe, dynamic};
+use super::{
+    Cluster, Error, SYSTEM, as_upkeel, describe, dynamic,
+    reverting::{self, Reverted},
+};
 use crate::model::Json;
 
 fn resource(object: &Value) -> ApiResource {
@@ -17,11 +21,6 @@ fn resource(object: &Value) -> ApiResource {
         Some("Deployment") => ApiResource::erase::<Deployment>(&()),
         _ => ApiResource::erase::<ConfigMap>(&()),
     }
-}
-
-/// The part of an object that a rollback returns. How many replicas it has is the admin's, or an autoscaler's.
-fn part(object: &Value) -> &'static str {
-    if object.get("spec").is_some() { "/spec/template" } else { "/data" }
 }
 
 impl Cluster {
@@ -42,37 +41,33 @@ impl Cluster {
         Ok(format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": items})))
     }
 
-    /// The live object with the recorded part in it. `None` if it has that already, or has been deleted.
-    async fn reverted(&self, recorded: &Value) -> Result<Option<DynamicObject>, Error> {
+    /// The object as it is, and as a rollback would have it. `None` if it has been deleted.
+    async fn reverted(&self, recorded: &Value, taken: Timestamp) -> Result<Option<(Value, Reverted)>, Error> {
         let name = recorded.text("/metadata/name").unwrap_or_default();
-        let Some(mut live) = self.own(&resource(recorded), name).await? else { return Ok(None) };
-        match live.data.pointer_mut(part(recorded)).zip(recorded.pointer(part(recorded))) {
-            Some((now, then)) if now != then => now.clone_from(then),
-            _ => return Ok(None),
-        }
-        Ok(Some(live))
+        let live = self.own(&resource(recorded), name).await?.map(|live| json!(live));
+        Ok(live.map(|live| (live.clone(), reverting::revert(recorded, taken, &live))))
     }
 
-    /// Says whether there was anything to change.
-    pub async fn revert(&self, recorded: &Value) -> Result<bool, Error> {
-        let Some(object) = &self.reverted(recorded).await? else { return Ok(false) };
+    /// `taken` is when it was recorded. Says whether there was anything to change.
+    pub async fn revert(&self, recorded: &Value, taken: Timestamp) -> Result<bool, Error> {
+        let Some((_, reverted)) = self.reverted(recorded, taken).await?.filter(|(live, next)| *live != next.object)
+        else {
+            return Ok(false);
+        };
+        let object: &DynamicObject = &serde_json::from_value(reverted.object).map_err(Error::lasting)?;
         let resource = &resource(recorded);
         let name = object.metadata.name.as_deref().unwrap_or_default();
-        let replace = |client| async move {
-            dynamic(client, Some(SYSTEM), resource).replace(name, &PostParams::default(), object).await
-        };
+        let replace =
+            |client| async move { dynamic(client, Some(SYSTEM), resource).replace(name, &as_upkeel(), object).await };
         let result = self.write(replace).await;
         result.map(|_| true).map_err(|error| Error { passing: error.passing || error.code == Some(409), ..error })
     }
 
-    /// Those of the objects that `revert` would change.
-    pub async fn altered(&self, recorded: &[Value]) -> Vec<String> {
-        let answers = join_all(recorded.iter().map(|object| self.reverted(object))).await;
-        recorded
-            .iter()
-            .zip(answers)
-            .filter(|(_, answer)| !matches!(answer, Ok(None)))
-            .map(|(object, _)| describe(object))
-            .collect()
+    /// Those of the objects that somebody has edited since they were recorded.
+    pub async fn edited_since(&self, recorded: &[Value], taken: Timestamp) -> Vec<String> {
+        let answers = join_all(recorded.iter().map(|object| self.reverted(object, taken))).await;
+        let edited =
+            recorded.iter().zip(answers).filter(|(_, answer)| matches!(answer, Ok(Some((_, next))) if next.is_edited));
+        edited.map(|(object, _)| describe(object)).collect()
     }
 }

@@ -24,14 +24,16 @@ impl Move {
 
 impl Cluster {
     /// A replica of the named workload on this Node that a drain would evict without waiting.
-    pub async fn replica_to_move(&self, name: &str, node: &str, rules: Rules) -> Result<Option<Move>, Error> {
+    pub async fn replica_to_move(&self, name: &str, node: &str, rules: &Rules) -> Result<Option<Move>, Error> {
         let exemptions = self.exemptions().await?;
         let mut own = self.pods_on(node).await?;
         own.retain(|pod| pods::is_ready(pod) && workload_name(pod) == name);
         let beside = own.len();
         let may_go = |pod: &Pod| {
             let is_protected = match pods::fate(pod, &exemptions) {
-                Fate::Goes { emptydir, unmanaged } => unmanaged || (emptydir && !rules.delete_emptydir_data),
+                Fate::Goes { emptydir, unmanaged } => {
+                    unmanaged || (emptydir && !rules.delete_emptydir_data.covers(name))
+                }
                 Fate::Stays => true,
             };
             !is_protected && pods::hold(pod, &exemptions, jiff::Timestamp::now()).is_none()

@@ -2,7 +2,6 @@
 
 mod attempt;
 mod context;
-mod overlap;
 mod progress;
 mod schedule;
 mod stage;
@@ -12,7 +11,7 @@ mod task;
 mod tests;
 mod turn;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 pub use context::Context;
 use parking_lot::Mutex;
@@ -89,28 +88,35 @@ impl Engine<'_> {
     }
 }
 
+#[cfg(test)]
 pub async fn run(plan: &Plan, step: &dyn Step, controls: &Controls, events: &Events) -> Tally {
+    run_stages(plan, 0..plan.stages.len(), step, controls, events).await
+}
+
+/// If those do not all succeed, the tally counts every later stage as never started.
+pub async fn run_stages(
+    plan: &Plan,
+    range: Range<usize>,
+    step: &dyn Step,
+    controls: &Controls,
+    events: &Events,
+) -> Tally {
     let halt = controls.stop.child_token();
     let timings = Mutex::default();
     let mut tally = Tally::default();
-    let mut stages = plan.stages.iter().enumerate().peekable();
-    while let Some((index, stage)) = stages.next() {
+    let mut stages = plan.stages.iter().enumerate().skip(range.start);
+    for (index, stage) in stages.by_ref().take(range.len()) {
         let halt = if stage.inseparable { CancellationToken::new() } else { halt.clone() };
         let engine = Engine { step, controls, events, halt, timings: &timings };
         if engine.halted() || (tally.incomplete && !stage.window.keep_going) {
             tally.never_started(&stage.tasks);
             break;
         }
-        if let Some((next_index, next)) = stages.next_if(|(_, next)| next.overlaps) {
-            engine.overlap([(stage, plan.deadline_of(index)), (next, plan.deadline_of(next_index))], &mut tally).await;
-            step.close(next, !tally.incomplete).await;
-        } else {
-            engine.stage(stage, plan.deadline_of(index), &mut tally, &|_| {}).await;
-        }
+        engine.stage(stage, plan.deadline_of(index), &mut tally).await;
         step.close(stage, !tally.incomplete).await;
     }
-    for (_, stage) in stages {
-        tally.never_started(&stage.tasks);
+    if tally.incomplete {
+        stages.for_each(|(_, stage)| tally.never_started(&stage.tasks));
     }
     tally.findings = step.take_findings();
     tally.timings = timings.into_inner();

@@ -48,14 +48,8 @@ impl Record {
 }
 
 impl Engine<'_> {
-    /// `deadline` is when the stage's hosts must have ended. `succeeded` is told of each host that does.
-    pub(super) async fn stage(
-        &self,
-        stage: &Stage,
-        deadline: Option<Deadline>,
-        tally: &mut Tally,
-        succeeded: &dyn Fn(&str),
-    ) {
+    /// `deadline` is when the stage's hosts must have ended.
+    pub(super) async fn stage(&self, stage: &Stage, deadline: Option<Deadline>, tally: &mut Tally) {
         (self.events)(Event::StageStarted { stage: stage.name.clone(), hosts: stage.tasks.len() });
         self.halt.run_until_cancelled(self.step.open(stage)).await;
         let schedule = Mutex::new(Schedule::new(stage));
@@ -114,7 +108,6 @@ impl Engine<'_> {
             match result {
                 Ok(worked) => {
                     schedule().finish(index, Exit::Succeeded);
-                    succeeded(&task.host);
                     if index.is_some() {
                         record.note_success(task, worked);
                     }

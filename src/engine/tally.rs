@@ -19,6 +19,8 @@ pub struct Tally {
     pub unfinished: BTreeSet<String>,
     pub half_done: Vec<HalfDone>,
     pub findings: Vec<Finding>,
+    /// The workers that have stopped answering.
+    pub lost: Vec<String>,
     /// How long the steps that succeeded took, by `stage/step`, less the time that they stood by.
     pub timings: BTreeMap<String, Vec<Duration>>,
 }
@@ -55,15 +57,6 @@ impl Tally {
                 self.half_done.push(HalfDone { host: task.host.clone(), step: step.name.clone(), cordon });
             }
         }
-    }
-
-    /// Adds how the hosts of another stage ended.
-    pub(super) fn absorb(&mut self, other: Self) {
-        self.failures.extend(other.failures);
-        self.incomplete |= other.incomplete;
-        self.out_of_time |= other.out_of_time;
-        self.unfinished.extend(other.unfinished);
-        self.half_done.extend(other.half_done);
     }
 
     pub(super) fn left_undone(&mut self, task: &Task) {

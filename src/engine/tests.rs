@@ -1,4 +1,3 @@
-mod overlap;
 mod waiting;
 
 use std::sync::{Arc, Mutex};

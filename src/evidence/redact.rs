@@ -10,8 +10,12 @@ const REMEMBERED: usize = 20;
 
 /// In each, the first group is kept and the rest of the match goes.
 static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    const NAME: &str =
-        r"[a-z0-9_.-]*(?:password|passwd|secret|token|key-data|certificate-?key|(?:api|access|secret|private)[_-]?key)";
+    // The short words count only as a whole part of a name, so that `bypass` and `passed` do not.
+    const NAME: &str = concat!(
+        r"(?:[a-z0-9_.-]*(?:password|passwd|passphrase|secret|token|credentials|key-data|certificate-?key",
+        r"|(?:api|access|secret|private|auth|encryption|signing|license|master)[_-]?key(?:[_-](?:base|id))?)",
+        r"|(?-u:\b)(?:[a-z0-9_.-]*[_.-](?:pass|pwd|pw|auth)|pass|pw)|[a-z0-9]+_[a-z0-9_]*key)"
+    );
     const VALUE: &str = r#"(?:"[^"]+"|'[^']+'|[^ \t"',{\[][^ \t"',]*)"#;
     [
         r"()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----",
@@ -22,6 +26,13 @@ static SECRETS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
         r"((?-u:\b)[a-z0-9]{6}\.)[a-z0-9]{16}(?-u:\b)",
         r"(?i)((?:authorization: *basic|bearer) +)[A-Za-z0-9._~+/=-]{8,}",
         r"(://[^/ :@]*:)[^/ ]+@",
+        // Logins as curl, etcdctl, ipmitool, sshpass and MySQL's clients take them.
+        r#"((?:^| )(?:-[a-zA-Z]*[uU] *|--(?:proxy-)?user[ =]+)["']?[A-Za-z_][^ :"'/]*:)[^ "'/][^ "']*"#,
+        &format!(r"((?:ipmitool|ipmi-[a-z]+)(?: .*)? -P *){VALUE}"),
+        &format!(r"((?:(?:sshpass|racadm|(?:docker|podman|helm|skopeo) .*login)(?: .*?)? -p *|redis-cli(?: .*?)? -a *|(?:mysql|mariadb)[a-z]*(?: .*?)? -p)){VALUE}"),
+        // An address that is itself the secret, and the tokens that announce themselves.
+        r#"((?:hooks\.slack\.com/[a-z]+|discord(?:app)?\.com/api/webhooks|webhook\.office\.com|api\.telegram\.org|hc-ping\.com)/)[^ "']+"#,
+        r"(?-u:\b)()(?:gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hvs\.|AKIA)[A-Za-z0-9_-]{16,}",
         &format!(r#"(?i)({NAME}\\?"? *[=:] *\\?){VALUE}"#),
         &format!(r"(?i)(--{NAME} +){VALUE}"),
         &format!(r#"(?i)({NAME}", *"value": *){VALUE}"#),
@@ -100,6 +111,34 @@ fn sounds_secret(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn secrets_as_scripts_print_them_go_and_the_rest_stays() {
+        for line in [
+            "DB_PASS=hunter2",
+            "+ export MYSQL_PWD='hunter2'",
+            "PASSPHRASE=hunter2",
+            "SECRET_KEY_BASE=hunter2",
+            "STRIPE_KEY=hunter2",
+            "pass: hunter2",
+            "curl -u admin:hunter2 https://bmc",
+            "curl -fsSu 'admin:hunter2' https://bmc",
+            "etcdctl --user root:hunter2 get a",
+            "etcdctl --user=root:hunter2 get a",
+            "ipmitool -H bmc -U root -P hunter2 power on",
+            "sshpass -p hunter2 ssh a",
+            "mysqldump -u a -phunter2 db",
+            "posting to https://hooks.slack.com/services/T0/B0/hunter2",
+            "ghp_hunter2hunter2hunter2",
+        ] {
+            assert!(!redact(line).contains("hunter2"), "{}", redact(line));
+        }
+        for line in
+            ["bypass=yes", "passed: 3", "PWD=/root", "ssh -p 22 a", "sort -u a", "docker run -u 1000:1000 a", "key: a"]
+        {
+            assert_eq!(redact(line), line);
+        }
+    }
 
     #[test]
     fn secrets_go() {

@@ -42,6 +42,8 @@ pub struct ClusterFacts {
     pub unapplied: Vec<Unapplied>,
     /// By operator, for those that have storage in this cluster.
     pub storage: BTreeMap<String, Storage>,
+    /// The selectors under `[drain]` that no pod matches.
+    pub idle_selectors: Vec<IdleSelector>,
     /// These two are asked for only around a trial, and are `None` too if no API server would say.
     pub default_writes: Option<DefaultWrites>,
     pub alpha_gates: Option<BTreeSet<String>>,
@@ -77,6 +79,15 @@ impl Workload {
     pub fn gathered_on(&self) -> Option<&String> {
         self.nodes.keys().next().filter(|_| self.nodes.len() == 1 && self.replicas() > 1)
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IdleSelector {
+    /// `leave` or `wait_for`.
+    pub setting: String,
+    pub text: String,
+    /// It is a bare label key, and looks like the name of a pod or a workload.
+    pub is_a_name: bool,
 }
 
 /// Why a drain gives a pod time to finish.
@@ -160,6 +171,8 @@ pub struct NodeFacts {
     /// Pods that a drain may evict only with a `[drain]` setting.
     pub with_emptydir: Vec<String>,
     pub unmanaged: Vec<String>,
+    /// The workload of each of those pods.
+    pub workload_of: BTreeMap<String, String>,
     /// Pods that a drain gives time to finish.
     pub held: BTreeMap<String, Hold>,
     /// Pods that are their workload's only replica.

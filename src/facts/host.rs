@@ -162,6 +162,9 @@ pub struct StaticPod {
     pub emulates: Option<Version>,
     /// The address and port that it serves on.
     pub endpoint: Option<(String, u16)>,
+    /// The URLs of its HTTP probes.
+    #[serde(default)]
+    pub probes: Vec<String>,
     /// Files and folders on the host that it reads.
     pub reads: BTreeSet<String>,
     pub etcd: Option<EtcdClient>,
@@ -256,8 +259,13 @@ const ATTEMPTS: usize = 3;
 
 /// The hosts' part of a survey. It changes nothing.
 pub async fn hosts<'a>(remotes: impl Iterator<Item = &'a Remote>) -> Survey {
+    hosts_until(remotes, std::future::pending::<()>()).await
+}
+
+/// The same, of the hosts that have answered when `end` comes.
+pub async fn hosts_until<'a>(remotes: impl Iterator<Item = &'a Remote>, end: impl Future) -> Survey {
     let ask = async |remote: &Remote| (remote.name().to_owned(), facts(remote).await.map_err(Unreachable::from));
-    let hosts = stream::iter(remotes).map(&ask).buffer_unordered(HOSTS_AT_ONCE).collect().await;
+    let hosts = stream::iter(remotes).map(&ask).buffer_unordered(HOSTS_AT_ONCE).take_until(end).collect().await;
     Survey { hosts, cluster: Err("it was not asked".into()), release: None, inspection: None, past: None }
 }
 

@@ -36,6 +36,11 @@ impl HttpProbe {
         Some(Self::of(pod)).filter(|probes| !probes.is_empty() && KINDS.into_iter().all(is_enough))
     }
 
+    pub fn url(&self) -> String {
+        let scheme = if self.tls { "https" } else { "http" };
+        format!("{scheme}://{}/{}", super::authority(&self.address), self.path.trim_start_matches('/'))
+    }
+
     fn read(pod: &Value, kind: &str) -> Option<Self> {
         let get = pod.pointer(&format!("/spec/containers/0/{kind}/httpGet"))?;
         let named = pod.items("/spec/containers/0/ports").iter().find(|port| port.get("name") == get.get("port"));

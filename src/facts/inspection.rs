@@ -28,6 +28,9 @@ pub struct Inspection {
     /// For each host that takes packages from a repository, whether that offers them.
     #[serde(default)]
     pub repositories: BTreeMap<String, Answer<()>>,
+    /// The hosts on which dnf cannot fetch a package that is to be replaced, and why.
+    #[serde(default)]
+    pub irreplaceable: BTreeMap<String, String>,
     #[serde(default)]
     pub objects: Option<Answer<Vec<KubeadmObject>>>,
     /// What kubeadm's preflight says against CoreDNS, by the name of its check.

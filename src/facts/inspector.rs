@@ -18,7 +18,7 @@ use crate::{
     cluster::{self, Cluster},
     host::{self, Copy, Fleet, Recipe, Remote},
     model::{
-        Answer, Program, Version,
+        Answer, Manager, Program, Version,
         clock::{self, Patience},
     },
 };
@@ -60,10 +60,13 @@ impl Inspector<'_> {
             asked(|| cluster.admission(self.release.pause())),
         );
         let hosts: BTreeMap<String, _> = hosts;
+        let irreplaceable =
+            stream::iter(hosts.keys()).map(|host| self.old_packages(host)).buffer_unordered(HOSTS_AT_ONCE);
         let repositories = stream::iter(hosts.keys()).map(|host| self.repository(host)).buffer_unordered(HOSTS_AT_ONCE);
         let (first_host, own_settings) = (hosts.get(self.first).cloned().and_then(Result::ok), settings.clone());
         let mut inspection = Inspection {
             repositories: repositories.filter_map(std::future::ready).collect().await,
+            irreplaceable: irreplaceable.filter_map(std::future::ready).collect().await,
             hosts,
             etcd,
             settings,
@@ -105,6 +108,17 @@ impl Inspector<'_> {
         let wanted: Vec<Program> = Program::ALL.into_iter().filter(wanted).collect();
         wanted.first()?;
         Some((host.into(), bounded(STAGING_TIME, remote.probe_repository(manager, version, &wanted)).await))
+    }
+
+    /// Says why the way back could not have a host's present packages, if it could not.
+    async fn old_packages(&self, host: &str) -> Option<(String, String)> {
+        let ((remote, facts), version) = (self.host(host).ok()?, self.release.version);
+        let is_replaced = |program: &Program| {
+            facts.manager(*program) == Some(Manager::Dnf) && facts.installed(*program) < Some(version)
+        };
+        let replaced: Vec<Program> = Program::ALL.into_iter().filter(is_replaced).collect();
+        replaced.first()?;
+        Some((host.into(), bounded(STAGING_TIME, remote.probe_installed(version, &replaced)).await.err()?))
     }
 
     /// The target's copy of a program on a host.

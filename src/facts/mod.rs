@@ -12,6 +12,7 @@ mod inspector;
 mod objects;
 mod past;
 mod release;
+mod renewal;
 mod survey;
 mod trial;
 mod upkeep;

@@ -37,8 +37,11 @@ pub struct Past {
     pub hosts: BTreeMap<String, Answer<Records>>,
     /// What has been written since the backup's snapshot. `None` if the API would not say.
     pub since: Option<Writes>,
-    /// Those of the backup's objects that are no longer as it has them.
+    /// Those of the backup's objects that somebody has edited since.
     pub altered: Vec<String>,
+    /// The version of etcd as a cluster, which is that of its oldest member once they have all been seen.
+    #[serde(default)]
+    pub etcd_version: Option<Version>,
 }
 
 /// Objects by kind and name. Pods, events, leases and the like, which come and go, are left out.
@@ -187,12 +190,20 @@ pub async fn past(fleet: &Fleet, cluster: &Cluster, survey: &Survey, name: Strin
         async |remote: &Remote| (remote.name().to_owned(), bounded(EXAMINING_TIME, remote.examine(&name)).await);
     let remotes = stream::iter(survey.reachable().filter_map(|(host, _)| fleet.get(host)));
     let hosts = remotes.map(&examine).buffer_unordered(HOSTS_AT_ONCE).collect().await;
-    let mut past = Past { name, now: jiff::Timestamp::now(), hosts, since: None, altered: vec![] };
+    let mut past = Past {
+        name,
+        now: jiff::Timestamp::now(),
+        hosts,
+        since: None,
+        altered: vec![],
+        etcd_version: cluster.etcd_version().await,
+    };
     if let Some((_, taken)) =
         survey.backups().into_iter().find(|(name, _)| **name == past.name && survey.cluster.is_ok())
     {
         let revision = past.backups().filter_map(|(_, backup)| backup.revision).min();
-        let (since, altered) = tokio::join!(cluster.written_since(taken, revision), cluster.altered(past.objects()));
+        let (since, altered) =
+            tokio::join!(cluster.written_since(taken, revision), cluster.edited_since(past.objects(), taken));
         past.since = since.ok();
         past.altered = altered;
     }

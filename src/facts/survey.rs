@@ -69,8 +69,14 @@ impl Survey {
     pub fn lock(&self) -> Option<&Lock> {
         let locks = self.reachable().filter_map(|(_, facts)| facts.lock.as_ref());
         let newest = locks.max_by_key(|lock| (lock.generation, lock.silent_seconds.map(std::cmp::Reverse)))?;
-        // A host that was away when the lock was released still has its copy.
-        (newest.generation == self.generation()).then_some(newest)
+        // A host that was away when the lock was released still has its copy, so the majority decides.
+        let keepers = self
+            .reachable()
+            .filter(|(_, facts)| facts.lock.is_some() || facts.manifests.contains_key("kube-apiserver"));
+        let (holding, released): (Vec<_>, Vec<_>) = keepers
+            .filter(|(_, facts)| facts.generation == newest.generation)
+            .partition(|(_, facts)| facts.lock.is_some());
+        (newest.generation == self.generation() && holding.len() >= released.len()).then_some(newest)
     }
 
     /// Whether a live run other than this admin's `run` holds the lock.
@@ -102,4 +108,23 @@ pub struct Unreachable {
     pub check: String,
     pub message: String,
     pub fix: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{facts::Lock, simulation::SimulatedFleet};
+
+    #[test]
+    fn a_lock_that_the_majority_has_released_is_not_held() {
+        let is_held = |copies: &[&str]| {
+            let mut survey = SimulatedFleet::new(3, 4).survey();
+            for (host, facts) in &mut survey.hosts {
+                let facts = facts.as_mut().unwrap();
+                facts.generation = 7;
+                facts.lock = copies.contains(&host.as_str()).then(|| Lock { generation: 7, ..Lock::default() });
+            }
+            survey.lock().is_some()
+        };
+        assert_eq!([is_held(&["m1"]), is_held(&["m1", "m2"])], [false, true]);
+    }
 }

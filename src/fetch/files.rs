@@ -33,6 +33,7 @@ impl Server {
     async fn get(&self, url: &str, offset: u64) -> Result<Body, DownloadError> {
         let mut request = self.client.get(url);
         if let Some((user, password)) = &self.login {
+            web::may_get_a_login(&self.base)?;
             request = request.basic_auth(user, Some(password));
         }
         let response = web::send(web::from_offset(request, offset)).await?;

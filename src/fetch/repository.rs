@@ -78,6 +78,9 @@ impl<'a> Repository<'a> {
     }
 
     async fn pass_for(&self, refusal: &Response) -> Result<Pass, DownloadError> {
+        if self.login.is_some() {
+            web::may_get_a_login(&self.origin)?;
+        }
         let headers = refusal.headers().get_all(header::WWW_AUTHENTICATE).iter();
         let mut challenges =
             headers.filter_map(|value| http_auth::parse_challenges(value.to_str().ok()?).ok()).flatten();
@@ -90,6 +93,9 @@ impl<'a> Repository<'a> {
         let realm = value("realm").ok_or_else(refused)?;
         if self.origin.starts_with("https:") && !realm.starts_with("https:") {
             return Err(DownloadError::Lasting(format!("the registry sends its logins to {realm}, which has no TLS")));
+        }
+        if self.login.is_some() {
+            web::may_get_a_login(&realm)?;
         }
         let mut fields = vec![("scope", format!("repository:{}:pull", self.name))];
         fields.extend(value("service").map(|service| ("service", service)));

@@ -111,3 +111,33 @@ mod tests {
         assert_eq!(waits.map(|text| Some(wait_of(text, now)?.as_secs())), [Some(7), Some(60), None, None]);
     }
 }
+
+/// Refuses an address to which a login would travel in clear.
+pub fn may_get_a_login(address: &str) -> Result<(), DownloadError> {
+    let is_safe = |url: reqwest::Url| {
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        url.scheme() == "https"
+            || host == "localhost"
+            || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    };
+    if reqwest::Url::parse(address).is_ok_and(is_safe) {
+        return Ok(());
+    }
+    Err(DownloadError::Lasting(format!(
+        "{address} has no TLS, so upkeel will not send it the login; use https://, or a tunnel to localhost"
+    )))
+}
+
+#[cfg(test)]
+mod login_tests {
+    #[test]
+    fn a_login_goes_only_over_tls_or_to_this_machine() {
+        let may = |address| super::may_get_a_login(address).is_ok();
+        assert!(["https://a.example", "http://127.0.0.1:1", "http://[::1]/a", "http://localhost"].into_iter().all(may));
+        assert!(
+            !["http://a.example", "http://10.0.0.1", "http://localhost.example", "http://127.0.0.1.example"]
+                .into_iter()
+                .any(may)
+        );
+    }
+}

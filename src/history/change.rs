@@ -26,6 +26,15 @@ struct Outline {
 /// The latest change's runs, in order. A run that is going on gives its log's name and its subject as `own`,
 /// and gets those before it.
 pub async fn runs_of_the_change(remotes: &[&Remote], own: Option<(&str, &str)>) -> Answer<Vec<RunLog>> {
+    runs(remotes, own, None).await
+}
+
+/// The runs of the latest upgrade or trial, and all that have come after it.
+pub async fn runs_of_the_last_upgrade(remotes: &[&Remote]) -> Answer<Vec<RunLog>> {
+    runs(remotes, None, Some(UPGRADE)).await
+}
+
+async fn runs(remotes: &[&Remote], own: Option<(&str, &str)>, wanted: Option<&str>) -> Answer<Vec<RunLog>> {
     let listed = join_all(remotes.iter().map(|remote| bounded(LISTING_TIME, remote.list_logs()))).await;
     if let Some(Err(why)) = listed.first().filter(|_| listed.iter().all(Result::is_err)) {
         return Err(format!("no control plane answers: {why}"));
@@ -52,7 +61,7 @@ pub async fn runs_of_the_change(remotes: &[&Remote], own: Option<(&str, &str)>) 
             outlines.push(Outline { subject: subject.into(), is_complete: false });
             subject
         }
-        None => latest_subject(&outlines),
+        None => wanted.unwrap_or_else(|| latest_subject(&outlines)),
     };
     let mut runs = Vec::new();
     for (name, remote) in sources.iter().skip(start_of_change(&outlines, subject)) {

@@ -5,7 +5,7 @@ mod chronicle;
 mod follow;
 mod log;
 
-pub use change::{ROLLBACK, TRIAL, UPGRADE, runs_of_the_change};
+pub use change::{ROLLBACK, TRIAL, UPGRADE, runs_of_the_change, runs_of_the_last_upgrade};
 pub use chronicle::Chronicle;
 pub use follow::{Followed, Sighting, follow};
 pub use log::{Header, HostVersions, Item, RunLog};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use k8s_openapi::api::core::v1::{Pod, VolumeMount};
 
 use crate::{
-    facts::{EMULATION_FLAG, EtcdClient, Member, StaticPod, authority, image_version},
+    facts::{EMULATION_FLAG, EtcdClient, HttpProbe, Member, StaticPod, authority, image_version},
     model::{Version, flags::canonical},
 };
 
@@ -71,6 +71,7 @@ pub fn parse(component: &str, text: &str) -> Result<StaticPod, String> {
         image_id: None,
         etcd: etcd_client(&flags, endpoint.as_ref()),
         endpoint,
+        probes: HttpProbe::of(&super::yaml(text)).iter().map(HttpProbe::url).collect(),
         reads,
         member,
         encryption,

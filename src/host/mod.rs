@@ -121,8 +121,8 @@ impl From<Error> for Unreachable {
         let (check, fix) = match &error {
             Error::Ssh(ssh::Error::HostKey { fix, .. }) => ("host-key", fix.as_str()),
             Error::Ssh(ssh::Error::Root(_)) => ("sudo", "log in as root, or make `sudo sh` work for the user"),
-            Error::Ssh(_) => ("ssh", "make `ssh HOST` work, or leave the host out with --exclude"),
-            Error::Host(_) => ("ssh", "look at the host, or leave it out with --exclude"),
+            Error::Ssh(_) => ("ssh", "make `ssh HOST` work"),
+            Error::Host(_) => ("ssh", "look at the host"),
             Error::Laptop(_) => ("ssh", "put that right on this machine"),
         };
         Self { check: check.into(), message: error.to_string(), fix: fix.into() }

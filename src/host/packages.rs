@@ -40,17 +40,29 @@ impl Remote {
     ) -> Result<(), Error> {
         self.call(&packages("probe", manager, version).args(programs.iter().map(|p| p.name()))).await.map(drop)
     }
+
+    /// Fails unless dnf can fetch these as they are installed now. It cannot make a package of installed files, as dpkg can.
+    pub async fn probe_installed(&self, version: Version, programs: &[Program]) -> Result<(), Error> {
+        self.call(&packages("installed", Manager::Dnf, version).args(programs.iter().map(|p| p.name()))).await.map(drop)
+    }
 }
 
 impl Payload {
     /// Gathers each packaged program's packages, from the staged files of `lacks` or else from the repository.
-    pub fn stage_packages(manager: Manager, version: Version, work: &str, lacks: &Contents) -> Result<Self, Error> {
+    pub fn stage_packages(
+        manager: Manager,
+        version: Version,
+        work: &str,
+        lacks: &Contents,
+        needs_way_back: bool,
+    ) -> Result<Self, Error> {
         let arguments = lacks.packaged.iter().flat_map(|program| {
             let own = lacks.packages.iter().filter(|package| package.goes_with() == *program);
             let files: Vec<String> =
                 own.map(|package| format!("{}={}", package.file.sha256, package.file.name())).collect();
             [program.name().to_owned(), files.join(" ")]
         });
-        Self::of(&packages("stage", manager, version).arg(Supply::Packages(work).argument()).args(arguments))
+        let script = packages("stage", manager, version).arg(Supply::Packages(work).argument());
+        Self::of(&script.arg(if needs_way_back { "needed" } else { "waived" }).args(arguments))
     }
 }

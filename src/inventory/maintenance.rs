@@ -8,6 +8,7 @@ use toml::{Spanned, Value};
 use super::{DrainSettings, Inventory, OsSettings, Reboot, Selector, file::Text};
 use crate::model::{
     InputError, Role, Version,
+    consent::Consent,
     labels::{self, PodRules, Selectors},
     source::Source,
 };
@@ -15,8 +16,8 @@ use crate::model::{
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Drain {
-    delete_emptydir_data: bool,
-    evict_unmanaged: bool,
+    delete_emptydir_data: Option<Spanned<Value>>,
+    evict_unmanaged: Option<Spanned<Value>>,
     leave: Option<Spanned<Value>>,
     wait_for: Option<Spanned<Value>>,
     patience: Text,
@@ -44,8 +45,8 @@ pub struct Notify {
 impl Drain {
     pub fn parse(&self, source: &Source) -> Result<DrainSettings, InputError> {
         Ok(DrainSettings {
-            delete_emptydir_data: self.delete_emptydir_data,
-            evict_unmanaged: self.evict_unmanaged,
+            delete_emptydir_data: consent(source, &self.delete_emptydir_data)?,
+            evict_unmanaged: consent(source, &self.evict_unmanaged)?,
             pods: PodRules { leave: selectors(source, &self.leave)?, wait_for: selectors(source, &self.wait_for)? },
             patience: self.patience.as_ref().map(|time| source.duration(time)).transpose()?,
         })
@@ -86,6 +87,23 @@ fn texts<'a>(source: &Source, written: &'a Spanned<Value>) -> Result<Vec<&'a str
     })
 }
 
+fn consent(source: &Source, written: &Option<Spanned<Value>>) -> Result<Consent, InputError> {
+    let Some(written) = written else { return Ok(Consent::default()) };
+    if let Some(all) = written.get_ref().as_bool() {
+        return Ok(if all { Consent::All } else { Consent::default() });
+    }
+    let hint = "list workloads as NAMESPACE/NAME, like [\"shop/cache\"], or write true for all of them";
+    let names = texts(source, written).map_err(|error| error.hint(hint))?;
+    let is_name = |part: &str| {
+        !part.is_empty() && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
+    };
+    let is_workload = |name: &str| name.split_once('/').is_some_and(|(space, name)| is_name(space) && is_name(name));
+    match names.iter().find(|name| !is_workload(name.trim())) {
+        Some(name) => Err(source.error(written.span(), format!("{name:?} does not name a workload")).hint(hint)),
+        None => Ok(Consent::Workloads(names.into_iter().map(|name| name.trim().to_owned()).collect())),
+    }
+}
+
 fn selectors(source: &Source, written: &Option<Spanned<Value>>) -> Result<Selectors, InputError> {
     let Some(written) = written else { return Ok(Selectors::default()) };
     let parsed: Result<Vec<_>, String> = texts(source, written)?.into_iter().map(labels::parse).collect();
@@ -100,7 +118,7 @@ pub fn canaries(
 ) -> Result<BTreeSet<String>, InputError> {
     let error = |why: String| source.error(written.span(), why).hint("name workers, as for --limit");
     let selector: Selector = texts(source, written)?.join(",").parse().map_err(error)?;
-    let chosen = selector.resolve(inventory).map_err(error)?;
+    let chosen = selector.resolve_choice(inventory).map_err(error)?;
     match inventory.hosts.iter().find(|host| host.role != Role::Worker && chosen.contains(&host.name)) {
         Some(host) => Err(error(format!("{} is not a worker, so it cannot be a canary", host.name))),
         None => Ok(chosen),

@@ -23,6 +23,7 @@ pub use select::Selector;
 
 use crate::model::{
     Host, InputError, Sources, SshSettings, Version,
+    consent::Consent,
     labels::PodRules,
     source::{self, Source},
 };
@@ -71,8 +72,8 @@ pub struct Rollout {
 
 #[derive(Clone, Debug, Default)]
 pub struct DrainSettings {
-    pub delete_emptydir_data: bool,
-    pub evict_unmanaged: bool,
+    pub delete_emptydir_data: Consent,
+    pub evict_unmanaged: Consent,
     pub pods: PodRules,
     /// How long pods are given to finish. Unset, it is the drain's timeout.
     pub patience: Option<Duration>,

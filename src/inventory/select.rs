@@ -39,6 +39,23 @@ impl Selector {
         Self(vec!["all".into()])
     }
 
+    /// As `resolve`, for hosts that the admin has picked out. A word that could mean a host or a group is refused.
+    pub fn resolve_choice(&self, inventory: &Inventory) -> Result<BTreeSet<String>, String> {
+        for name in self.0.iter().filter(|term| inventory.hosts.iter().any(|host| host.name == **term)) {
+            let group = Self(vec![name.clone()]).resolve(inventory)?;
+            if !group.iter().eq([name]) {
+                let members = if group.is_empty() { "no host".into() } else { text::list(&group, 5) };
+                let mut start = name.clone();
+                let last = start.pop().unwrap_or_default();
+                return Err(format!(
+                    "`{name}` is ambiguous: it is a host's name, and also a group that has {members}; \
+                     write `{start}[{last}:{last}]` for the host, or name the group's hosts"
+                ));
+            }
+        }
+        self.resolve(inventory)
+    }
+
     /// The hosts meant. A name or pattern that matches nothing is a mistake; a group may be empty.
     pub fn resolve(&self, inventory: &Inventory) -> Result<BTreeSet<String>, String> {
         let mut chosen = BTreeSet::new();

@@ -103,6 +103,35 @@ fn selectors_take_groups_ranges_and_globs() {
 }
 
 #[test]
+fn a_name_that_is_also_another_group_is_refused() {
+    let choose = |hosts: &str, text: &str| {
+        let inventory = parse(&format!("control_planes = {hosts}\nworkers = ['worker', 'w2']")).unwrap();
+        text.parse::<Selector>()?.resolve_choice(&inventory).map(Vec::from_iter)
+    };
+    let reordered = "['master1', 'master0']";
+    assert!(choose(reordered, "master0").unwrap_err().contains("also a group that has master1; write `master[0:0]`"));
+    assert_eq!(choose(reordered, "master[0:0]").unwrap(), ["master0"]);
+    assert_eq!(choose("['master0', 'master1']", "master0").unwrap(), ["master0"]);
+    assert!(choose(reordered, "worker").unwrap_err().contains("`worker` is ambiguous"));
+    assert_eq!(choose(reordered, "worke[r:r]").unwrap(), ["worker"]);
+}
+
+#[test]
+fn consent_names_workloads_or_all() {
+    use crate::model::consent::Consent;
+    let consent = |value: &str| {
+        let inventory = parse(&format!("control_planes = ['m']\ndrain.delete_emptydir_data = {value}"));
+        inventory.map(|inventory| inventory.drain.delete_emptydir_data).map_err(|error| error.to_string())
+    };
+    assert_eq!([consent("true"), consent("false")], [Ok(Consent::All), Ok(Consent::default())]);
+    let one = Ok(Consent::Workloads(["shop/cache".to_owned()].into()));
+    assert_eq!([consent("['shop/cache']"), consent("' shop/cache'")], [one.clone(), one]);
+    for wrong in ["'true'", "['cache']", "['shop/*']", "['shop/deployment/cache']", "1"] {
+        assert!(consent(wrong).unwrap_err().contains("NAMESPACE/NAME"), "{wrong}");
+    }
+}
+
+#[test]
 fn a_percentage_rounds_down_but_not_to_nothing() {
     assert_eq!([3, 19, 20].map(|hosts| MaxUnavailable::Percent(10).of(hosts)), [1, 1, 2]);
 }

@@ -54,6 +54,8 @@ pub enum Next {
     Same,
     /// The same command with this flag added.
     With(&'static str),
+    /// The same command, leaving these hosts out.
+    Without(Vec<String>),
     /// upkeel with these arguments.
     Instead(Vec<String>),
     /// The arguments themselves are the blocker, and only the admin can choose others.

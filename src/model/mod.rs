@@ -4,6 +4,7 @@ mod allow;
 mod artifact;
 pub mod clock;
 mod command_line;
+pub mod consent;
 mod deadline;
 mod error;
 mod event;

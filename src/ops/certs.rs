@@ -4,14 +4,15 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
 use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{Operation, Phase, Planned, Surveyor};
 use crate::{
-    facts::{Certificate, HostInspection, Survey, bounded},
+    facts::{HostInspection, Survey, bounded},
     host::Remote,
-    model::{Answer, Host, InputError, Journal, Next, Severity},
+    model::{Answer, Host, InputError, Journal, Next, Severity, text},
     plan::{self, Assignment, Check, Options, Pace, Plan, PlanBuilder, PlannedStep, Review, Situation, Stance, checks},
-    playbook::{Playbook, Purpose},
+    playbook::{Playbook, PlaybookStep, Purpose},
     report,
     run::Ending,
     steps::Action,
@@ -19,6 +20,7 @@ use crate::{
 
 /// In a journal, says that the host was down when its renewal began.
 const WAS_DOWN: &str = "repair/was-down";
+const RENEW: &str = "renew";
 const RESTARTED: &str = "certificates/restart";
 const READING_TIME: Duration = Duration::from_secs(120);
 
@@ -36,6 +38,9 @@ pub struct Ends {
     by_path: BTreeMap<String, Timestamp>,
     /// Whether any has passed, by the host's own clock.
     expired: bool,
+    /// The paths of those that a renewal would make end sooner, and kubeadm's names for the others.
+    kept: Vec<String>,
+    renewed: Vec<String>,
 }
 
 impl RenewCertificates {
@@ -45,6 +50,11 @@ impl RenewCertificates {
         for stage in &mut playbook.stages {
             // The summary shows more.
             stage.steps.retain(|step| step.planned.name != "show");
+            let renew = stage.steps.iter().position(|step| step.planned.name == RENEW).unwrap_or(0);
+            stage.steps.insert(
+                renew,
+                PlaybookStep { planned: PlannedStep::new(&stage.name, Action::BackupFiles), only: None },
+            );
         }
         Ok(Self { playbook, renewed_from: None })
     }
@@ -100,9 +110,14 @@ impl Operation for RenewCertificates {
 
     async fn gather(&self, surveyor: &Surveyor<'_>, survey: &mut Survey) -> Result<Expiries, InputError> {
         let folder = survey.certificates_dir();
+        let mut configuration = Value::Null;
+        if survey.cluster.is_ok() {
+            configuration = surveyor.cluster.configuration().await.unwrap_or_default();
+        }
+        let renews_all = surveyor.options.inventory.kubeadm.renew_certificates == Some(true);
         let read = async |remote: &Remote| {
             let inspection = bounded(READING_TIME, remote.inspect(folder)).await;
-            (remote.name().to_owned(), inspection.map(renewable))
+            (remote.name().to_owned(), inspection.map(|inspection| renewable(inspection, &configuration, renews_all)))
         };
         let wanted = |host: &&Host| surveyor.options.selected.contains(&host.name) && survey.host(&host.name).is_some();
         let hosts = surveyor.options.inventory.control_planes().filter(wanted);
@@ -110,10 +125,22 @@ impl Operation for RenewCertificates {
     }
 
     fn plan(&self, situation: &Situation, expiries: &Expiries) -> Plan {
-        match self.to_repair(situation.options, situation.survey, expiries) {
+        let mut plan = match self.to_repair(situation.options, situation.survey, expiries) {
             hosts if hosts.is_empty() => plan::playbook::plan(situation, Stance::Careful, &self.playbook),
             hosts => self.plan_repair(situation, hosts, expiries),
+        };
+        for task in plan.stages.iter_mut().flat_map(|stage| &mut stage.tasks) {
+            let Some(Ok(ends)) = expiries.get(&task.host) else { continue };
+            for step in task.steps.iter_mut().filter(|step| step.name == RENEW && !ends.kept.is_empty()) {
+                step.environment.push(("UPKEEL_CERTIFICATES", ends.renewed.join(" ")));
+            }
         }
+        let has_nothing_to_renew =
+            |ends: &Answer<Ends>| ends.as_ref().is_ok_and(|ends| ends.renewed.is_empty() && !ends.kept.is_empty());
+        if !expiries.is_empty() && expiries.values().all(has_nothing_to_renew) && !situation.is_resumed() {
+            plan.stages.clear();
+        }
+        plan
     }
 
     fn checks(&self) -> Vec<Check<Expiries>> {
@@ -155,7 +182,18 @@ impl Operation for RenewCertificates {
             }
         }
         let table = report::table(["HOST", "CERTIFICATE", "BEFORE", "AFTER"], rows);
-        Ending::done(format!("The certificates of {} are renewed.\n{}", options.inventory.name, table.trim_end()))
+        let cluster = &options.inventory.name;
+        let unfinished = done.plan.unfinished.clone();
+        let before = self.renewed_from.as_ref().unwrap_or(&done.facts);
+        let whose = if unfinished.is_empty() { cluster.clone() } else { format!("the selected hosts of {cluster}") };
+        let message = if done.plan.stages.is_empty() && self.renewed_from.is_none() {
+            format!("No certificate of {whose} was renewed, since each would have ended sooner.")
+        } else if before.values().flatten().any(|ends| !ends.kept.is_empty()) {
+            format!("The certificates of {whose} are renewed, except those that would have ended sooner.")
+        } else {
+            format!("The certificates of {whose} are renewed.")
+        };
+        Ending { unfinished, ..Ending::done(format!("{message}\n{}", table.trim_end())) }
     }
 }
 
@@ -164,16 +202,20 @@ fn has_expired(expiries: &Expiries, host: &Host) -> bool {
 }
 
 /// kubeadm renews neither a CA nor the kubelet's own certificate.
-fn renewable(inspection: HostInspection) -> Ends {
+fn renewable(inspection: HostInspection, configuration: &Value, renews_all: bool) -> Ends {
     let mut ends = Ends::default();
-    for Certificate { path, not_after, .. } in inspection.certificates {
-        if let Ok(end) = Timestamp::from_second(not_after)
-            && !path.ends_with("ca.crt")
-            && !path.ends_with("kubelet.conf")
-        {
-            ends.expired |= not_after < inspection.now;
-            ends.by_path.insert(path, end);
+    let is_external = configuration.pointer("/etcd/external").is_some();
+    for certificate in inspection.certificates {
+        let (Some(name), Ok(end)) = (certificate.kubeadms_name(), Timestamp::from_second(certificate.not_after)) else {
+            continue;
+        };
+        ends.expired |= certificate.not_after < inspection.now;
+        if certificate.would_be_shortened(inspection.now, configuration) && !renews_all {
+            ends.kept.push(certificate.path.clone());
+        } else if !(is_external && name.contains("etcd")) {
+            ends.renewed.push(name);
         }
+        ends.by_path.insert(certificate.path, end);
     }
     ends
 }
@@ -187,10 +229,15 @@ fn expiry(review: &mut Review<Expiries>) {
         match ends {
             Ok(ends) => {
                 let lines: String = ends.by_path.iter().map(|(path, end)| format!("\n{end}  {path}")).collect();
-                let fix = "kubeadm renews each of them. It renews no CA";
+                let fix = "they are backed up first. kubeadm renews no CA";
                 review.report(Severity::Handled, Some(host), format!("its certificates end at:{lines}"), fix);
+                if !ends.kept.is_empty() {
+                    let message = format!("a renewal would make {} end sooner", text::list(&ends.kept, 12));
+                    let fix = "those are left as they are; kubeadm.renew_certificates = true renews them all the same";
+                    review.report(Severity::Warning, Some(host), message, fix);
+                }
             }
-            Err(why) => review.unsure(Some(host), format!("its certificates could not be read: {why}")),
+            Err(why) => review.unknown(Some(host), format!("its certificates could not be read: {why}")),
         }
     }
     if let Err(why) = &review.situation.survey.cluster {
@@ -202,7 +249,7 @@ fn expiry(review: &mut Review<Expiries>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{model::text, ops::checked_plan, simulation::SimulatedFleet};
+    use crate::{ops::checked_plan, simulation::SimulatedFleet};
 
     fn steps(plan: &Plan, host: &str) -> String {
         assert!(!plan.is_blocked(), "{:?}", plan.findings);
@@ -216,7 +263,10 @@ mod tests {
         let mut survey = fleet.survey();
         let renew = RenewCertificates::new().unwrap();
         let plan = checked_plan(&renew, &options, &survey, &Expiries::new());
-        assert_eq!([steps(&plan, "m2"), steps(&plan, "w1")], ["gate, renew, restart, health, seal, clean-up", ""]);
+        assert_eq!(
+            [steps(&plan, "m2"), steps(&plan, "w1")],
+            ["gate, backup, renew, restart, health, seal, clean-up", ""]
+        );
         assert!(plan.stages[0].tasks.iter().all(|task| task.exclusive));
         assert!(
             renew.next_phase(&options, &Planned { plan, survey: survey.clone(), facts: Expiries::new() }).is_none()
@@ -224,7 +274,7 @@ mod tests {
 
         survey.cluster = Err("the certificate has expired".into());
         let plan = checked_plan(&renew, &options, &survey, &Expiries::new());
-        assert_eq!(steps(&plan, "m2"), "note, renew, restart");
+        assert_eq!(steps(&plan, "m2"), "note, backup, renew, restart");
         assert!(plan.stages[0].tasks.iter().all(|task| task.exclusive));
         let next =
             renew.next_phase(&options, &Planned { plan, survey: survey.clone(), facts: Expiries::new() }).unwrap();
@@ -238,7 +288,7 @@ mod tests {
         let facts = Expiries::from([("m1".to_owned(), Ok(Ends { expired: true, ..Ends::default() }))]);
         let renew = RenewCertificates::new().unwrap();
         let plan = checked_plan(&renew, &options, &fleet.survey(), &facts);
-        assert_eq!([steps(&plan, "m3"), steps(&plan, "m1")], ["", "note, renew, restart"]);
+        assert_eq!([steps(&plan, "m3"), steps(&plan, "m1")], ["", "note, backup, renew, restart"]);
         let journal = fleet.machine("m1").journals.entry(plan.work.clone()).or_default();
         for key in plan.steps().filter_map(|(_, step)| step.journal.as_ref()) {
             journal.begin(key);
@@ -259,7 +309,7 @@ mod tests {
             journal.finish(key);
         }
         let plan = checked_plan(&renew, &fleet.options(), &fleet.survey(), &Expiries::new());
-        assert_eq!([steps(&plan, "m1"), steps(&plan, "m2")], ["", "note, restart"]);
+        assert_eq!([steps(&plan, "m1"), steps(&plan, "m2")], ["", "note, backup, restart"]);
     }
 
     #[test]

@@ -63,8 +63,10 @@ impl Operation for RunPlaybook {
         Some(format!("Run {} on {}?", self.playbook.name, options.inventory.name))
     }
 
-    fn summary(&self, _: &Options, _: &Planned<()>, _: Option<&()>) -> Ending {
-        Ending::done("Done.")
+    fn summary(&self, _: &Options, done: &Planned<()>, _: Option<&()>) -> Ending {
+        let unfinished = done.plan.unfinished.clone();
+        let message = if unfinished.is_empty() { "Done." } else { "Done on the selected hosts." };
+        Ending { unfinished, ..Ending::done(message) }
     }
 }
 

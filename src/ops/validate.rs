@@ -61,7 +61,7 @@ pub fn known_checks() -> BTreeMap<&'static str, bool> {
     known.extend(described(upgrade::trial::checks::all()));
     // These two are steps, whose findings come while the run goes on.
     known.extend([(REHEARSAL, true), (PROBE.name, true)]);
-    known.extend(described(rollback::Rollback { restore_etcd: true }.checks()));
+    known.extend(described(rollback::Rollback { restore_etcd: true, to: None }.checks()));
     known.extend(described(etcd::Restore { snapshot: None }.checks()));
     known
 }

@@ -1,6 +1,9 @@
 //! What a change board wants to know of a plan.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::Serialize;
 
@@ -8,7 +11,7 @@ use super::{Plan, Situation};
 use crate::{
     facts::Hold,
     model::{clock, text},
-    steps::Action,
+    steps::{Action, Effect, Goal},
 };
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -40,6 +43,8 @@ pub struct Impact {
     /// How many of them are on hosts that are drained or rebooted.
     pub disturbed: usize,
     pub effect: Felt,
+    /// An eviction deletes what it has in an emptyDir.
+    pub loses_data: bool,
 }
 
 /// What becomes of a workload, from worst to mildest.
@@ -49,7 +54,7 @@ pub enum Felt {
     /// Nothing replaces it.
     Deleted,
     Down,
-    /// It is evicted if it does not finish in time.
+    /// Its host is set aside if it does not finish in time.
     GivenTime,
     WaitedFor,
     Moves,
@@ -105,6 +110,14 @@ fn workloads(situation: &Situation, plan: &Plan) -> Vec<Impact> {
     let mut nodes: BTreeMap<&String, bool> =
         plan.hosts_with(Action::reboots).filter_map(node_of).map(|node| (node, false)).collect();
     nodes.extend(plan.hosts_with(|action| *action == Action::Drain).filter_map(node_of).map(|node| (node, true)));
+    let mut losing_data = BTreeSet::new();
+    for node in nodes.iter().filter(|(_, is_drained)| **is_drained).filter_map(|(name, _)| cluster.nodes.get(*name)) {
+        losing_data.extend(node.with_emptydir.iter().filter_map(|pod| node.workload_of.get(pod)));
+    }
+    let may_be_ended = |node: &String| {
+        let mut hosts = situation.selected().filter(|host| node_of(&host.name) == Some(node));
+        hosts.any(|host| situation.options.allow.covers("running-work", &host.name))
+    };
     let mut impacts = Vec::new();
     for (name, workload) in &cluster.workloads {
         let touched = || workload.nodes.iter().filter_map(|(node, pods)| Some((*pods, *nodes.get(node)?)));
@@ -115,22 +128,30 @@ fn workloads(situation: &Situation, plan: &Plan) -> Vec<Impact> {
             _ => Felt::Down,
         };
         if disturbed > 0 {
-            impacts.push(Impact { workload: name.clone(), replicas: workload.replicas(), disturbed, effect });
+            let loses_data = losing_data.contains(name);
+            impacts.push(Impact {
+                workload: name.clone(),
+                replicas: workload.replicas(),
+                disturbed,
+                effect,
+                loses_data,
+            });
         }
     }
     for (node, is_drained) in nodes {
         for (pod, hold) in cluster.nodes.get(node).iter().flat_map(|node| &node.held) {
             let effect = match hold {
-                _ if !is_drained => Felt::Down,
+                Hold::WaitFor if is_drained => Felt::WaitedFor,
+                _ if may_be_ended(node) => Felt::Down,
                 Hold::WaitFor => Felt::WaitedFor,
                 Hold::Job | Hold::Marked => Felt::GivenTime,
             };
             // A bare pod is a workload of its own name.
             impacts.retain(|impact| impact.workload != *pod);
-            impacts.push(Impact { workload: pod.clone(), replicas: 1, disturbed: 1, effect });
+            impacts.push(Impact { workload: pod.clone(), replicas: 1, disturbed: 1, effect, loses_data: false });
         }
     }
-    impacts.sort_by_key(|impact| impact.effect);
+    impacts.sort_by_key(|impact| (!impact.loses_data, impact.effect));
     impacts
 }
 
@@ -141,23 +162,36 @@ fn api(situation: &Situation, plan: &Plan) -> Api {
     let restarts = count(|action| {
         matches!(action, Action::KubeadmApply | Action::KubeadmNode | Action::PatchEtcd | Action::Emulate)
     });
-    let reboots = count(Action::reboots);
     let has_own_etcd = situation.cluster().is_some_and(|cluster| !cluster.external_etcd);
+    // kubeadm restarts etcd before the API server, if only to load its renewed certificates.
+    let of_etcd = if has_own_etcd { count(|action| action.goal() == Some(Goal::Kubeadm)) } else { 0 };
+    let restarts = restarts + of_etcd;
+    let reboots = count(Action::reboots);
     let has_endpoint = situation.survey.settings().is_none_or(|all| all.cluster.get("controlPlaneEndpoint").is_some());
     let cause = match control_planes.len() {
-        _ if restarts + reboots == 0 => return Api { times_away: 0, detail: "upkeel restarts no API server.".into() },
+        _ if restarts + reboots == 0 => {
+            let detail = match count(|action| action.spec().effect == Effect::Unknown) {
+                0 => "upkeel restarts no API server.",
+                _ => "upkeel itself restarts no API server, but cannot know what the playbook's own steps do to them.",
+            };
+            return Api { times_away: 0, detail: detail.into() };
+        }
         1 => "There is one control plane",
         2 if has_own_etcd => "Two members of etcd have no quorum without either",
         _ if !has_endpoint => "The cluster has no controlPlaneEndpoint, so clients know only one API server",
         _ => {
-            let detail = "The API stays up, as the control planes go one at a time. \
-                Clients that reach one server directly, with no load balancer, lose it for its turn.";
-            return Api { times_away: 0, detail: detail.into() };
+            let etcd = if of_etcd > 0 { " Each restarts its member of etcd too." } else { "" };
+            let detail = format!(
+                "The API stays up, as the control planes go one at a time.{etcd} \
+                 Clients that reach one server directly, with no load balancer, lose it for its turn."
+            );
+            return Api { times_away: 0, detail };
         }
     };
     let mut times = Vec::new();
     if restarts > 0 {
-        times.push(format!("{} of its pods, of a minute or two each", text::count(restarts, "restart")));
+        let pods = if of_etcd > 0 { "etcd and the API server" } else { "its pods" };
+        times.push(format!("{} of {pods}, of a minute or two each", text::count(restarts, "restart")));
     }
     if reboots > 0 {
         times.push(format!("up to {}", text::count(reboots, "reboot")));

@@ -16,8 +16,6 @@ pub struct Stage {
     pub limits: Limits,
     /// The stage before leaves the cluster down, so only this one is a safe place to stop after.
     pub inseparable: bool,
-    /// It begins once its own hosts have finished the stage before, while the other hosts are still in that.
-    pub overlaps: bool,
     pub tasks: Vec<Task>,
     pub canaries: Canaries,
     /// Runs between the canaries and the other hosts, which do not start if it fails.
@@ -34,7 +32,6 @@ impl Stage {
             window,
             limits: Limits::default(),
             inseparable: false,
-            overlaps: false,
             tasks,
             canaries: Canaries::default(),
             after_canary: None,
@@ -156,7 +153,6 @@ impl<'a> PlanBuilder<'a> {
             window: Window { size, canary: matches!(pace, Pace::Rolling { .. }), keep_going: self.keep_going },
             limits: Limits::default(),
             inseparable: pace == Pace::AllMembersUp,
-            overlaps: self.plan.stages.last().is_some_and(|last| may_overlap(&last.tasks, &tasks)),
             tasks,
             canaries: Canaries::default(),
             after_canary: None,
@@ -266,10 +262,4 @@ fn pair_commands(steps: &mut [PlannedStep]) {
             steps[next].neighbours.before = true;
         }
     }
-}
-
-/// Neither a push nor a rehearsal changes the cluster. A backup does not either, but it would grow stale during a long push.
-fn may_overlap(earlier: &[Task], later: &[Task]) -> bool {
-    !earlier.iter().any(|task| task.has(|action| !matches!(action, Action::Push | Action::Pull)))
-        && !later.iter().any(|task| task.has(|action| !matches!(action, Action::Rehearse { .. })))
 }

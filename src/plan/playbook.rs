@@ -59,7 +59,14 @@ pub fn plan(situation: &Situation, stance: Stance, playbook: &Playbook) -> Plan 
     let sealed = situation.selected().any(|host| situation.journal(host).begun.contains(&key));
     let mut builder = PlanBuilder::new(situation, stance);
     add_stages(&mut builder, playbook, &Journaled { situation, sealed });
-    builder.finish()
+    let meant: BTreeSet<String> = playbook.stages.iter().flat_map(|stage| members(situation, &stage.hosts)).collect();
+    let left_out = situation
+        .options
+        .inventory
+        .hosts
+        .iter()
+        .filter(|host| meant.contains(&host.name) && !situation.is_selected(host));
+    Plan { unfinished: left_out.map(|host| host.name.clone()).collect(), ..builder.finish() }
 }
 
 /// Names the journals of `upkeel run`.

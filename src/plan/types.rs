@@ -24,6 +24,8 @@ use crate::{
 #[derive(Clone, Default)]
 pub struct Plan {
     pub target: Option<Version>,
+    /// The version that the whole command is to reach, of which `target` may be a hop.
+    pub destination: Option<Version>,
     /// The name of the hosts' journals for this work.
     pub work: String,
     pub findings: Vec<Finding>,
@@ -117,7 +119,7 @@ pub struct Remedies {
     /// The control planes on which kubeadm skips the addons. It goes by the API servers' images, so at the end of a
     /// trial it would upgrade them while some servers still emulate.
     pub too_early_for_addons: BTreeSet<String>,
-    /// The control planes whose backup of this hop dates from the start of its trial, and is taken afresh.
+    /// The control planes whose backup of this hop dates from an earlier try or from its trial, and is taken afresh.
     pub retaken_backups: BTreeSet<String>,
 }
 
@@ -242,6 +244,11 @@ impl Plan {
         self.findings.iter().any(|finding| finding.blocks)
     }
 
+    pub fn add_findings(&mut self, findings: &[Finding]) {
+        self.findings.extend_from_slice(findings);
+        self.findings.sort_by_key(|finding| finding.severity);
+    }
+
     /// Whether the host has the image once it has been pushed to and has pulled.
     pub fn will_have_image(&self, host: &str, facts: &HostFacts, name: &str) -> bool {
         facts.has_image_named(name)
@@ -270,10 +277,20 @@ impl Plan {
         }
         // A message may hold an age or a size, so findings are told apart by their check and host.
         fn warnings(plan: &Plan) -> BTreeSet<(&String, &Option<String>)> {
-            let serious = plan.findings.iter().filter(|finding| finding.severity != Severity::Handled);
+            // A CronJob's pods come and go all the time, and each is left to finish unless the admin has said otherwise.
+            let counts = |finding: &&Finding| finding.severity != Severity::Handled && finding.check != "running-work";
+            let serious = plan.findings.iter().filter(counts);
             serious.map(|finding| (&finding.check, &finding.host)).collect()
         }
         !self.is_blocked() && steps(self).is_subset(&steps(other)) && warnings(self).is_subset(&warnings(other))
+    }
+
+    /// How many of its first stages only rehearse or probe. They run before the admin is asked, so that the answer is
+    /// given with their findings in view. A rollback's probe reports nothing, and its question does not wait for it.
+    pub fn stages_before_the_question(&self) -> usize {
+        let acts = |action: &Action| !matches!(action, Action::Rehearse { .. } | Action::Probe { .. });
+        let only_looks = |stage: &&Stage| self.undoes.is_none() && !stage.tasks.iter().any(|task| task.has(acts));
+        self.stages.iter().take_while(only_looks).count()
     }
 
     /// This hop, and the later ones.

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use std::os::unix::fs::MetadataExt;
+
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -135,7 +137,17 @@ fn action(source: &Source, written: &Spanned<Written>) -> Result<Action, InputEr
                     .hint("write it like /etc/motd"));
             }
             let file = bundle::artifact(&source.resolve(from.get_ref())).map_err(|error| at(&from, error))?;
-            Action::Copy { from: file, to: to.into_inner(), mode: mode(source, &step.mode)? }
+            let mode = match &step.mode {
+                Some(written) => mode(source, written)?,
+                None => {
+                    file.path
+                        .metadata()
+                        .map_err(|error| at(&from, InputError::file(&file.path, error.to_string())))?
+                        .mode()
+                        & 0o777
+                }
+            };
+            Action::Copy { from: file, to: to.into_inner(), mode, keeps_mode: step.mode.is_none() }
         }
         "apply" => {
             let given = need("path", &step.path)?;
@@ -175,8 +187,7 @@ fn stray_key(source: &Source, step: &Written, uses: &str) -> Option<InputError> 
     })
 }
 
-fn mode(source: &Source, written: &Text) -> Result<u32, InputError> {
-    let Some(written) = written else { return Ok(0o644) };
+fn mode(source: &Source, written: &Spanned<String>) -> Result<u32, InputError> {
     let error = || source.error(written.span(), "this is not a file mode").hint("write it in octal, like \"0600\"");
     u32::from_str_radix(written.get_ref(), 8).ok().filter(|&mode| mode <= 0o7777).ok_or_else(error)
 }

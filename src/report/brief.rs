@@ -15,14 +15,15 @@ pub fn cells(row: &Replacement, most_hosts: usize) -> [String; 4] {
     [row.what.clone(), row.before.clone(), row.after.clone(), text::list(&row.hosts, most_hosts)]
 }
 
-pub fn fate(effect: Felt) -> &'static str {
-    match effect {
+pub fn fate(impact: &Impact) -> String {
+    let effect = match impact.effect {
         Felt::Deleted => "deleted, with nothing to replace it",
         Felt::Down => "down for a while",
-        Felt::GivenTime => "given time to finish, and then evicted",
+        Felt::GivenTime => "given time to finish, or else its host is set aside",
         Felt::WaitedFor => "left to finish, and never evicted",
         Felt::Moves => "moved, while other replicas serve",
-    }
+    };
+    format!("{effect}{}", if impact.loses_data { ", and its emptyDir data is lost" } else { "" })
 }
 
 pub fn estimate(brief: &Brief) -> String {
@@ -42,13 +43,9 @@ pub fn render(brief: &Brief) -> String {
             section(head, table(["", "BEFORE", "AFTER", "ON"], rows.iter().map(|row| cells(row, MOST_HOSTS))));
         }
     }
-    let alike = brief.workloads.chunk_by(|one, other| one.effect == other.effect);
+    let alike = brief.workloads.chunk_by(|one, other| fate(one) == fate(other));
     let line = |impacts: &[Impact]| {
-        format!(
-            "{}: {}\n",
-            fate(impacts[0].effect),
-            text::list(impacts.iter().map(|one| &one.workload), MOST_WORKLOADS)
-        )
+        format!("{}: {}\n", fate(&impacts[0]), text::list(impacts.iter().map(|one| &one.workload), MOST_WORKLOADS))
     };
     section("Workloads", alike.map(line).collect());
     section("The API", brief.api.detail.clone());

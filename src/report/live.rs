@@ -30,8 +30,6 @@ fn style(template: &str) -> ProgressStyle {
 impl Live {
     pub fn update(&mut self, event: &Event) {
         match event {
-            // It overlaps the stage before, which keeps the bar.
-            Event::StageStarted { .. } if !self.shown.is_empty() => {}
             Event::StageStarted { stage, hosts } => {
                 self.clear();
                 let bar = ProgressBar::new(*hosts as u64).with_prefix(clean(stage));

@@ -82,9 +82,10 @@ fn add_brief(out: &mut String, brief: &Brief) {
         section(out, head, &table(["What", "Before", "After", "Hosts"], rows));
     }
     section(out, "The API", &escaped(&brief.api.detail));
-    let workloads = brief.workloads.iter().map(|one| {
-        [one.workload.clone(), format!("{} of {}", one.disturbed, one.replicas), brief::fate(one.effect).into()]
-    });
+    let workloads = brief
+        .workloads
+        .iter()
+        .map(|one| [one.workload.clone(), format!("{} of {}", one.disturbed, one.replicas), brief::fate(one)]);
     section(out, "Workloads", &table(["Workload", "Pods disturbed", "It is"], workloads));
     // These sentences are upkeel's own, and their backquotes are meant.
     section(out, "The way back", &brief.way_back.iter().map(|sentence| format!("- {sentence}\n")).collect::<String>());

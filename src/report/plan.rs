@@ -138,7 +138,7 @@ pub(super) fn parts(stage: &Stage, most_hosts: usize) -> Vec<(String, String)> {
     let when = match stage.tasks.iter().any(|task| task.canary) {
         true => "after the canaries",
         false if stage.canaries.are_done => "before them",
-        false => "after the first",
+        false => "after the first host",
     };
     parts.extend(stage.after_canary.iter().map(|task| (when.into(), steps(task))));
     parts

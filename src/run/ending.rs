@@ -49,7 +49,7 @@ impl Ending {
     pub(super) fn blocked_by(self, plan: &Plan) -> Self {
         let urgency = |next: &&Next| match next {
             Next::Same => 0,
-            Next::With(_) => 1,
+            Next::With(_) | Next::Without(_) => 1,
             Next::Unknown => 2,
             Next::Instead(_) => 3,
         };
@@ -76,6 +76,11 @@ impl Ending {
         if locking == Locking::Exclusive && changes {
             ending.message.push('\n');
             ending.message.push_str(&what_is_left(&tally.half_done));
+            ending.unfinished =
+                Vec::from_iter(tally.unfinished.iter().chain(&plan.unfinished).cloned().collect::<BTreeSet<_>>());
+            if !tally.lost.is_empty() {
+                ending.next = Next::Without(tally.lost.clone());
+            }
         }
         Some(ending)
     }
@@ -88,6 +93,7 @@ impl Ending {
             Next::Unknown => return None,
             Next::Same => {}
             Next::With(flag) => arguments.push((*flag).into()),
+            Next::Without(hosts) => arguments.extend(["--exclude".into(), hosts.join(",")]),
             Next::Instead(others) => arguments.clone_from(others),
         }
         Some(command.with(&arguments))

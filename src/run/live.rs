@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    ops::Range,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -221,6 +222,10 @@ impl<O: Operation> World<O> for Live {
         facts::hosts(remotes.filter(|remote| only.is_none_or(|names| names.contains(remote.name())))).await
     }
 
+    async fn survey_briefly(&self, time: Duration) -> Survey {
+        facts::hosts_until(self.connections.fleet.values(), clock::awake_for(time)).await
+    }
+
     async fn gather(&self, operation: &O, survey: &mut Survey) -> Result<O::Facts, InputError> {
         let stopwatch = Stopwatch::start();
         let mut cluster = Arc::default();
@@ -262,6 +267,7 @@ impl<O: Operation> World<O> for Live {
     async fn execute(
         &self,
         plan: &Plan,
+        stages: Range<usize>,
         survey: &Survey,
         claim: &Claim,
         controls: &Controls,
@@ -286,11 +292,11 @@ impl<O: Operation> World<O> for Live {
         let tally = tokio::select! {
             biased;
             Some(lost) = lost => return Err(lost),
-            tally = engine::run(plan, &steps, controls, &self.events) => tally,
+            tally = engine::run_stages(plan, stages, &steps, controls, &self.events) => tally,
             never = cluster.follow() => match never {},
         };
         self.learn(survey, &tally);
-        Ok(tally)
+        Ok(Tally { lost: steps.lost_workers(), ..tally })
     }
 
     async fn release_lock(&self) {

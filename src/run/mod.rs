@@ -4,6 +4,7 @@ mod closing;
 mod ending;
 mod live;
 mod notifier;
+mod privacy;
 mod recorder;
 mod runner;
 mod settle;

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use super::{Audience, notifier::Notifier};
+use super::{Audience, notifier::Notifier, privacy::Privacy};
 use crate::{
     evidence::{Redactor, redact, redact_json},
     facts::{HostFacts, Survey},
@@ -55,6 +55,7 @@ pub struct Recorder {
     cluster: String,
     recipient: Option<String>,
     redactors: Mutex<HashMap<String, Redactor>>,
+    privacy: Mutex<Privacy>,
     folder_failed: AtomicBool,
     /// The target of the first plan, which foresees the later hops.
     first_hop: std::sync::OnceLock<Version>,
@@ -101,6 +102,7 @@ impl Recorder {
             cluster: inventory.name.clone(),
             recipient: inventory.recipient.clone(),
             redactors: Mutex::default(),
+            privacy: Mutex::new(Privacy::new(inventory.gate.is_some())),
             folder_failed: AtomicBool::new(false),
             first_hop: std::sync::OnceLock::new(),
             surveyed: std::sync::Once::new(),
@@ -192,8 +194,9 @@ impl Recorder {
             (Recording::Progress, _) => self.reporter.progress(&event),
             _ => self.reporter.event(raw.as_ref().unwrap_or(&event)),
         }
-        self.chronicle.note(&event);
-        self.notify(&event);
+        let for_others = self.privacy.lock().for_others(&event);
+        self.chronicle.note(&for_others);
+        self.notify(&for_others);
         if matches!(event, Event::RunFinished { .. }) {
             let mut runs = std::mem::take(&mut *self.earlier_runs.lock());
             runs.push(self.chronicle.log());
@@ -237,6 +240,7 @@ impl Audience for Recorder {
     }
 
     fn record(&self, plan: &Plan, survey: &Survey) {
+        self.privacy.lock().learn(plan);
         // The first plan of an upgrade in hops foresees them all, so the later ones are kept beside it.
         if let Some(target) = plan.target.filter(|_| !plan.later.is_empty()) {
             self.first_hop.get_or_init(|| target);
@@ -326,6 +330,10 @@ impl Laptop for Recorder {
 
     async fn insist(&self, question: &str) -> bool {
         self.ask(question).await
+    }
+
+    fn last_unfinished_upgrade(&self) -> Option<(jiff::Timestamp, Option<Version>)> {
+        store::last_unfinished_upgrade(self.folder.as_ref()?.path.parent()?)
     }
 
     fn keep_evidence(&self, host: &str, pieces: &[(String, String)]) -> io::Result<PathBuf> {

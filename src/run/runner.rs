@@ -1,8 +1,9 @@
-//! Survey, plan, confirm, lock, revalidate, execute, and on to the next phase.
+//! Survey, plan, rehearse, confirm, revalidate, execute, and on to the next phase.
 
 use std::{
     cell::{Cell, RefCell},
     collections::HashSet,
+    ops::Range,
     time::Duration,
 };
 
@@ -10,7 +11,7 @@ use jiff::Timestamp;
 
 use super::{Audience, Ending, World, closing, settle};
 use crate::{
-    engine::{Controls, FailedStep},
+    engine::{Controls, FailedStep, Tally},
     facts::Survey,
     host::Claim,
     model::{
@@ -31,6 +32,7 @@ const MENDING_TIME: Duration = Duration::from_secs(120);
 /// After a wait of this long for the admin, or a survey of that long, the cluster may not be as it was planned for.
 const LONG_WAIT: Duration = Duration::from_secs(5);
 const SLOW_SURVEY: Duration = Duration::from_secs(60);
+const QUIET: Duration = Duration::from_secs(30);
 const LAST_LOOK: Duration = Duration::from_secs(20);
 
 pub struct Runner<'a, O, W, A> {
@@ -83,23 +85,19 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
     pub async fn preview_with(&self, operation: &O, stage: &str) -> Result<Plan, Ending> {
         let proposal = self.propose_patiently(operation, Duration::ZERO, false).await?;
         let mut plan = proposal.plan.clone();
-        let mut part = plan.clone();
-        part.stages.retain(|own| own.name == stage);
-        if plan.is_blocked() || part.stages.is_empty() {
+        let Some(index) = plan.stages.iter().position(|own| own.name == stage).filter(|_| !plan.is_blocked()) else {
             return Ok(plan);
-        }
+        };
         self.audience.record(&plan, &proposal.survey);
         let ran = async {
             self.lock(&proposal).await?;
-            let tally = self.world.execute(&part, &proposal.survey, &self.claim(&part), self.controls).await;
-            tally.map_err(|lost| Ending::failed(format!("Stopped: {lost}.")))
+            self.run_stages(&plan, index..index + 1, &proposal.survey).await
         };
         let tally = ran.await;
         self.world.release_lock().await;
         let tally = tally?;
-        plan.findings.extend(tally.findings.iter().cloned());
-        plan.findings.sort_by_key(|finding| finding.severity);
-        Ending::of_steps(&tally, &part, O::LOCKING).filter(|_| !plan.is_blocked()).map_or(Ok(plan), Err)
+        plan.add_findings(&tally.findings);
+        Ending::of_steps(&tally, &plan, Locking::None).filter(|_| !plan.is_blocked()).map_or(Ok(plan), Err)
     }
 
     pub async fn run(&self, operation: O) -> Ending {
@@ -111,10 +109,8 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
             }
             self.world.release_lock().await;
             // The report gives what the hosts say now, not what the steps claimed.
-            if self.changed_hosts.get()
-                && let Some(survey) = clock::within(LAST_LOOK, self.world.survey_hosts(None)).await
-            {
-                self.audience.record_afterwards(&survey);
+            if self.changed_hosts.get() {
+                self.audience.record_afterwards(&self.world.survey_briefly(LAST_LOOK).await);
             }
         }
         ending
@@ -125,7 +121,8 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
         let Some(Executed { survey, target, failures }) = self.last.take() else { return };
         let plan = Plan { target, ..closing::plan(self.options, &survey, playbook, ending, &failures) };
         let controls = Controls { cancel: self.controls.cancel.clone(), ..Controls::default() };
-        let Ok(tally) = self.world.execute(&plan, &survey, &self.claim(&plan), &controls).await else { return };
+        let stages = 0..plan.stages.len();
+        let Ok(tally) = self.world.execute(&plan, stages, &survey, &self.claim(&plan), &controls).await else { return };
         if let Some(failure) = tally.failures.first() {
             ending.message.push_str(&format!("\nAfterwards, {}", failure.message));
             // The same command would find nothing to do, and so would not run that step again.
@@ -202,10 +199,27 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
         let from_a_sleeper =
             self.generation.get().is_none() && proposal.survey.lock().is_some_and(|lock| lock.silent_seconds.is_some());
         let mut doubtful = from_a_sleeper || surveying.elapsed() > SLOW_SURVEY;
+        let mut agreed: Option<Plan> = None;
+        let is_agreed =
+            |agreed: &Option<Plan>, plan: &Plan| agreed.as_ref().is_some_and(|agreed| plan.is_within(agreed));
         loop {
-            self.present(&proposal);
+            if !is_agreed(&agreed, &proposal.plan) {
+                if agreed.is_some() {
+                    self.audience.notice("the cluster has changed since the plan was shown".into());
+                }
+                self.present(&proposal);
+            }
             if proposal.plan.is_blocked() {
                 return Err(phase.if_blocked.clone().blocked_by(&proposal.plan));
+            }
+            // Another run's lock is taken over only with the admin's yes, so then the rehearsal has to wait for that.
+            let is_free = self.generation.get().is_some() || proposal.survey.lock().is_none();
+            if is_free {
+                self.rehearse_and_probe(&mut proposal).await?;
+            }
+            if is_agreed(&agreed, &proposal.plan) {
+                self.audience.record(&proposal.plan, &proposal.survey);
+                return Ok(proposal);
             }
             let waiting = Stopwatch::start();
             proposal = self.confirm(&phase.operation, proposal).await?;
@@ -214,17 +228,32 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
                 return Ok(proposal);
             }
             self.lock(&proposal).await?;
-            if !std::mem::take(&mut doubtful) && waiting.elapsed() <= LONG_WAIT {
+            agreed = Some(proposal.plan.clone());
+            if std::mem::take(&mut doubtful) || waiting.elapsed() > LONG_WAIT {
+                proposal = self.propose_patiently(&phase.operation, patience, may_settle).await?;
+            } else if is_free {
                 return Ok(proposal);
             }
-            let fresh = self.propose_patiently(&phase.operation, patience, may_settle).await?;
-            if fresh.plan.is_within(&proposal.plan) {
-                self.audience.record(&fresh.plan, &fresh.survey);
-                return Ok(fresh);
-            }
-            self.audience.notice("the cluster has changed since the plan was shown".into());
-            proposal = fresh;
         }
+    }
+
+    /// Runs the stages that come before the question, under the lock. What they find joins the plan's findings.
+    async fn rehearse_and_probe(&self, proposal: &mut Proposal<O::Facts>) -> Result<(), Ending> {
+        let count = proposal.plan.stages_before_the_question();
+        if count == 0 {
+            return Ok(());
+        }
+        self.lock(proposal).await?;
+        let tally = self.run_stages(&proposal.plan, 0..count, &proposal.survey).await?;
+        proposal.plan.add_findings(&tally.findings);
+        let shown = tally.findings.iter().map(|one| (one.check.clone(), one.host.clone(), one.message.clone()));
+        self.shown.borrow_mut().extend(shown);
+        Ending::of_steps(&tally, &proposal.plan, O::LOCKING).map_or(Ok(()), Err)
+    }
+
+    async fn run_stages(&self, plan: &Plan, stages: Range<usize>, survey: &Survey) -> Result<Tally, Ending> {
+        let tally = self.world.execute(plan, stages, survey, &self.claim(plan), self.controls).await;
+        tally.map_err(|lost| Ending::failed(format!("Stopped: {lost}.")))
     }
 
     async fn propose(&self, operation: &O, may_settle: bool) -> Result<Proposal<O::Facts>, InputError> {
@@ -233,7 +262,7 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
             // Hosts that a limit leaves out still count for skew, and get images.
             Locking::Exclusive => {
                 self.audience.notice(format!("checking {}", text::count(options.inventory.hosts.len(), "host")));
-                self.world.survey_hosts(None).await
+                self.with_notices("the hosts", self.world.survey_hosts(None)).await
             }
             Locking::None => self.world.survey_hosts(Some(&options.selected)).await,
         };
@@ -243,9 +272,23 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
                 return Ok(Planned { plan: Plan { target: operation.target(), ..plan }, survey, facts: None });
             }
         }
-        let facts = self.world.gather(operation, &mut survey).await?;
+        let facts = self.with_notices("the cluster", self.world.gather(operation, &mut survey)).await?;
         let plan = ops::checked_plan(operation, options, &survey, &facts);
         Ok(Planned { plan, survey, facts: Some(facts) })
+    }
+
+    /// A survey can take minutes, and has no steps to say what it waits for.
+    async fn with_notices<T>(&self, what: &str, checking: impl Future<Output = T>) -> T {
+        let mut checking = std::pin::pin!(checking);
+        let stopwatch = Stopwatch::start();
+        loop {
+            match clock::within(QUIET, &mut checking).await {
+                Some(answer) => return answer,
+                None => {
+                    self.audience.notice(format!("still checking {what}, after {}", clock::show(stopwatch.elapsed())))
+                }
+            }
+        }
     }
 
     /// The phase before may have left something that mends by itself.
@@ -327,8 +370,7 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
             self.changed_hosts.set(true);
         }
         self.last.take();
-        let tally = self.world.execute(plan, survey, &self.claim(plan), self.controls).await;
-        let tally = tally.map_err(|lost| Ending::failed(format!("Stopped: {lost}.")))?;
+        let tally = self.run_stages(plan, plan.stages_before_the_question()..plan.stages.len(), survey).await?;
         if operation.playbook().is_some_and(|playbook| playbook.closing_steps().next().is_some()) {
             let failures = tally.failures.clone();
             self.last.replace(Some(Executed { survey: survey.clone(), target: plan.target, failures }));

@@ -1,6 +1,6 @@
 //! All that the runner reaches outside itself. The simulation stands in for both.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, ops::Range, time::Duration};
 
 use crate::{
     engine::{Controls, Tally},
@@ -15,6 +15,9 @@ use crate::{
 pub trait World<O: Operation> {
     /// Surveys these hosts, or all of them.
     async fn survey_hosts(&self, only: Option<&BTreeSet<String>>) -> Survey;
+
+    /// Surveys the hosts that answer within this time, so that one which is dead costs the others nothing.
+    async fn survey_briefly(&self, time: Duration) -> Survey;
 
     /// Completes a survey of the hosts with the cluster's part and the operation's own facts.
     async fn gather(&self, operation: &O, survey: &mut Survey) -> Result<O::Facts, InputError>;
@@ -31,6 +34,7 @@ pub trait World<O: Operation> {
     async fn execute(
         &self,
         plan: &Plan,
+        stages: Range<usize>,
         survey: &Survey,
         claim: &Claim,
         controls: &Controls,

@@ -1,6 +1,6 @@
 //! The simulated fleet as the runner sees it, and an admin who agrees to everything.
 
-use std::{cell::RefCell, collections::BTreeSet, time::Duration};
+use std::{cell::RefCell, collections::BTreeSet, ops::Range, time::Duration};
 
 use super::steps::Simulated;
 use crate::{
@@ -25,6 +25,10 @@ impl<O: Operation<Facts: Clone>> World<O> for SimulatedWorld<'_, O::Facts> {
         self.steps.fleet().survey()
     }
 
+    async fn survey_briefly(&self, _: Duration) -> Survey {
+        self.steps.fleet().survey()
+    }
+
     async fn gather(&self, _: &O, _: &mut Survey) -> Result<O::Facts, InputError> {
         Ok(self.facts.clone())
     }
@@ -46,10 +50,17 @@ impl<O: Operation<Facts: Clone>> World<O> for SimulatedWorld<'_, O::Facts> {
         }
     }
 
-    async fn execute(&self, plan: &Plan, _: &Survey, claim: &Claim, controls: &Controls) -> Result<Tally, TakenOver> {
+    async fn execute(
+        &self,
+        plan: &Plan,
+        stages: Range<usize>,
+        _: &Survey,
+        claim: &Claim,
+        controls: &Controls,
+    ) -> Result<Tally, TakenOver> {
         assert!(plan.stages.is_empty() || claim.generation == self.steps.fleet().generation, "steps with no lock");
         *self.steps.plan.lock().unwrap() = plan.clone();
-        Ok(engine::run(plan, self.steps, controls, &self.events).await)
+        Ok(engine::run_stages(plan, stages, self.steps, controls, &self.events).await)
     }
 
     async fn release_lock(&self) {}

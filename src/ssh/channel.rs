@@ -8,6 +8,7 @@ use tokio::{
     process::{Child, ChildStdin, Command},
     sync::Mutex,
 };
+use tokio_util::sync::CancellationToken;
 
 use super::Error;
 
@@ -16,7 +17,8 @@ const SSH_FAILED: i32 = 255;
 
 pub enum Incoming {
     Own(ChannelReadHalf),
-    System(Box<Child>),
+    /// With the token that is cancelled when its master is given up.
+    System(Box<Child>, CancellationToken),
 }
 
 pub enum Outgoing {
@@ -42,11 +44,11 @@ pub async fn own(channel: Channel<Msg>) -> Result<(Incoming, Outgoing), Error> {
     Ok((Incoming::Own(read), Outgoing::Own(write)))
 }
 
-pub fn system(mut ssh: Command) -> Result<(Incoming, Outgoing), Error> {
+pub fn system(mut ssh: Command, given_up: CancellationToken) -> Result<(Incoming, Outgoing), Error> {
     ssh.arg(SHELL).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     let mut ssh = ssh.spawn().map_err(|error| Error::Local(format!("cannot run ssh: {error}")))?;
     let input = Outgoing::System(Mutex::new(ssh.stdin.take()));
-    Ok((Incoming::System(Box::new(ssh)), input))
+    Ok((Incoming::System(Box::new(ssh), given_up), input))
 }
 
 impl Incoming {
@@ -61,19 +63,23 @@ impl Incoming {
                 Some(_) => vec![],
                 None => vec![Message::Lost],
             },
-            Self::System(ssh) => {
-                let Child { stdout, stderr, .. } = &mut **ssh;
-                tokio::select! {
-                    Some(data) = read(stdout) => return vec![Message::Stdout(data)],
-                    Some(data) = read(stderr) => return vec![Message::Stderr(data)],
-                    else => {}
-                }
-                match ssh.wait().await.ok().and_then(|status| status.code()) {
-                    None | Some(SSH_FAILED) => vec![Message::Lost],
-                    Some(status) => vec![Message::Status(status.unsigned_abs()), Message::Closed],
-                }
+            Self::System(ssh, given_up) => {
+                given_up.run_until_cancelled(next_of(ssh)).await.unwrap_or_else(|| vec![Message::Lost])
             }
         }
+    }
+}
+
+async fn next_of(ssh: &mut Child) -> Vec<Message> {
+    let Child { stdout, stderr, .. } = ssh;
+    tokio::select! {
+        Some(data) = read(stdout) => return vec![Message::Stdout(data)],
+        Some(data) = read(stderr) => return vec![Message::Stderr(data)],
+        else => {}
+    }
+    match ssh.wait().await.ok().and_then(|status| status.code()) {
+        None | Some(SSH_FAILED) => vec![Message::Lost],
+        Some(status) => vec![Message::Status(status.unsigned_abs()), Message::Closed],
     }
 }
 

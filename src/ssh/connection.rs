@@ -44,7 +44,7 @@ impl Connection {
     pub async fn shell(&self) -> Result<(Incoming, Outgoing), Unopened> {
         match self {
             Self::Own(handle) => channel::own(handle.channel_open_session().await?).await,
-            Self::System(master) => channel::system(master.client(&[])),
+            Self::System(master) => master.shell(),
         }
         .map_err(Unopened::Failed)
     }

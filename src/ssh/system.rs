@@ -8,8 +8,15 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     process::Command,
 };
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{Error, Tunnel, channel::SHELL, config::Target, helper::Helper, session::MARK};
+use super::{
+    Error, Tunnel,
+    channel::{self, Incoming, Outgoing, SHELL},
+    config::Target,
+    helper::Helper,
+    session::MARK,
+};
 use crate::model::clock;
 
 /// Whatever the configuration says, upkeel's sessions run its own command, and forward nothing.
@@ -17,6 +24,7 @@ const ONLY_OURS: [&str; 6] =
     ["-T", "-a", "-x", "-oClearAllForwardings=yes", "-oPermitLocalCommand=no", "-oRemoteCommand=none"];
 /// What a client logs once sshd has opened its forward.
 const FORWARDED: &str = "master session id";
+const KEEPALIVE: Duration = Duration::from_secs(5);
 const ANSWER_TIME: Duration = Duration::from_secs(15);
 
 pub struct Master {
@@ -25,6 +33,10 @@ pub struct Master {
     naming: Vec<OsString>,
     /// There is none for a master of the user's. Ours ends with its input, and so also when upkeel is killed.
     own: Option<(Helper, Mutex<Tunnel>, TempDir)>,
+    /// Is cancelled once a master of the user's has stopped answering.
+    given_up: CancellationToken,
+    /// Ends the keepalive. Sessions that are open go on.
+    _keepalive: Option<AbortOnDropHandle<()>>,
 }
 
 /// What the system's ssh may do to log in.
@@ -38,10 +50,34 @@ impl Master {
     /// The user's own `ControlMaster` for the host, if one is running.
     pub async fn running(target: &Target) -> Option<Self> {
         let socket = target.control_path.clone().filter(|path| path.exists())?;
-        let master = Self { socket, naming: target.naming.clone(), own: None };
+        let master = Self {
+            socket,
+            naming: target.naming.clone(),
+            own: None,
+            given_up: CancellationToken::new(),
+            _keepalive: None,
+        };
         let mut check = master.client(&["-O", "check"]);
         let checked = check.stdin(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).status();
-        clock::within(ANSWER_TIME, checked).await?.ok()?.success().then_some(master)
+        if !clock::within(ANSWER_TIME, checked).await?.ok()?.success() {
+            return None;
+        }
+        // That shows only that its process runs. Its connection may have died with a change of network.
+        let mut shell = master.client(&[]);
+        shell.arg(SHELL).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
+        let mut shell = shell.spawn().ok()?;
+        let mut stream: Tunnel = Box::new(tokio::io::join(shell.stdout.take()?, shell.stdin.take()?));
+        // It may have no session to spare, which is an answer too.
+        if !clock::within(ANSWER_TIME, echoes(&mut stream)).await? {
+            return Some(master);
+        }
+        let given_up = master.given_up.clone();
+        let keepalive = tokio::spawn(async move {
+            until_silent(&mut stream).await;
+            given_up.cancel();
+            drop(shell);
+        });
+        Some(Self { _keepalive: Some(AbortOnDropHandle::new(keepalive)), ..master })
     }
 
     pub async fn log_in(target: &Target, jumps: &[String], leave: Leave, patience: Duration) -> Result<Self, Error> {
@@ -66,7 +102,13 @@ impl Master {
         let answered = clock::within(patience, echoes(&mut stream)).await;
         helper.hush();
         if answered == Some(true) {
-            return Ok(Self { socket, naming: target.naming.clone(), own: Some((helper, stream.into(), folder)) });
+            return Ok(Self {
+                socket,
+                naming: target.naming.clone(),
+                own: Some((helper, stream.into(), folder)),
+                given_up: CancellationToken::new(),
+                _keepalive: None,
+            });
         }
         let said = helper.last_words().await.unwrap_or_else(|| "no answer".into());
         let Target { user, address, port, .. } = target;
@@ -77,7 +119,14 @@ impl Master {
     }
 
     pub fn is_closed(&self) -> bool {
-        !self.socket.exists() || self.own.as_ref().is_some_and(|(helper, ..)| helper.has_ended())
+        self.given_up.is_cancelled()
+            || !self.socket.exists()
+            || self.own.as_ref().is_some_and(|(helper, ..)| helper.has_ended())
+    }
+
+    /// A session, which counts as lost once the master has been given up.
+    pub fn shell(&self) -> Result<(Incoming, Outgoing), Error> {
+        channel::system(self.client(&[]), self.given_up.clone())
     }
 
     /// If the master has no session left, ssh tries a login of its own, without asking anything.
@@ -102,6 +151,16 @@ impl Master {
             return None;
         }
         Some(Box::new(tokio::io::join(ssh.stdout.take()?, ssh.stdin.take()?)))
+    }
+}
+
+/// A keepalive for a master that upkeel did not start, and so could not give one.
+async fn until_silent(stream: &mut Tunnel) {
+    loop {
+        tokio::time::sleep(KEEPALIVE).await;
+        if clock::within(ANSWER_TIME, echoes(stream)).await != Some(true) {
+            return;
+        }
     }
 }
 

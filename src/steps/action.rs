@@ -53,6 +53,9 @@ pub enum Action {
         from: Artifact,
         to: String,
         mode: u32,
+        /// The mode is only for a file that is new.
+        #[serde(skip)]
+        keeps_mode: bool,
     },
     Apply {
         path: PathBuf,
@@ -85,6 +88,8 @@ pub enum Action {
         workload: String,
     },
     Snapshot,
+    #[serde(rename = "backup")]
+    BackupFiles,
     FetchUpdates,
     RuntimeSwap,
     OsPackages,
@@ -120,6 +125,9 @@ pub enum Action {
         with_etcd: bool,
     },
     RevertObjects {
+        /// When they were recorded.
+        #[serde(skip)]
+        taken: jiff::Timestamp,
         #[serde(skip)]
         objects: Vec<serde_json::Value>,
     },
@@ -214,6 +222,7 @@ impl Action {
             Self::Probe { .. } => &probe::SPEC,
             Self::Soak { .. } => &soak::SPEC,
             Self::Spread { .. } => &spread::SPEC,
+            Self::BackupFiles => &backup::FILES,
             Self::Snapshot => &backup::SNAPSHOT,
             Self::FetchUpdates => &updates::FETCH,
             Self::RuntimeSwap => &runtime::SPEC,

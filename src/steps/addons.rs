@@ -4,14 +4,14 @@ use serde_json::json;
 
 use super::wait::{self, met};
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, StalledRollout},
     engine::Context,
     facts::Survey,
     model::{Failure, Unready},
 };
 
-/// A DaemonSet never finishes rolling out while a Node is down, so it is waited for only if none was.
-/// An addon that was not ready before the work began is not waited for either.
+/// A DaemonSet never finishes rolling out while one of its pods cannot be ready, so its other pods are then replaced here.
+/// A Deployment that was not ready before the work began is not waited for.
 pub async fn rolled_out(
     context: &Context,
     cluster: &Cluster,
@@ -19,11 +19,15 @@ pub async fn rolled_out(
     excused: &Unready,
     name: &str,
 ) -> Result<(), Failure> {
+    let is_excused = excused.addons.contains(name);
     let kind = match name {
-        _ if excused.addons.contains(name) => return Ok(()),
+        "coredns" if is_excused => return Ok(()),
         "coredns" => "Deployment",
-        _ if survey.cluster.as_ref().is_ok_and(|facts| facts.all_ready()) => "DaemonSet",
-        _ => return Ok(()),
+        _ if !is_excused && survey.cluster.as_ref().is_ok_and(|facts| facts.all_ready()) => "DaemonSet",
+        _ => {
+            let rollout = StalledRollout::of(name);
+            return wait::retry(context, || async { met(rollout.advance(cluster).await?) }).await;
+        }
     };
     let object = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"namespace": "kube-system", "name": name}});
     wait::retry(context, || async { met(cluster.rolled_out(&object).await?) }).await

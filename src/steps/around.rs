@@ -65,7 +65,8 @@ impl Steps<'_> {
             self.write_note(site).await?;
         }
         if let Some(key) = key_to_record(step) {
-            wait::slowly(site.context, "reconnecting", site.host.record_begun(site.claim, key)).await?;
+            wait::slowly(site.context, "waiting for the host to answer", site.host.record_begun(site.claim, key))
+                .await?;
         }
         if step.action == Action::Drain {
             self.in_hand.lock().insert(site.node_name()?.into());
@@ -79,7 +80,8 @@ impl Steps<'_> {
         if let Some(note) = self.scene.plan.notes.get(host)
             && self.noted.lock().insert(host.into())
         {
-            wait::slowly(site.context, "reconnecting", site.host.record_note(site.claim, note)).await?;
+            wait::slowly(site.context, "waiting for the host to answer", site.host.record_note(site.claim, note))
+                .await?;
         }
         Ok(())
     }

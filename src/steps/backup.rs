@@ -6,8 +6,8 @@ use super::{Action, Completion, Effect, Laptop, RunsOn, Site, StepSpec, USUAL_GR
 use crate::{
     cluster::Cluster,
     engine::Done,
-    facts::{HostFacts, Survey, hop_name},
-    host::{self, Payload, TOP, step_script},
+    facts::{Survey, hop_name},
+    host::{Payload, TOP, step_script},
     model::{Failure, stored_image},
     plan::Plan,
 };
@@ -37,6 +37,12 @@ pub const SNAPSHOT: StepSpec = StepSpec {
     records_itself: false,
 };
 
+/// For work that changes a control plane's files and not etcd, which may be down.
+pub const FILES: StepSpec = StepSpec { needs_api: false, needs_target: false, completion: Completion::Journal, ..SPEC };
+
+/// Begins the name of a backup that has no snapshot.
+pub const FILES_ONLY: &str = "files-";
+
 pub async fn run(
     site: Site<'_>,
     cluster: &Cluster,
@@ -44,8 +50,13 @@ pub async fn run(
     plan: &Plan,
     laptop: &dyn Laptop,
 ) -> Result<Done, Failure> {
-    let hop = plan.target.filter(|_| site.context.step.action == Action::Backup);
-    let name = &hop.map_or_else(|| format!("snapshot-{}", site.claim.run), hop_name);
+    let action = &site.context.step.action;
+    let hop = plan.target.filter(|_| *action == Action::Backup);
+    let name = &match hop {
+        Some(hop) => hop_name(hop),
+        None if *action == Action::BackupFiles => format!("{FILES_ONLY}{}", site.claim.run),
+        None => format!("snapshot-{}", site.claim.run),
+    };
     let place = format!("{TOP}/backups/{name}");
     let is_retaken = hop.is_some() && plan.remedies.retaken_backups.contains(site.host.name());
     let known = site.facts.backups.get(name).copied().filter(|_| !is_retaken);
@@ -77,33 +88,29 @@ pub async fn run(
 
 async fn take(site: Site<'_>, cluster: &Cluster, survey: &Survey, plan: &Plan, name: &str) -> Result<Done, Failure> {
     let objects = match &survey.cluster {
-        Ok(_) => wait::retry(site.context, || cluster.kubeadm_objects()).await?,
-        Err(_) => String::new(),
+        Ok(_) if site.context.step.action != Action::BackupFiles => {
+            wait::retry(site.context, || cluster.kubeadm_objects()).await?
+        }
+        _ => String::new(),
     };
-    let certificates = survey.certificates_dir();
-    let image = plan.etcd_tools(site.host.name(), site.facts, survey);
-    job::run(site, &payload(name, site.facts, image, certificates, &objects)?, job::Extent::Part).await
-}
-
-/// `image` has etcdctl, for a host that has neither that nor an etcd of its own.
-/// A backup of this name that the survey found is replaced.
-fn payload(
-    name: &str,
-    facts: &HostFacts,
-    image: Option<&str>,
-    certificates: &str,
-    objects: &str,
-) -> Result<Payload, host::Error> {
+    let (facts, action) = (site.facts, &site.context.step.action);
     // An image that the survey did not find may have been pushed since.
     let held = |name: &str| facts.find_image(name).map_or_else(|| stored_image(name), str::to_owned);
     let tools = match facts.manifests.get("etcd") {
+        _ if *action == Action::BackupFiles => String::new(),
         Some(etcd) => held(&etcd.image),
         None if facts.has_tool("etcdctl") => "host".into(),
-        None => image.map(held).unwrap_or_default(),
+        None => plan.etcd_tools(site.host.name(), facts, survey).map(held).unwrap_or_default(),
     };
-    let client = facts.etcd_client().cloned().unwrap_or_default();
     let replaced = facts.backups.get(name).map(ToString::to_string).unwrap_or_default();
-    let script = step_script!("backup", after "runtime").args([&replaced, name, objects, &tools]);
-    let script = script.arg(client.servers.join(" ")).args(client.files).arg(certificates).arg(facts.image_record());
-    Payload::of(&script.args(facts.manifests.values().flat_map(|pod| &pod.reads)))
+    let series = if *action == Action::Snapshot || plan.undoes.is_some() { "automatic" } else { "" };
+    let change = plan.destination.filter(|_| *action == Action::Backup).map(String::from).unwrap_or_default();
+    let client = facts.etcd_client().cloned().unwrap_or_default();
+    let script = step_script!("backup", after "runtime", after "place")
+        .args([&replaced, series, &change, name, &objects, &tools])
+        .arg(client.servers.join(" "))
+        .args(client.files)
+        .args([survey.certificates_dir(), &facts.image_record()])
+        .args(facts.manifests.values().flat_map(|pod| &pod.reads));
+    job::run(site, &Payload::of(&script)?, job::Extent::Part).await
 }

@@ -1,11 +1,12 @@
 # shellcheck shell=sh
-# usage: REPLACED NAME OBJECTS TOOLS ENDPOINTS CA CERTIFICATE KEY CERTIFICATES_FOLDER IMAGES [PATH...]
+# usage: REPLACED SERIES CHANGE NAME OBJECTS TOOLS ENDPOINTS CA CERTIFICATE KEY CERTIFICATES_FOLDER IMAGES [PATH...]
 # REPLACED is empty, or when the backup of this name was taken that this one is to replace.
+# SERIES is `automatic` for a snapshot that the admin did not ask for. CHANGE is the version that a hop is on the way to.
 # TOOLS is an image with etcdctl, or `host` for the host's own. With none there is no snapshot.
 # OBJECTS is empty if the API is down. IMAGES is the record of what the control plane runs, as `name_images` reads it.
 
-replaced=$1
-shift
+replaced=$1 series=$2 change=$3
+shift 3
 backup=$TOP/backups/$1 objects=$2 tools=$3 endpoints=$4 ca=$5 certificate=$6 key=$7 pki=$8 running=$9
 shift 9
 [ ! -d "$backup" ] || { [ -n "$replaced" ] && [ "$(value "$backup/meta" taken)" = "$replaced" ]; } || exit 0
@@ -60,6 +61,23 @@ leave_out_the_trial() {
   mv "$part/images.part" "$part/images"
 }
 
+# copy_the_rest PATH COPY: goes on after a link that dangles, and after nothing else, since a file may be cut short.
+copy_the_rest() {
+  dangling=$(find -L "$1" -type l)
+  [ -n "$dangling" ] && ! is_full "$part" || die "cannot copy $1: $(cat "$part/said")"
+  cp -anT "$1" "$2"
+}
+
+# What the first try kept of the kubelet's files is as old as the backup that this one replaces.
+keep_kubelet_files_afresh() {
+  previous=$TOP/previous/${backup##*/}
+  files=$(kept_files "$previous")
+  printf '%s\n' "$files" | while read -r file; do
+    copy=$previous/$(kept_name "$file")
+    [ ! -e "$copy" ] || [ ! -e "$file" ] || put_copy "$file" "$copy"
+  done
+}
+
 taken=$(date -u +%FT%TZ)
 if [ -n "$tools" ]; then
   doing "taking an etcd snapshot"
@@ -74,38 +92,49 @@ if [ -n "$tools" ]; then
 fi
 
 doing "copying the manifests, the PKI and the files that they refer to"
-{
-  printf '%s\n' /etc/kubernetes/* "$pki" "$KUBELET_CONFIG" /var/lib/kubelet/kubeadm-flags.env "$@"
-  kubelet_config_files
-} | while IFS= read -r path; do
+own_files=$(kubelet_config_files)
+printf '%s\n' /etc/kubernetes/* "$pki" "$KUBELET_CONFIG" /var/lib/kubelet/kubeadm-flags.env "$@" "$own_files" | while IFS= read -r path; do
   case $path in /etc/kubernetes | /etc/kubernetes/ | /etc/kubernetes/tmp) continue ;; esac
   if [ -f "$path" ] || [ -d "$path" ]; then
     # uutils' `cp --parents` would copy a folder's contents onto themselves.
     copy=$part/files/$path
-    mkdir -p "$(dirname "$copy")"
+    folder=$(dirname "$copy")
+    mkdir -p "$folder"
     # Links are followed, so that the backup holds what they point to; one that dangles is copied as it is.
-    cp -RLpfT "$path" "$copy" 2>/dev/null || cp -anT "$path" "$copy"
+    cp -RLpfT "$path" "$copy" 2>"$part/said" || copy_the_rest "$path" "$copy"
   fi
 done
+rm -f "$part/said"
 printf %s "$running" >"$part/images"
 [ "${backup##*/}" != "before-$(value "$TOP/trial/record" version)" ] || leave_out_the_trial
 [ -z "$objects" ] || printf '%s\n' "$objects" >"$part/objects.json"
-printf 'format=1\ntaken=%s\nsnapshot=%s\n' "$taken" "${tools:+$(checksum "$part/etcd.db")}" >"$part/meta"
+sum=''
+[ -z "$tools" ] || sum=$(checksum "$part/etcd.db")
+printf 'format=1\ntaken=%s\nsnapshot=%s\nseries=%s\nchange=%s\n' "$taken" "$sum" "$series" "$change" >"$part/meta"
 sync -f "$part"
+[ -z "$replaced" ] || keep_kubelet_files_afresh
 rm -rf "$backup.old.part"
+refuse_to_stop
 [ ! -d "$backup" ] || mv "$backup" "$backup.old.part"
-mv "$part" "$backup"
+if ! mv "$part" "$backup"; then
+  [ ! -d "$backup.old.part" ] || mv "$backup.old.part" "$backup"
+  exit 1
+fi
 sync "$TOP/backups"
 rm -rf "$backup.old.part"
 say "the backup is in $backup"
 
-# Only a verified snapshot of a working cluster displaces others, and only those of its own kind.
-[ -n "$tools" ] && [ -n "$objects" ] || exit 0
+# Only a verified snapshot of a working cluster displaces others, and only those of its own kind. The hops of one change
+# never displace each other.
 name=${backup##*/}
+[ "${name%%-*}" = files ] || { [ -n "$tools" ] && [ -n "$objects" ]; } || exit 0
 for other in "$TOP/backups/${name%%-*}"-*; do
-  [ "$other" = "$backup" ] || echo "$(value "$other/meta" taken) $other"
-done | sort | head -n -2 | while read -r when other; do
-  doing "pruning ${other:-$when}"
-  mv -T "${other:-$when}" "$part"
+  [ "$other" != "$backup" ] && [ "$(value "$other/meta" series)" = "$series" ] || continue
+  case $other in *.undone-*) of_change='' ;; *) of_change=$(value "$other/meta" change) ;; esac
+  echo "$(value "$other/meta" taken) ${of_change:--} $other"
+done | sed 's/^ /0 /' | sort | head -n -2 | while read -r _ of_change other; do
+  [ "$of_change" != "$change" ] || continue
+  doing "pruning $other"
+  mv -T "$other" "$part"
   rm -rf "$part"
 done

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE, job};
 use crate::{
     engine::Done,
-    host::{self, Payload, step_script},
+    host::{Payload, step_script},
     model::{Artifact, Failure},
     steps::push::Courier,
 };
@@ -22,12 +22,15 @@ pub const SPEC: StepSpec = StepSpec {
     records_itself: false,
 };
 
-pub async fn run(site: Site<'_>, courier: Courier<'_>, from: &Artifact, to: &str, mode: u32) -> Result<Done, Failure> {
+pub async fn run(
+    site: Site<'_>,
+    courier: Courier<'_>,
+    from: &Artifact,
+    to: &str,
+    mode: u32,
+    keeps_mode: bool,
+) -> Result<Done, Failure> {
     site.context.cancellable(courier.send(site, &[from], &[])).await?;
-    job::run(site, &payload(from, to, mode)?, job::Extent::Whole).await
-}
-
-/// Moves a staged file to its place.
-fn payload(file: &Artifact, to: &str, mode: u32) -> Result<Payload, host::Error> {
-    Payload::of(&step_script!("copy", after "place").args([&file.sha256, to]).arg(format!("{mode:o}")))
+    let script = step_script!("copy", after "place").args([&from.sha256, to]).arg(format!("{mode:o}"));
+    job::run(site, &Payload::of(&script.arg(if keeps_mode { "keep" } else { "set" }))?, job::Extent::Whole).await
 }

@@ -1,9 +1,9 @@
 //! Hands each step the few things that it needs.
 
 use super::{
-    Action, Scene, Site, Steps, adopt, apply, backup, clean_up, command, confirm, copy, health, kubeadm, kubelet,
-    local, objects, patch_etcd, pull, push, ready, reboot, restore, revert, runtime, spread, trial, uncordon, until,
-    updates, verify,
+    Action, Scene, Site, Steps, adopt, apply, backup, clean_up, command, confirm, copy, health, job::Extent, kubeadm,
+    kubelet, local, objects, patch_etcd, pull, push, ready, reboot, restore, revert, runtime, spread, trial, uncordon,
+    until, updates, verify,
 };
 use crate::{
     engine::Done,
@@ -28,13 +28,15 @@ impl Steps<'_> {
         let api = survey.cluster.is_ok().then_some(cluster);
         match &context.step.action {
             Action::Push => push::run(site, plan, courier, &plan.bundle.patches).await,
-            Action::Pull => pull::run(site, plan).await,
-            Action::Backup | Action::Snapshot => backup::run(site, cluster, survey, plan, laptop).await,
+            Action::Pull => pull::run(site, plan, Extent::Part).await,
+            Action::Backup | Action::Snapshot | Action::BackupFiles => {
+                backup::run(site, cluster, survey, plan, laptop).await
+            }
             Action::Gate => self.gate(site).await,
             Action::KubeadmApply | Action::KubeadmNode => {
                 let release = survey.release().ok_or_else(|| missing("the release"))?;
                 let new = self.supply(site, Program::Kubeadm);
-                kubeadm::run(site, cluster, release, &plan.remedies, new, self.staged(site, Program::Kubectl)).await
+                kubeadm::run(site, cluster, release, &plan.remedies, new).await
             }
             Action::Rehearse { rehearsal } => Box::pin(self.rehearse(site, rehearsal)).await,
             Action::Probe { moment } => Box::pin(self.probe(site, *moment)).await,
@@ -56,7 +58,7 @@ impl Steps<'_> {
                 runtime::run(site, cluster, version, plan.runtime.swaps.get(host)).await
             }
             Action::OsPackages => updates::install(site).await,
-            Action::OsReboot => reboot::run(site, site.options.inventory.os.reboot == Reboot::IfNeeded).await,
+            Action::OsReboot => reboot::run(site, api, site.options.inventory.os.reboot == Reboot::IfNeeded).await,
             Action::Kubelet => {
                 let new = self.supply(site, Program::Kubelet);
                 kubelet::run(site, cluster, target()?, new, self.supply(site, Program::Kubectl)).await
@@ -74,10 +76,10 @@ impl Steps<'_> {
             // Its line in the journal is all that it does.
             Action::Seal => Ok(Done::OK),
             Action::Retire { hop } => clean_up::retire(site, *hop).await,
-            Action::Reboot => reboot::run(site, false).await,
+            Action::Reboot => reboot::run(site, api, false).await,
             Action::Run { command } => command::run(site, &Payload::command(command, &self.environment(site))?).await,
             Action::Local { command, folder } => local::run(context, command, folder, &self.environment(site)).await,
-            Action::Copy { from, to, mode } => copy::run(site, courier, from, to, *mode).await,
+            Action::Copy { from, to, mode, keeps_mode } => copy::run(site, courier, from, to, *mode, *keeps_mode).await,
             Action::Apply { objects, .. } => apply::run(context, cluster, objects).await,
             Action::Wait { until } => until::run(site, cluster, until, &self.environment(site)).await,
             Action::Confirm { message } => confirm::run(site, laptop, message).await,
@@ -88,8 +90,8 @@ impl Steps<'_> {
                 let backup = survey.past.as_ref().and_then(|past| past.backup(host));
                 revert::control_plane(site, api, backup.ok_or_else(|| missing("its backup"))?, *hop, *with_etcd).await
             }
-            Action::RevertObjects { objects } => {
-                revert::objects(context, cluster, survey, plan.excused(host), objects).await
+            Action::RevertObjects { taken, objects } => {
+                revert::objects(context, cluster, survey, plan.excused(host), objects, *taken).await
             }
             Action::EtcdPrepare(from) => restore::prepare(site, self.scene.fleet, from).await,
             Action::EtcdStop => restore::stop(site).await,

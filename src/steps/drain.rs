@@ -1,21 +1,23 @@
 //! Takes a Node out of service. A drain that does not finish undoes its own cordon, and no other.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeSet, HashSet},
     time::Duration,
 };
 
-use super::{Completion, Effect, RunsOn, Site, StepSpec, Steps, USUAL_GRACE, node_events::Occasion, wait};
+use super::{
+    Completion, Effect, RunsOn, Site, StepSpec, Steps, USUAL_GRACE, node_events::Occasion, running_work, wait,
+};
 use crate::{
     cluster::{
         Cluster,
         drain::{Drain, Rules},
     },
     engine::{Cordon, Done, Progress},
-    facts::{Hold, NodeFacts},
+    facts::NodeFacts,
     model::{
         Answer, Failure,
-        clock::{self, Patience, Stopwatch},
+        clock::{self, Patience},
         text,
     },
 };
@@ -33,14 +35,15 @@ pub const SPEC: StepSpec = StepSpec {
 };
 
 const STEERING_TIME: Duration = Duration::from_secs(120);
-const LOOK_EVERY: Duration = Duration::from_secs(2);
 const UNDO_TIME: Duration = Duration::from_secs(45);
 
 pub fn rules(site: Site<'_>) -> Rules {
+    let (settings, allow, host) = (&site.options.inventory.drain, &site.options.allow, site.host.name());
     Rules {
-        delete_emptydir_data: site.options.inventory.drain.delete_emptydir_data,
-        evict_unmanaged: site.options.inventory.drain.evict_unmanaged,
-        keep_a_replica: !site.options.allow.covers("replicas", site.host.name()),
+        delete_emptydir_data: settings.delete_emptydir_data.widened(allow, host),
+        evict_unmanaged: settings.evict_unmanaged.widened(allow, host),
+        ends_running_work: running_work::may_be_ended(site),
+        keep_a_replica: !allow.covers("replicas", host),
     }
 }
 
@@ -49,12 +52,14 @@ impl Steps<'_> {
     pub(super) async fn drain(&self, site: Site<'_>, before: &NodeFacts) -> Result<Done, Failure> {
         let cluster = self.scene.cluster;
         let node = site.node_name()?;
+        let rules = &rules(site);
         let drained = async {
-            let cordon = || cluster.cordon(node, &site.claim.run, rules(site), before.drained_by_us);
+            let cordon = || cluster.cordon(node, &site.claim.run, rules, before.drained_by_us);
             wait::retry(site.context, cordon).await?;
             site.context.report(Progress::Cordon(Cordon::Present));
-            let ((), drain) = tokio::join!(self.tell_the_node(site, Occasion::Cordoned), self.let_pods_finish(site));
-            self.evict(site, &drain?).await
+            let ((), drain) =
+                tokio::join!(self.tell_the_node(site, Occasion::Cordoned), self.let_pods_finish(site, rules));
+            self.empty(site, rules, drain?).await
         };
         match drained.await {
             Ok(done) => Ok(done),
@@ -67,48 +72,42 @@ impl Steps<'_> {
     }
 
     /// Waits for the pods that have work in progress, and then lists the pods that are to be evicted.
-    async fn let_pods_finish(&self, site: Site<'_>) -> Result<Drain, Failure> {
-        let context = site.context;
+    async fn let_pods_finish(&self, site: Site<'_>, rules: &Rules) -> Result<Drain, Failure> {
         let node = site.node_name()?;
-        let held = || wait::retry(context, || self.scene.cluster.held_pods(node));
-        let is_hurried = site.options.allow.covers("running-work", site.host.name());
-        let awaited = |held: &BTreeMap<String, Hold>| -> Vec<String> {
-            held.iter().filter(|(_, hold)| !is_hurried || **hold == Hold::WaitFor).map(|(pod, _)| pod.clone()).collect()
-        };
-        let begin = || wait::retry(context, || self.scene.cluster.begin_drain(node, rules(site)));
+        let begin = || wait::retry(site.context, || self.scene.cluster.begin_drain(node, rules));
         let drain = begin().await?;
-        let mut pods = drain.held_pods();
-        if awaited(&pods).is_empty() {
+        if !running_work::await_end(site, self.scene.cluster, drain.held_pods()).await? {
             return Ok(drain);
         }
-        let patience = site.options.inventory.drain.patience.unwrap_or(context.step.timeout);
-        let stopwatch = Stopwatch::start();
-        let waiting = async {
-            while !awaited(&pods).is_empty() && stopwatch.elapsed() < patience {
-                let names = text::list(awaited(&pods), 3);
-                context.activity(format!("giving {names} up to {} to finish", clock::show(patience)));
-                context.pause(LOOK_EVERY).await?;
-                // The step's own clock stands still, so an API that is down must not keep it here.
-                if let Some(now) = clock::within(patience, held()).await {
-                    pods = now?;
-                }
-            }
-            let protected = pods.iter().filter(|(_, hold)| **hold == Hold::WaitFor).map(|(pod, _)| pod);
-            match text::list(protected, 5) {
-                names if names.is_empty() => Ok(()),
-                names => {
-                    context.report(Progress::Held);
-                    let time = clock::show(patience);
-                    Err(Failure::Laptop(format!("{names} has not finished in {time}, and drain.wait_for selects it")))
-                }
-            }
-        };
-        context.stand_by(waiting).await?;
         self.gate(site).await?;
         begin().await
     }
 
-    async fn evict(&self, site: Site<'_>, drain: &Drain) -> Result<Done, Failure> {
+    /// A cordon does not keep out a pod that names its Node, so this looks again until no new one has come.
+    async fn empty(&self, site: Site<'_>, rules: &Rules, mut drain: Drain) -> Result<Done, Failure> {
+        let mut count = 0;
+        let mut unfinished = BTreeSet::new();
+        let mut workloads = BTreeSet::new();
+        let mut returned = Vec::new();
+        while !drain.pods().is_empty() {
+            unfinished.extend(self.evict(site, &drain).await?);
+            count += drain.pods().len();
+            workloads.extend(drain.workloads());
+            drain = self.let_pods_finish(site, rules).await?;
+            returned = drain.leave_returners(&workloads);
+        }
+        let mut message = format!("evicted {}", text::count(count, "pod"));
+        if !unfinished.is_empty() {
+            message.push_str(&format!("; {} had not finished", text::list(&unfinished, 5)));
+        }
+        if !returned.is_empty() {
+            message.push_str(&format!("; {} came back in spite of the cordon, and stays", text::list(&returned, 5)));
+        }
+        Ok(Done::Ok(message))
+    }
+
+    /// Returns the pods whose work it has cut short.
+    async fn evict(&self, site: Site<'_>, drain: &Drain) -> Result<BTreeSet<String>, Failure> {
         let context = site.context;
         let unfinished: BTreeSet<String> = drain.held_pods().into_keys().collect();
         for pod in drain.pods() {
@@ -121,11 +120,7 @@ impl Steps<'_> {
         let lookout = self.scene.cluster.lookout(site.node_name()?);
         let result = wait::on_news(context, &lookout, || drain.advance(&lookout)).await;
         self.note_evictions(site, drain.evictions(), &unfinished);
-        let mut message = format!("evicted {}", text::count(drain.pods().len(), "pod"));
-        if !unfinished.is_empty() {
-            message.push_str(&format!("; {} had not finished", text::list(&unfinished, 5)));
-        }
-        result.map(|()| Done::Ok(message))
+        result.map(|()| unfinished)
     }
 }
 

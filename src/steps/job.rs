@@ -19,6 +19,8 @@ pub enum Extent {
     /// If it succeeds, the step is done, and the host records that by itself.
     Whole,
     Part,
+    /// A part of a step that no clean-up may follow, so its record goes as soon as it has succeeded.
+    Aside,
     /// It undoes the step, so it runs even though the step has been cancelled.
     Undo,
 }
@@ -28,7 +30,12 @@ pub fn new_id() -> String {
 }
 
 pub async fn run(site: Site<'_>, payload: &Payload, extent: Extent) -> Result<Done, Failure> {
-    run_as(site, &new_id(), payload, extent, Lines::new(site.context)).await
+    let id = new_id();
+    let done = run_as(site, &id, payload, extent, Lines::new(site.context)).await?;
+    if extent == Extent::Aside {
+        wait::retry(site.context, || site.host.forget_job(&id)).await?;
+    }
+    Ok(done)
 }
 
 /// Puts back a program whose Node has not returned, and adds to `failure` what state that leaves.
@@ -80,7 +87,7 @@ pub async fn to_its_end(
     let begun = CancellationToken::new();
     let mut following = Box::pin(follow(site, id, Some((&job, &begun)), lines));
     let report_delay = async {
-        wait::slowly(context, "reconnecting", begun.cancelled()).await;
+        wait::slowly(context, "waiting for the host to start its job", begun.cancelled()).await;
         std::future::pending().await
     };
     tokio::select! {
@@ -195,9 +202,8 @@ async fn follow(
             Ok(None) => {}
             Err(error) if error.is_passing() => {
                 before_outage.get_or_insert_with(|| context.current_activity());
-                if start.is_none_or(|(_, begun)| begun.is_cancelled()) {
-                    context.activity("reconnecting; the job goes on without us");
-                }
+                let has_begun = start.is_none_or(|(_, begun)| begun.is_cancelled());
+                context.activity(if has_begun { "reconnecting; the job goes on without us" } else { "reconnecting" });
             }
             Err(error) => return Err(error.into()),
         }

@@ -12,6 +12,7 @@ use crate::{
     facts::{ApiServer, hop_name},
     host::{self, Payload, Supply, installer},
     model::{Failure, Version},
+    ssh::Script,
 };
 
 pub const SWAP: StepSpec = StepSpec {
@@ -86,23 +87,27 @@ pub async fn restart(site: Site<'_>) -> Result<Done, Failure> {
     job::run(site, &only_restart()?, job::Extent::Whole).await
 }
 
+fn script() -> Script {
+    installer!("kubelet", after "crash", after "replace", after "service")
+}
+
 fn swap(target: Version, kubelet: Supply, kubectl: Supply) -> Result<Payload, host::Error> {
-    let script = installer!("kubelet", after "crash").args(["swap", &hop_name(target)]);
+    let script = script().args(["swap", &hop_name(target)]);
     Payload::of(&script.args([kubelet.argument(), kubectl.argument()]))
 }
 
 fn only_kubectl(kubectl: Supply) -> Result<Payload, host::Error> {
-    Payload::of(&installer!("kubelet").args(["kubectl", &kubectl.argument()]))
+    Payload::of(&script().args(["kubectl", &kubectl.argument()]))
 }
 
 fn restore(target: Version) -> Result<Payload, host::Error> {
-    Payload::of(&installer!("kubelet").args(["restore", &hop_name(target)]))
+    Payload::of(&script().args(["restore", &hop_name(target)]))
 }
 
 pub(super) fn revert(hop: Version, version: Version) -> Result<Payload, host::Error> {
-    Payload::of(&installer!("kubelet").args(["revert", &hop_name(hop)]).arg(version))
+    Payload::of(&script().args(["revert", &hop_name(hop)]).arg(version))
 }
 
 pub(super) fn only_restart() -> Result<Payload, host::Error> {
-    Payload::of(&installer!("kubelet").arg("restart"))
+    Payload::of(&script().arg("restart"))
 }

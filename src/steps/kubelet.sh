@@ -1,97 +1,103 @@
 # shellcheck shell=sh
-# Swaps the kubelet, and puts the previous one back unless the new one comes up.
+# Swaps the kubelet, and puts the previous one back unless the new one stays up.
 #   swap HOP KUBELET_SUPPLY KUBECTL_SUPPLY
 #   restore HOP
 #   revert HOP VERSION    returns all three programs and the kubelet's files to what was kept
 #   restart
 #   kubectl KUBECTL_SUPPLY
 
-listening() {
-  [ "$pid" -gt 0 ] || return 1
+IS_BACK="the previous kubelet and its configuration are back, and it is running"
+
+# A kubelet opens its ports last of all. The laptop then waits for its Node to be Ready.
+look() {
+  service_runs kubelet || return 1
   sockets=$(readlink "/proc/$pid/fd"/* 2>/dev/null) || true
   grep -hs ' 0A ' /proc/net/tcp /proc/net/tcp6 | while read -r _ _ _ _ _ _ _ _ _ inode _; do
     case $sockets in *"socket:[$inode]"*) echo yes ;; esac
   done | grep -q yes
 }
 
-# Succeeds once one kubelet process has kept a port open for three looks; fails once two have died.
-restart() {
-  since=$(date +%s)
-  systemctl daemon-reload
-  systemctl reset-failed kubelet 2>/dev/null || true
-  systemctl restart kubelet || return 1
-  streak=0 last='' deaths=-1
-  while [ $streak -lt 3 ]; do
-    state=$(systemctl show kubelet -p ActiveState -p MainPID -p ExecMainStartTimestampMonotonic)
-    case $state in *=failed* | *=inactive*) return 1 ;; esac
-    started=${state#*Monotonic=} pid=${state#*MainPID=}
-    started=${started%%[!0-9]*} pid=${pid%%[!0-9]*}
-    [ "$started" = "$last" ] || streak=0 last=$started deaths=$((deaths + 1))
-    [ $deaths -lt 2 ] || return 1
-    if listening; then streak=$((streak + 1)); fi
-    [ $streak -eq 3 ] || sleep 0.5
-  done
-}
-
-restore() {
-  trap - EXIT TERM
-  doing "putting the previous kubelet and its configuration back"
-  # What kubeadm wrote is set aside, because the next try on a control plane does not run kubeadm again.
-  kept_files "$PREVIOUS" | while read -r file; do
+# each_file FUNCTION: calls it with the copy of each of the kubelet's files that was kept, the file, and the place where
+# kubeadm's version of it is set aside. That is for the next try on a control plane, which does not run kubeadm again.
+each_file() {
+  files=$(kept_files "$PREVIOUS")
+  files=$files$NEWLINE
+  while [ -n "$files" ]; do
+    file=${files%%"$NEWLINE"*} files=${files#*"$NEWLINE"}
     copy=$(kept_name "$file")
-    kept=$PREVIOUS/$copy aside=$PREVIOUS/upgraded/$copy
-    if [ -e "$kept" ] && ! same "$kept" "$file"; then
-      mkdir -p "${aside%/*}" "${file%/*}"
-      [ ! -e "$file" ] || cp -p "$file" "$aside"
-      put_in_place "$kept" "$file" "$(stat -c %a "$kept")"
-    fi
+    [ ! -e "$PREVIOUS/$copy" ] || "$1" "$PREVIOUS/$copy" "$file" "$PREVIOUS/upgraded/$copy"
   done
-  reinstall_previous kubelet
-  if restart; then
-    leaves "the previous kubelet and its configuration are back, and it is running"
-  else
-    leaves "the previous kubelet and its configuration are back, but it does not start either"
-    exit 1
-  fi
 }
 
+set_aside() {
+  [ -e "$2" ] || return 0
+  kept_sum=$(checksum "$1")
+  live_sum=$(checksum "$2")
+  [ "$kept_sum" != "$live_sum" ] || return 0
+  mkdir -p "${3%/*}"
+  put_copy "$2" "$3"
+}
+
+bring_back() {
+  [ -e "$3" ] || return 0
+  kept_sum=$(checksum "$1")
+  live_sum=$(checksum "$2")
+  [ "$kept_sum" != "$live_sum" ] || put_copy "$3" "$2"
+}
+
+keep_old() {
+  keep_previous "$hop"
+  each_file set_aside
+}
+
+list_kept() {
+  program=$(locate kubelet)
+  [ -n "$program" ] && [ -e "$PREVIOUS/kubelet" ] || die "there is no copy of the kubelet in $PREVIOUS"
+  kept_as "$PREVIOUS/kubelet" "$program"
+  each_file kept_as
+}
+
+install_new() {
+  each_file bring_back
+  install_program kubelet "$supply"
+}
+
+start_new() {
+  doing "restarting the kubelet"
+  since=$(date +%s)
+  if restart_service kubelet && stays_ready $STEADY_SECONDS; then return 0; fi
+  cause "the new kubelet does not stay up"
+  say "it said:"
+  kubelet_words "$since"
+  exit 1
+}
+
+clear_the_way() { reinstall_package kubelet "$program"; }
+
+start_previous() { restart_service kubelet && stays_ready 1 120; }
+
+hop=${2:-}
+PREVIOUS=$TOP/previous/$hop
 case $1 in
-  restart) restart ;;
+  restart) start_previous ;;
   kubectl) install_program kubectl "$2" ;;
-  restore)
-    keep_previous "$2"
-    restore
-    ;;
+  restore) put_previous_back kubelet "$IS_BACK" ;;
   revert)
-    PREVIOUS=$TOP/previous/$2
     [ -d "$PREVIOUS" ] || die "$PREVIOUS is gone"
     # What that upgrade did here is being undone, so the next one must do it all again.
-    rm -f "$TOP/work/upgrade-${2#before-}"
-    for program in kubectl kubeadm; do
-      [ ! -e "$PREVIOUS/$program" ] || reinstall_previous $program
+    rm -f "$TOP/work/upgrade-${hop#before-}"
+    for name in kubectl kubeadm; do
+      [ ! -e "$PREVIOUS/$name" ] || reinstall_previous $name
     done
-    manager=$(owner "$(locate kubelet)" | cut -d' ' -f1)
+    path=$(locate kubelet)
+    find_manager "$path"
     [ -z "$manager" ] || move_repository "$manager" "${3#v}"
-    restore
+    each_file set_aside
+    put_previous_back kubelet "$IS_BACK"
     ;;
   swap)
-    keep_previous "$2"
-    trap restore EXIT
-    trap 'exit 143' TERM
-    kept_files "$PREVIOUS" | while read -r file; do
-      copy=$(kept_name "$file")
-      aside=$PREVIOUS/upgraded/$copy
-      if [ -e "$aside" ] && same "$file" "$PREVIOUS/$copy"; then put_in_place "$aside" "$file" "$(stat -c %a "$aside")"; fi
-    done
-    install_program kubelet "$3"
-    doing "restarting the kubelet"
-    if ! restart; then
-      cause "the new kubelet does not stay up"
-      say "it said:"
-      kubelet_words "$since"
-      exit 1
-    fi
-    trap - EXIT TERM
+    supply=$3
+    replace kubelet "$IS_BACK"
     install_program kubectl "$4"
     ;;
 esac

@@ -22,6 +22,7 @@ mod kubeadm;
 mod kubelet;
 mod lines;
 pub mod local;
+mod memos;
 mod node_events;
 mod objects;
 mod patch_etcd;
@@ -35,10 +36,12 @@ mod rehearse;
 mod relay;
 mod restore;
 mod revert;
+mod running_work;
 mod runtime;
 mod soak;
 mod spec;
 mod spread;
+mod static_pod;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -49,6 +52,7 @@ mod verify;
 mod wait;
 
 pub use action::{Action, WaitFor};
+pub use backup::FILES_ONLY;
 pub use objects::{ADDONS as WRITE_ADDONS, OBJECTS as WRITE_OBJECTS};
 pub use patch_etcd::SPEC as PATCH_ETCD;
 pub use probe::{Moment, SPEC as PROBE};
@@ -67,7 +71,7 @@ use crate::{
     engine::{Context, Done, Step, Trouble},
     facts::{HostFacts, Survey},
     host::{Claim, Fleet, Lease, Remote},
-    model::{Event, Events, Failure, Finding},
+    model::{Event, Events, Failure, Finding, Role, Version},
     plan::{Options, Plan, PlannedStep, Stage},
 };
 
@@ -81,6 +85,9 @@ pub trait Laptop: Send + Sync {
 
     /// Shows what a step has found, as a plan's findings are shown.
     fn show_findings(&self, findings: &[Finding]);
+
+    /// When this machine's latest `upgrade` of the cluster began, and its target, unless it succeeded.
+    fn last_unfinished_upgrade(&self) -> Option<(jiff::Timestamp, Option<Version>)>;
 
     /// Saves a host's evidence, and says where.
     fn keep_evidence(&self, host: &str, pieces: &[(String, String)]) -> io::Result<PathBuf>;
@@ -130,6 +137,7 @@ pub struct Steps<'a> {
     disturbances: Mutex<disturbance::Disturbances>,
     relay: relay::Relay,
     findings: Mutex<Vec<Finding>>,
+    lost_workers: Mutex<Vec<String>>,
 }
 
 /// The host that a step runs on.
@@ -162,19 +170,18 @@ impl<'a> Steps<'a> {
             disturbances: Mutex::default(),
             relay: relay::Relay::default(),
             findings: Mutex::default(),
+            lost_workers: Mutex::default(),
         }
+    }
+
+    /// Those that failed a step, and then did not answer.
+    pub fn lost_workers(&self) -> Vec<String> {
+        self.lost_workers.lock().clone()
     }
 
     fn report(&self, findings: Vec<Finding>) {
         self.scene.laptop.show_findings(&findings);
         self.findings.lock().extend(findings);
-    }
-
-    /// The control plane that keeps the memos: the first that answered.
-    fn keeper<'s>(&'s self, site: Site<'s>) -> &'s Remote {
-        let Scene { options, survey, fleet, .. } = self.scene;
-        let first = options.inventory.control_planes().find(|host| survey.host(&host.name).is_some());
-        first.and_then(|host| fleet.get(&host.name)).unwrap_or(site.host)
     }
 
     fn notice(&self, message: String) {
@@ -230,6 +237,14 @@ impl Step for Steps<'_> {
         if trouble.on_the_laptop || claim.generation == 0 {
             return None;
         }
-        Some(explain::run(fleet.get(host)?, survey.host(host)?, cluster, laptop, step, trouble).await)
+        let (remote, facts) = (fleet.get(host)?, survey.host(host)?);
+        let workloads = survey.cluster.iter().flat_map(|cluster| &cluster.workloads);
+        let only_there = workloads.filter(|(_, workload)| workload.nodes.keys().eq(&facts.node_name));
+        let only_there: Vec<&String> = only_there.map(|(name, _)| name).collect();
+        let (diagnosis, is_lost) = explain::run(remote, facts, cluster, laptop, step, trouble, &only_there).await;
+        if is_lost && remote.host().role == Role::Worker {
+            self.lost_workers.lock().push(host.into());
+        }
+        Some(diagnosis)
     }
 }

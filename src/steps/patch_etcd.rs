@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Completion, Effect, Goal, RunsOn, Site, StepSpec, job, quorum,
+    Completion, Effect, Goal, RunsOn, Site, StepSpec, job, quorum, static_pod,
     wait::{self, met},
 };
 use crate::{
@@ -28,21 +28,31 @@ pub const SPEC: StepSpec = StepSpec {
 };
 
 pub async fn run(site: Site<'_>, cluster: &Cluster, target: Version, image: &str) -> Result<Done, Failure> {
-    let script =
-        installer!("patch_etcd", after "processes", after "unblock", after "crash", after "starts", after "swap");
-    let script =
-        script.args([&hop_name(target), image]).args(["kube-apiserver", "etcd"].map(|name| site.facts.endpoint(name)));
-    job::run(site, &Payload::of(&script)?, job::Extent::Part).await?;
-    // A tag is only a name, so the member itself is asked what it is.
+    let payload = |mode: &str| {
+        let script = installer!("patch_etcd", after "processes", after "unblock", after "crash", after "starts",
+            after "programs", after "replace", after "static-pod");
+        Payload::of(&script.args([mode, &hop_name(target), image]).args(static_pod::arguments(site, "etcd")))
+    };
+    job::run(site, &payload("patch")?, job::Extent::Part).await?;
+    if let Err(failure) = has_joined(site, cluster, image).await {
+        return Err(job::undo(site, failure, &payload("restore")?, "the new etcd is running").await);
+    }
+    // Another member may be why this waits, and restarting this one would not help that.
+    quorum::member_is_back(site, cluster).await
+}
+
+/// A tag is only a name, so the member itself is asked what it is.
+async fn has_joined(site: Site<'_>, cluster: &Cluster, image: &str) -> Result<(), Failure> {
     let version = || async {
         let answer = cluster.etcd().await.0.remove(site.host.name());
         let member = answer.and_then(Result::ok).filter(|member| member.has_leader);
         met(member.is_none().then(|| "waiting for the new etcd to join the others".into()))?;
         Ok::<_, wait::Setback>(member.and_then(|member| member.version))
     };
-    let running = wait::retry(site.context, version).await?;
-    if let Some(running) = running.filter(|running| Some(*running) < image_version(image)) {
-        return Err(Failure::Failed(format!("{image} holds etcd {running}")));
+    match wait::retry(site.context, version).await? {
+        Some(running) if Some(running) < image_version(image) => {
+            Err(Failure::Failed(format!("{image} holds etcd {running}")))
+        }
+        _ => Ok(()),
     }
-    quorum::member_is_back(site, cluster).await
 }

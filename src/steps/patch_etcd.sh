@@ -1,22 +1,23 @@
 # shellcheck shell=sh
-# usage: HOP IMAGE API_SERVER ETCD. Puts the previous manifest back unless the new etcd comes to serve.
+# usage: patch|restore HOP IMAGE API_SERVER ETCD KUBECTL PROBES
+# Puts the previous manifest back unless the new etcd stays ready.
 
-live=$MANIFESTS/etcd.yaml image=$2 api_server=$3 etcd=$4
+hop=$2 image=$3 api_server=$4 etcd=$5 kubectl=$6 probes=$7
+component=etcd address=$etcd live=$MANIFESTS/etcd.yaml
+before=$TOP/previous/$hop/etcd.before next=$TOP/previous/$hop/etcd.next
 
-keep_previous "$1"
+keep_old() {
+  keep_previous "$hop"
+  put_copy "$live" "$before"
+  text=$(sed "s|$was|$image|" "$live")
+  put_text "$text$NEWLINE" "$next" 600
+  [ "$(image_of "$next")" = "$image" ] || die "the image in $live could not be changed"
+  # A rollback tells by this what the upgrade wrote from what an admin has edited since.
+  sums=$(sha256sum "$before" "$next")
+  append "$PREVIOUS/written" "$sums" || die "cannot write $PREVIOUS/written: $(disk_trouble "$PREVIOUS")"
+}
+
+[ "$1" != restore ] || put_previous_pod_back
 was=$(image_of "$live")
-[ "$was" != "$image" ] || exit 0
-cp -p "$live" "$PREVIOUS/etcd.before"
-sed "s|$was|$image|" "$live" | write "$PREVIOUS/etcd.next"
-[ "$(image_of "$PREVIOUS/etcd.next")" = "$image" ] || die "the image in $live could not be changed"
-# A rollback tells by this what the upgrade wrote from what an admin has edited since.
-sha256sum "$PREVIOUS/etcd.before" "$PREVIOUS/etcd.next" >>"$PREVIOUS/written"
-
-trap 'swap_back etcd "$etcd" "$PREVIOUS/etcd.before" "$api_server" "$etcd"' EXIT
-trap 'exit 143' TERM
-doing "waiting for etcd ${image##*:}"
-if ! swap_pod etcd "$etcd" "$PREVIOUS/etcd.next" "$api_server" "$etcd"; then
-  cause "etcd ${image##*:} keeps crashing ($reason)"
-  exit 1
-fi
-trap - EXIT TERM
+[ -n "$was" ] || die "$live names no image"
+[ "$was" = "$image" ] || replace_pod "etcd ${image##*:}"

@@ -33,6 +33,8 @@ const PATIENTLY: Duration = Duration::from_secs(90);
 pub enum Moment {
     /// Nothing has been changed yet.
     Before,
+    /// An earlier run has made changes, and this one has yet to.
+    Resumed,
     Midway,
     End,
     /// A rollback has done its work.
@@ -43,14 +45,21 @@ impl Steps<'_> {
     pub(super) async fn probe(&self, site: Site<'_>, moment: Moment) -> Result<Done, Failure> {
         let Scene { cluster, fleet, survey, options, claim, plan, .. } = self.scene;
         let context = site.context;
-        let keeper = self.keeper(site);
         let mut before_the_upgrade: Option<BTreeSet<String>> = None;
         if let Some(upgrade) = &plan.undoes {
-            before_the_upgrade = context.cancellable(keeper.memo(MEMO, upgrade)).await?;
+            before_the_upgrade = self.memo(site, MEMO, upgrade).await?;
         }
         let mut passed = None;
         if moment != Moment::Before {
-            passed = context.cancellable(keeper.memo(MEMO, &claim.work)).await?.or(before_the_upgrade.clone());
+            passed = self.memo(site, MEMO, &claim.work).await?.or(before_the_upgrade.clone());
+        }
+
+        let follows_changes = !matches!(moment, Moment::Before | Moment::Resumed)
+            && plan.steps().any(|(_, step)| step.action.spec().effect > Effect::Harmless);
+        // There is then no telling whether this run has broken a probe, so every one counts.
+        let lacks_baseline = passed.is_none() && follows_changes;
+        if lacks_baseline {
+            self.notice("no control plane has a record of which probes passed before, so all of them must pass".into());
         }
 
         let out_of_service = self.in_hand.lock().clone();
@@ -64,11 +73,11 @@ impl Steps<'_> {
             options.allow.covers("probe", &reading.key()) || options.allow.names("probe", &reading.probe)
         };
         let must_pass = |reading: &Reading| {
-            passed.as_ref().is_some_and(|passed| passed.contains(&reading.key())) && !is_allowed(reading)
+            passed.as_ref().map_or(lacks_baseline, |passed| passed.contains(&reading.key())) && !is_allowed(reading)
         };
-        let matters = |reading: &Reading| passed.is_none() || must_pass(reading);
+        let matters = |reading: &Reading| (passed.is_none() && !lacks_baseline) || must_pass(reading);
         let waiting = |reading: &Reading| context.activity(format!("waiting for the probe {}", describe(reading)));
-        let is_patient = passed.is_some() || moment == Moment::Undone;
+        let is_patient = passed.is_some() || lacks_baseline;
         let patience = if is_patient { PATIENTLY.min(context.remaining() / 2) } else { BRIEFLY };
         let read = async { Ok::<_, Failure>(prober.read(patience, &matters, &waiting).await) };
         let readings = context.cancellable(read).await;
@@ -79,7 +88,7 @@ impl Steps<'_> {
 
         let broken: Vec<&Reading> = bad.iter().filter(|reading| must_pass(reading)).collect();
         if !broken.is_empty() {
-            return Err(failure(&broken, moment));
+            return Err(failure(&broken, moment, lacks_baseline));
         }
         if moment == Moment::Undone || (passed.is_none() && plan.undoes.is_none()) {
             self.report(bad.iter().map(|reading| warning(reading, moment)).collect());
@@ -87,12 +96,12 @@ impl Steps<'_> {
         let closes_the_hop = || plan.hosts_with(|action| matches!(action, Action::Retire { .. })).next().is_some();
         if moment == Moment::End || (moment == Moment::Undone && closes_the_hop()) {
             for memo in [MEMO, super::REHEARSAL, super::soak::MEMO] {
-                context.cancellable(keeper.drop_memo(claim, memo)).await?;
+                self.drop_memo(site, memo).await?;
             }
         } else if passed.is_none() && moment != Moment::Undone {
             let mut keys = before_the_upgrade.unwrap_or_default();
             keys.extend(good.iter().map(Reading::key));
-            context.cancellable(keeper.keep_memo(claim, MEMO, &claim.work, keys)).await?;
+            self.keep_memo(site, MEMO, &claim.work, &keys).await?;
         }
         let failing = text::list(bad.iter().map(Reading::key), 5);
         let failing = if bad.is_empty() { failing } else { format!(", but not {failing}") };
@@ -104,13 +113,16 @@ fn describe(reading: &Reading) -> String {
     format!("{} ({})", reading.key(), reading.detail)
 }
 
-fn failure(broken: &[&Reading], moment: Moment) -> Failure {
-    let when =
-        if moment == Moment::Undone { "earlier fails after the rollback" } else { "before the upgrade fails now" };
+fn failure(broken: &[&Reading], moment: Moment, lacks_baseline: bool) -> Failure {
+    let what = match moment {
+        _ if lacks_baseline => "there is no record of what passed before, and this fails now",
+        Moment::Undone => "what passed earlier fails after the rollback",
+        _ => "what passed before the upgrade fails now",
+    };
     let values: Vec<String> = broken.iter().take(3).map(|reading| format!("probe={}", reading.key())).collect();
     // The logs of the host that the step is named after have nothing to add.
     Failure::Laptop(format!(
-        "what passed {when}: {}; repair that, or go on with --allow {}",
+        "{what}: {}; repair that, or go on with --allow {}",
         text::list(broken.iter().map(|reading| describe(reading)), 3),
         if broken.len() > values.len() { "probe".into() } else { values.join(",") },
     ))

@@ -22,9 +22,9 @@ pub const SPEC: StepSpec = StepSpec {
     records_itself: false,
 };
 
-pub async fn run(site: Site<'_>, plan: &Plan) -> Result<Done, Failure> {
+pub async fn run(site: Site<'_>, plan: &Plan, extent: job::Extent) -> Result<Done, Failure> {
     let images = plan.pulls.get(site.host.name()).map_or(&[][..], Vec::as_slice);
-    job::run(site, &payload(images)?, job::Extent::Part).await?;
+    job::run(site, &payload(images)?, extent).await?;
     Ok(Done::Ok(format!("pulled {}", text::count(images.len(), "image"))))
 }
 

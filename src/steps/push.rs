@@ -61,7 +61,9 @@ pub async fn run(site: Site<'_>, plan: &Plan, courier: Courier<'_>, patches: &Pa
     if let Some((manager, target)) =
         lacks.packaged.first().and_then(|program| site.facts.manager(*program)).zip(plan.target)
     {
-        job::run(site, &Payload::stage_packages(manager, target, &site.claim.work, lacks)?, job::Extent::Part).await?;
+        let needs_way_back = !site.options.allow.covers("old-packages", site.host.name());
+        let payload = Payload::stage_packages(manager, target, &site.claim.work, lacks, needs_way_back)?;
+        job::run(site, &payload, job::Extent::Part).await?;
     }
     let mut images: Vec<String> = lacks.images(&site.facts.arch).map(|(_, image)| image.name.clone()).collect();
     let mut renamed = Vec::new();

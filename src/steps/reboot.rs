@@ -6,10 +6,10 @@ use std::{
 };
 
 use super::{
-    Completion, Effect, Goal, RunsOn, Site, StepSpec, USUAL_GRACE,
+    Completion, Effect, Goal, RunsOn, Site, StepSpec, USUAL_GRACE, running_work,
     wait::{self, Setback},
 };
-use crate::{engine::Done, host::step_script, model::Failure};
+use crate::{cluster::Cluster, engine::Done, host::step_script, model::Failure};
 
 pub const SPEC: StepSpec = StepSpec {
     name: "reboot",
@@ -36,11 +36,22 @@ pub const AFTER_UPDATES: StepSpec = StepSpec {
     records_itself: false,
 };
 
-pub async fn run(site: Site<'_>, only_if_needed: bool) -> Result<Done, Failure> {
+/// `api` is `None` if that was down when the plan was made.
+pub async fn run(site: Site<'_>, api: Option<&Cluster>, only_if_needed: bool) -> Result<Done, Failure> {
     let key = site.context.step.journal.as_deref().unwrap_or_default();
     // It reboots, unless that has happened since the step was first begun.
     let script = step_script!("reboot", after "needs-reboot").arg(site.claim.generation).args([&site.claim.work, key]);
     let script = script.arg(if only_if_needed { "if-needed" } else { "always" });
+    // Without a drain before it, as on a single node, the reboot itself would end running work.
+    if let (Some(cluster), Some(node)) = (api, &site.facts.node_name)
+        && !running_work::may_be_ended(site)
+    {
+        let would_reboot = script.clone().arg("ask");
+        if wait::retry(site.context, || site.host.once(&would_reboot)).await?.trim() == "due" {
+            let pods = wait::retry(site.context, || cluster.held_pods(node)).await?;
+            running_work::await_end(site, cluster, pods).await?;
+        }
+    }
     let going_down = AtomicBool::new(false);
     let back = || async {
         let waiting_for = match site.host.once(&script).await {

@@ -46,7 +46,7 @@ take_away() {
   for component in kube-scheduler kube-controller-manager kube-apiserver etcd; do
     file=$MANIFESTS/$component.yaml
     if [ -e "$file" ]; then
-      put_in_place "$file" "$held/$component.yaml" "$(stat -L -c %a "$file")"
+      put_copy "$file" "$held/$component.yaml"
       sync "$held"
       rm "$file"
     fi
@@ -78,7 +78,7 @@ replace() {
   hop=$1 files=$TOP/backups/$2/files
   shift 2
   for file; do
-    put_in_place "$files$file" "$(readlink -f "$file")" "$(stat -c %a "$files$file")"
+    put_copy "$files$file" "$(readlink -f "$file")"
     say "put back $file"
   done
   doing "starting the control plane"
@@ -86,7 +86,7 @@ replace() {
     [ -e "$held/$component.yaml" ] || continue
     file=$held/$component.yaml
     [ -z "$hop" ] || file=$TOP/backups/$hop/files$MANIFESTS/$component.yaml
-    put_in_place "$file" "$MANIFESTS/$component.yaml" "$(stat -c %a "$file")"
+    put_copy "$file" "$MANIFESTS/$component.yaml"
     sync "$MANIFESTS"
     rm "$held/$component.yaml"
   done

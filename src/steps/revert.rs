@@ -89,11 +89,12 @@ pub async fn objects(
     survey: &Survey,
     excused: &Unready,
     objects: &[Value],
+    taken: jiff::Timestamp,
 ) -> Result<Done, Failure> {
     wait::retry(context, || cluster.release_addons()).await?;
     let mut changed = Vec::new();
     for object in objects {
-        if wait::retry(context, || cluster.revert(object)).await? {
+        if wait::retry(context, || cluster.revert(object, taken)).await? {
             changed.push(describe(object));
         }
     }

@@ -7,7 +7,7 @@ shift 4
 # The kubelet will ask for the old images by name, and they may have been running under others.
 [ ! -e "$record" ] || name_images <"$record"
 
-put_back() { put_in_place "$old" "$live" "$(stat -c %a "$old")"; }
+put_back() { put_copy "$old" "$live"; }
 
 by_hand() {
   end_component "$component" "$api_server"

@@ -5,6 +5,7 @@
 # KEPT has `files` as they were, `absent` for those that were not there, `packages`, and `places` for the new programs.
 
 version=$2
+IS_BACK="the previous containerd and its configuration are back, and it is running"
 KEPT=$TOP/previous/containerd-before-$version
 DROP_IN=/etc/systemd/system/containerd.service.d/zz-upkeel.conf
 
@@ -21,26 +22,38 @@ runs_a_container() (
   exit $status
 ) 3>&1 >/dev/null 2>&1 </dev/null
 
-keep() {
-  examine_containerd
+fill_kept() {
   read_containerd_config
   rm -rf "$TOP"/previous/containerd-before-*
   part=$KEPT.part
   mkdir -p "$part/files" "$part/packages"
-  package=$(owner "$(unit_program)")
-  printf 'format=1\nmanager=%s\nconfig=%s\nprogram=%s\n' "${package%% *}" "$config" "$(unit_program)" >"$part/meta"
+  program=$(unit_program)
+  find_manager "$program"
+  printf 'format=1\nmanager=%s\nconfig=%s\nprogram=%s\n' "$manager" "$config" "$program" >"$part/meta"
   if runs_a_container >/dev/null; then echo "ran=yes" >>"$part/meta"; fi
-  for name in "$staged"/bin/*; do
-    [ ! -f "$name" ] || echo "${name##*/} $(place_of "${name##*/}")"
-  done >"$part/places"
+  : >"$part/places"
   : >"$part/absent"
-  { cut -d' ' -f2- "$part/places" && readlink -m "$config" $DROP_IN; } | while read -r path; do
-    if [ -e "$path" ]; then cp -p --parents "$path" "$part/files"; else echo "$path" >>"$part/absent"; fi
+  for staged_file in "$staged"/bin/*; do
+    [ -f "$staged_file" ] || continue
+    place=$(place_of "${staged_file##*/}")
+    echo "${staged_file##*/} $place" >>"$part/places"
+    keep_file "$place"
+  done
+  # A package's programs are kept as files too, since no package manager works on a full disk.
+  for name in containerd containerd-shim-runc-v2 runc; do
+    has_files "$staged/packages" && [ ! -e "$staged/bin/$name" ] || continue
+    place=$(in_use $name)
+    [ -z "$place" ] || keep_file "$place"
+  done
+  for setting in "$config" $DROP_IN; do
+    place=$(readlink -m "$setting")
+    keep_file "$place"
   done
   for file in "$staged"/packages/*.deb; do
     [ -f "$file" ] || continue
     name=$(dpkg-deb --field "$file" Package)
-    [ "$(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null)" != installed ] || repack "$name" "$part/packages"
+    state=$(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) || [ $? -eq 1 ]
+    [ "$state" != installed ] || repack "$name" "$part/packages"
   done
   [ ! -d "$staged/previous" ] || cp "$staged"/previous/*.rpm "$part/packages"
   containerd containers ls --quiet >"$part/containers"
@@ -48,36 +61,70 @@ keep() {
   mv "$part" "$KEPT"
 }
 
-# put_text PATH: standard input takes that file's place.
-put_text() {
-  mode=$(stat -L -c %a "$1" 2>/dev/null) || mode=644
-  (umask 022 && mkdir -p "${1%/*}")
-  cat >"$KEPT/text.part"
-  same "$KEPT/text.part" "$1" || put_in_place "$KEPT/text.part" "$(readlink -m "$1")" "$mode"
-  rm -f "$KEPT/text.part"
+keep_file() { if [ -e "$1" ]; then cp -p --parents "$1" "$part/files"; else echo "$1" >>"$part/absent"; fi; }
+
+keep_old() {
+  # What an interrupted swap kept is still the way back. What a finished one kept is stale if that version has since gone.
+  if [ -e "$KEPT/done" ]; then
+    running=$(containerd_version)
+    [ -n "$running" ] || die "containerd does not say its version"
+    case $running in
+      "$version" | "v$version" | "$version"[-+~]* | "v$version"[-+~]*) ;;
+      *) rm -rf "$KEPT" ;;
+    esac
+  fi
+  [ ! -d "$KEPT" ] || return 0
+  doing "keeping the current containerd and its configuration"
+  examine_containerd
+  [ -z "$configuration" ] || [ "$({ cat "$config" 2>/dev/null || true; } | digest)" = "$expected" ] ||
+    die "$config has changed since the plan was made"
+  (fill_kept)
+}
+
+list_kept() {
+  files=$(find "$KEPT/files" -type f -printf '/%P\n')
+  files=${files:+$files$NEWLINE}
+  while [ -n "$files" ]; do
+    file=${files%%"$NEWLINE"*} files=${files#*"$NEWLINE"}
+    kept_as "$KEPT/files$file" "$file"
+  done
+  while read -r file; do kept_as '' "$file"; done <"$KEPT/absent"
+}
+
+# put_setting TEXT PATH
+put_setting() {
+  mode=644
+  [ ! -e "$2" ] || mode=$(stat -L -c %a "$2")
+  (umask 022 && mkdir -p "${2%/*}")
+  put_text "$1" "$(readlink -m "$2")" "$mode"
 }
 
 # Has the unit start another program, with the same arguments.
 start_instead() {
-  arguments=$(systemctl cat containerd | sed ':more; /\\$/{N;s/\\\n/ /;b more;}' | sed -n 's/^ *ExecStart *= *[^ ][^ ]*//p' | tail -n 1)
-  printf '# Written by upkeel, which has installed a containerd beside the packaged one.\n[Service]\nExecStart=\nExecStart=%s%s\n' \
-    "$1" "$arguments" | put_text $DROP_IN
+  unit=$(systemctl cat containerd)
+  arguments=$(printf '%s\n' "$unit" | sed -n ':more; /\\$/{N;s/\\\n/ /;b more;}; /^ *ExecStart *= *[^ ]/{s/^ *ExecStart *= *[^ ]*//;h;}; ${g;p;}')
+  put_setting "# Written by upkeel, which has installed a containerd beside the packaged one.
+[Service]
+ExecStart=
+ExecStart=$1$arguments
+" $DROP_IN
 }
 
-# install_staged CONFIGURATION
-install_staged() {
+install_new() {
+  since=$(date +%s)
+  doing "installing containerd $version"
   config=$(value "$KEPT/meta" config)
-  [ -z "$1" ] || printf '%s' "$1" | put_text "$config"
-  if [ -n "$(ls "$staged/packages")" ]; then
+  [ -z "$configuration" ] || put_setting "$configuration" "$config"
+  if has_files "$staged/packages"; then
     install_packages "$(value "$KEPT/meta" manager)" "$staged/packages"
     # A package replaces a configuration file that nobody has edited.
-    kept=$KEPT/files$(readlink -m "$config")
-    if [ -n "$1" ]; then
-      printf '%s' "$1" | put_text "$config"
-    elif [ -e "$kept" ]; then
-      put_text "$config" <"$kept"
-    else
+    place=$(readlink -m "$config")
+    if [ -n "$configuration" ]; then
+      put_setting "$configuration" "$config"
+    elif [ ! -e "$KEPT/files$place" ]; then
       rm -f "$config"
+    elif ! same "$KEPT/files$place" "$place"; then
+      put_copy "$KEPT/files$place" "$place"
     fi
   fi
   while read -r name place; do
@@ -86,22 +133,27 @@ install_staged() {
     say "installed $place"
     [ "$name" != containerd ] || [ "$place" = "$(value "$KEPT/meta" program)" ] || start_instead "$place"
   done <"$KEPT/places"
+  hash -r
 }
 
-restart_containerd() {
-  systemctl daemon-reload
-  systemctl reset-failed containerd 2>/dev/null || true
-  systemctl restart containerd || return 1
-  tries=0
-  until containerd plugins ls 2>/dev/null | lists_cri; do
-    [ $((tries += 1)) -lt 20 ] || return 1
-    sleep 0.5
-  done
+look() { service_runs containerd && containerd plugins ls 2>/dev/null | lists_cri; }
+
+# fail CAUSE
+fail() {
+  cause "$1"
+  journalctl --quiet --unit containerd --since "@$since" --output cat | grep -v 'level=info' | tail -n 8
+  exit 1
 }
 
-restart_kubelet() {
-  systemctl reset-failed kubelet 2>/dev/null || true
-  systemctl restart kubelet
+start_new() {
+  doing "restarting containerd"
+  { restart_service containerd && stays_ready $STEADY_SECONDS 60; } || fail "the new containerd does not come up"
+  if [ "$(value "$KEPT/meta" ran)" = yes ]; then
+    doing "starting a container with the new containerd"
+    runs_a_container || fail "the new containerd cannot start a container"
+  fi
+  restart_service kubelet
+  : >"$KEPT/done"
 }
 
 # An older containerd cannot talk to a newer shim, so what has started since the swap is ended. The kubelet starts it again.
@@ -114,66 +166,28 @@ end_new_containers() {
   done
 }
 
-restore() {
-  trap - EXIT
-  trap '' TERM
-  doing "putting the previous containerd back"
-  systemctl stop kubelet
-  end_new_containers
-  [ -z "$(ls "$KEPT/packages")" ] || install_packages "$(value "$KEPT/meta" manager)" "$KEPT/packages" || true
-  find "$KEPT/files" -type f -printf '/%P\n' | while read -r path; do
-    same "$KEPT/files$path" "$path" || put_in_place "$KEPT/files$path" "$path" "$(stat -c %a "$KEPT/files$path")"
-  done
-  while read -r path; do rm -f "$path"; done <"$KEPT/absent"
-  hash -r
-  if restart_containerd && restart_kubelet; then
-    rm -rf "$KEPT"
-    leaves "the previous containerd and its configuration are back, and it is running"
-  else
-    restart_kubelet || true
-    leaves "the previous containerd and its configuration are back, but it does not start either"
-    exit 1
-  fi
+clear_the_way() {
+  systemctl stop kubelet || true
+  end_new_containers || true
+  ! has_files "$KEPT/packages" || install_packages "$(value "$KEPT/meta" manager)" "$KEPT/packages"
 }
 
-# fail CAUSE
-fail() {
-  cause "$1"
-  journalctl --quiet --unit containerd --since "@$since" --output cat | grep -v 'level=info' | tail -n 8
-  exit 1
+# The kubelet is started whatever has become of containerd.
+start_previous() {
+  hash -r
+  is_back=yes
+  { restart_service containerd && stays_ready 1 60; } || is_back=no
+  restart_service kubelet || leaves "the kubelet is NOT running"
+  [ $is_back = yes ] || return 1
+  # The next try keeps it all afresh, as the admin may first change the configuration. Renamed, it is gone at one stroke.
+  if is_all_back && mv "$KEPT" "$KEPT.part"; then rm -rf "$KEPT.part" || true; fi
 }
 
 SOCKET=$(runtime_socket)
 if [ "$1" = restore ]; then
   [ -d "$KEPT" ] || die "$KEPT is gone"
-  restore
-  exit $?
+  put_previous_back containerd "$IS_BACK"
 fi
-staged=$TOP/stage/$3/runtime
+staged=$TOP/stage/$3/runtime expected=$4 configuration=$5
 [ -d "$staged" ] || die "containerd $version is not staged"
-# What an interrupted swap kept is still the way back. What a finished one kept is stale if that version has since gone.
-case $(containerd_version) in
-  "$version" | "v$version" | "$version"[-+~]* | "v$version"[-+~]*) ;;
-  *) [ ! -e "$KEPT/done" ] || rm -rf "$KEPT" ;;
-esac
-if [ ! -d "$KEPT" ]; then
-  doing "keeping the current containerd and its configuration"
-  examine_containerd
-  [ -z "$5" ] || [ "$({ cat "$config" 2>/dev/null || true; } | digest)" = "$4" ] || die "$config has changed since the plan was made"
-  (keep)
-fi
-trap restore EXIT
-trap 'exit 143' TERM
-since=$(date +%s)
-doing "installing containerd $version"
-install_staged "$5"
-hash -r
-doing "restarting containerd"
-restart_containerd || fail "the new containerd does not come up"
-if [ "$(value "$KEPT/meta" ran)" = yes ]; then
-  doing "starting a container with the new containerd"
-  runs_a_container || fail "the new containerd cannot start a container"
-fi
-restart_kubelet
-: >"$KEPT/done"
-trap - EXIT TERM
+replace containerd "$IS_BACK"

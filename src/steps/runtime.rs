@@ -28,7 +28,7 @@ pub const SPEC: StepSpec = StepSpec {
 
 fn script(mode: &str, version: Version) -> Script {
     step_script!("runtime-swap", after "runtime", after "owner", after "place", after "repositories",
-        after "package-install", after "containerd-places")
+        after "package-install", after "containerd-places", after "replace", after "service")
     .args([mode, &version.number()])
 }
 

@@ -68,14 +68,13 @@ impl Steps<'_> {
         if plan.target.is_none() {
             return Ok(now);
         }
-        let keeper = self.keeper(site);
         if is_resumed
             && self.returned.lock().is_empty()
-            && let Some(since) = site.context.cancellable(keeper.memo(MEMO, &claim.work)).await?
+            && let Some(since) = self.memo(site, MEMO, &claim.work).await?
         {
             return Ok(since);
         }
-        site.context.cancellable(keeper.keep_memo(claim, MEMO, &claim.work, now)).await?;
+        self.keep_memo(site, MEMO, &claim.work, &now).await?;
         Ok(now)
     }
 

@@ -27,7 +27,8 @@ pub const SPEC: StepSpec = StepSpec {
 pub async fn run(site: Site<'_>, cluster: &Cluster, workload: &str) -> Result<Done, Failure> {
     let context = site.context;
     let node = site.node_name()?;
-    let next = || wait::retry(context, || cluster.replica_to_move(workload, node, drain::rules(site)));
+    let rules = drain::rules(site);
+    let next = || wait::retry(context, || cluster.replica_to_move(workload, node, &rules));
     let Some(mut replica) = next().await? else {
         return Ok(Done::Skipped(format!("no ready pod of {workload} here may be evicted")));
     };

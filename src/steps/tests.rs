@@ -39,6 +39,10 @@ struct NoLaptop;
 
 #[async_trait::async_trait]
 impl Laptop for NoLaptop {
+    fn last_unfinished_upgrade(&self) -> Option<(jiff::Timestamp, Option<crate::model::Version>)> {
+        None
+    }
+
     fn show_findings(&self, _: &[crate::model::Finding]) {}
 
     async fn confirm(&self, _: &str) -> bool {

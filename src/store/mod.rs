@@ -1,6 +1,7 @@
 //! What upkeel keeps on the laptop: a folder for each run, and encrypted copies of backups.
 
 mod backup;
+mod earlier;
 mod evidence;
 pub mod prune;
 mod run;
@@ -13,6 +14,7 @@ use std::{
 };
 
 pub use backup::BackupCopy;
+pub use earlier::last_unfinished_upgrade;
 pub use evidence::read_evidence;
 pub use run::RunFolder;
 

@@ -50,10 +50,12 @@ mod short {
     mod probe;
     mod promises;
     mod release;
+    mod safety_nets;
     pub mod ssh;
     mod transfer;
     mod turns;
     mod upgrade;
+    mod way_back;
 }
 
 mod long {
@@ -67,6 +69,7 @@ mod long {
     mod full_disk;
     mod hooks;
     mod interruptions;
+    mod lost_hosts;
     mod maintenance;
     mod manual;
     mod newer_hosts;

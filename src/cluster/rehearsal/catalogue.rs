@@ -55,8 +55,15 @@ fn header(object: &Value) -> (String, Header) {
     let applied: Option<Value> = applied.and_then(|text| serde_json::from_str(text).ok());
     let named = |other: &Value| Some((other.text("/apiVersion")?.to_owned(), other.text("/kind")?.to_owned()));
     let names = metadata.items("/ownerReferences").iter().chain(&applied).filter_map(named).collect();
-    let version = metadata.get("generation").or(metadata.get("resourceVersion"));
-    (name, Header { version: version.map(Value::to_string).unwrap_or_default(), names })
+    // A kind with a status and no generation, such as a ResourceQuota, shows its other writes by their managers.
+    let (of_status, of_the_rest): (Vec<&Value>, Vec<&Value>) =
+        metadata.items("/managedFields").iter().partition(|entry| entry.text("/subresource") == Some("status"));
+    let version = match metadata.get("generation") {
+        Some(generation) => generation.to_string(),
+        None if of_status.is_empty() => metadata["resourceVersion"].to_string(),
+        None => serde_json::json!(of_the_rest).to_string(),
+    };
+    (name, Header { version, names })
 }
 
 impl CopiedCluster {
@@ -85,5 +92,20 @@ impl CopiedCluster {
     async fn list(&self, resource: &Resource) -> Result<Vec<Value>, Error> {
         let query = if UNLISTED.contains(&resource.kind.as_str()) { "labelSelector=upkeel/none" } else { "" };
         self.api.headers_of(resource, query).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn a_write_to_the_status_is_no_change() {
+        let version = |written: &str, counted: &str| {
+            let managers = json!([{"time": written}, {"subresource": "status", "time": counted}]);
+            super::header(&json!({"metadata": {"resourceVersion": counted, "managedFields": managers}})).1.version
+        };
+        assert_eq!(version("1", "2"), version("1", "3"));
+        assert_ne!(version("1", "2"), version("3", "3"));
     }
 }

@@ -18,7 +18,7 @@ async fn earlier_counts_are_kept_only_by_a_resumed_drain() {
     for (resumed, expected) in [(true, earlier.clone()), (false, json!({own: 1}))] {
         let api = one_worker();
         api.edit("Node", "w1", json!({"metadata": {"annotations": {EVICTED: earlier.to_string()}}}));
-        api.cluster("m0").cordon("w1", "run", RULES, resumed).await.unwrap();
+        api.cluster("m0").cordon("w1", "run", &RULES, resumed).await.unwrap();
         let node = api.node("w1");
         let counts: Value = serde_json::from_str(node["metadata"]["annotations"][EVICTED].as_str().unwrap()).unwrap();
         assert_eq!(counts, expected);
@@ -30,7 +30,7 @@ async fn an_admins_cordon_is_neither_claimed_nor_undone() {
     let api = one_worker();
     api.edit("Node", "w1", json!({"spec": {"unschedulable": true}}));
     let cluster = api.cluster("m0");
-    cluster.cordon("w1", "run", RULES, false).await.unwrap();
+    cluster.cordon("w1", "run", &RULES, false).await.unwrap();
     assert_eq!(api.marks("w1"), [EVICTED]);
     assert!(!cluster.uncordon("w1").await.unwrap());
     assert!(api.is_cordoned("w1"));
@@ -41,7 +41,7 @@ async fn a_denied_patch_is_a_lasting_error() {
     let api = one_worker();
     let cluster = api.cluster("m0");
     api.refuse_node_patches_after(1);
-    cluster.cordon("w1", "run", RULES, false).await.unwrap();
+    cluster.cordon("w1", "run", &RULES, false).await.unwrap();
     assert!(!cluster.uncordon("w1").await.unwrap_err().passing);
     api.accept_node_patches();
     assert!(cluster.uncordon("w1").await.unwrap());
@@ -52,7 +52,7 @@ async fn the_last_ready_replica_stays() {
     let api = fake::Api::new();
     api.add_node("w1").add_replica("w1", "shop/a", "web", true).add_replica("w2", "shop/b", "web", false);
     let cluster = api.cluster("m0");
-    let drain = cluster.begin_drain("w1", RULES).await.unwrap();
+    let drain = cluster.begin_drain("w1", &RULES).await.unwrap();
     assert!(drain.advance(&cluster.lookout("w1")).await.unwrap().unwrap().contains("last ready replica"));
     api.add_replica("w2", "shop/b", "web", true);
     drain.advance(&cluster.lookout("w1")).await.unwrap();

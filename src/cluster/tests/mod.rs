@@ -12,7 +12,8 @@ use std::time::Duration;
 use super::{Error, Lookout, Pending, Return, drain::Rules};
 use crate::fake;
 
-const RULES: Rules = Rules { delete_emptydir_data: false, evict_unmanaged: false, keep_a_replica: true };
+static RULES: std::sync::LazyLock<Rules> =
+    std::sync::LazyLock::new(|| Rules { keep_a_replica: true, ..Rules::default() });
 
 fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)

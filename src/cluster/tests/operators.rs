@@ -92,7 +92,7 @@ async fn two_budgets_are_waited_out_only_on_an_operators_pod() {
     let api = one_worker();
     api.add_osd("w1").cover_twice("rook/osd-w1");
     let cluster = api.cluster("m0");
-    let drain = cluster.begin_drain("w1", RULES).await.unwrap();
+    let drain = cluster.begin_drain("w1", &RULES).await.unwrap();
     assert!(drain.advance(&cluster.lookout("w1")).await.unwrap().unwrap().contains("waiting to evict rook/osd-w1"));
     api.allow_eviction("rook/osd-w1").add_pod("w1", "shop/web").cover_twice("shop/web");
     assert!(!drain.advance(&cluster.lookout("w1")).await.unwrap_err().passing);
@@ -103,15 +103,15 @@ async fn only_a_databases_own_scratch_volumes_go_unasked() {
     let api = one_worker();
     let cluster = api.cluster("m0");
     api.set_database(1).add_instance("w1", &["scratch-data", "shm"]);
-    assert!(cluster.begin_drain("w1", RULES).await.is_ok());
+    assert!(cluster.begin_drain("w1", &RULES).await.is_ok());
     api.add_instance("w1", &["scratch-data", "mine"]);
-    assert!(cluster.begin_drain("w1", RULES).await.is_err());
+    assert!(cluster.begin_drain("w1", &RULES).await.is_err());
     api.add_instance("w1", &[]).edit(
         "Pod",
         "shop/web",
         json!({"spec": {"volumes": [{"name": "shm", "emptyDir": {}}]}}),
     );
-    assert!(cluster.begin_drain("w1", RULES).await.is_err());
+    assert!(cluster.begin_drain("w1", &RULES).await.is_err());
 }
 
 #[tokio::test(start_paused = true)]
@@ -119,10 +119,10 @@ async fn an_instance_that_has_yet_to_be_made_again_is_missed() {
     let api = one_worker();
     api.add_node("w2").set_database(2).add_instance("w1", &[]).add_instance("w2", &[]);
     let cluster = api.cluster("m0");
-    cluster.cordon("w1", "run", RULES, false).await.unwrap();
-    cluster.begin_drain("w1", RULES).await.unwrap().advance(&cluster.lookout("w1")).await.unwrap();
+    cluster.cordon("w1", "run", &RULES, false).await.unwrap();
+    cluster.begin_drain("w1", &RULES).await.unwrap().advance(&cluster.lookout("w1")).await.unwrap();
     assert!(pending_return(&cluster.lookout("w1")).await.unwrap().unwrap().contains("pod of the Cluster pg/db"));
-    let second = cluster.begin_drain("w2", RULES).await.unwrap();
+    let second = cluster.begin_drain("w2", &RULES).await.unwrap();
     assert!(second.advance(&cluster.lookout("w2")).await.unwrap().unwrap().contains("last ready replica"));
     api.add_instance("w1", &[]);
     assert_eq!(pending_return(&cluster.lookout("w1")).await.unwrap(), None);

@@ -14,7 +14,7 @@ async fn a_cordon_is_ours_only_while_it_stands_with_our_mark() {
     let api = one_worker();
     api.add_control_plane("m0").edit("Node", "m0", json!({"spec": {"unschedulable": true}}));
     let cluster = api.cluster("m0");
-    cluster.cordon("w1", "run", RULES, false).await.unwrap();
+    cluster.cordon("w1", "run", &RULES, false).await.unwrap();
     let nodes = cluster.facts().await.unwrap().nodes;
     assert!(nodes["w1"].cordoned_by_us && !nodes["m0"].cordoned_by_us);
     assert_eq!(nodes["m0"].components.len(), 3);
@@ -94,7 +94,7 @@ async fn every_node_that_is_down_is_seen_as_soon_as_it_is() {
     assert_eq!(Vec::from_iter(cluster.nodes_down().await.unwrap()), ["w3"]);
     api.set_node_ready("w3", true).throttle(seconds(3), 1);
     assert!(cluster.nodes_down().await.unwrap().is_empty());
-    assert_eq!(api.requests("/nodes").len() - api.requests("watch=true").len(), 1, "listed once");
+    assert_eq!(api.requests("watch=true").len(), 0, "a watch that is cut ends as a whole one does");
 }
 
 #[tokio::test(start_paused = true)]

@@ -14,7 +14,7 @@ async fn a_drain_and_its_undo_get_through() {
     let cluster = api.cluster("m0");
     for part in ["", "PATCH"] {
         api.throttle_only(part, seconds(5), 1);
-        cluster.cordon("w1", "run", RULES, false).await.unwrap();
+        cluster.cordon("w1", "run", &RULES, false).await.unwrap();
         assert!(api.is_cordoned("w1"));
         api.throttle_only(part, seconds(5), 1);
         assert!(cluster.uncordon("w1").await.unwrap());
@@ -23,7 +23,7 @@ async fn a_drain_and_its_undo_get_through() {
         assert!(!api.is_cordoned("w1") && api.marks("w1").is_empty());
     }
     api.throttle(seconds(5), 1);
-    let drain = cluster.begin_drain("w1", RULES).await.unwrap();
+    let drain = cluster.begin_drain("w1", &RULES).await.unwrap();
     api.throttle_only("/eviction", seconds(5), 1);
     assert_eq!(drain.advance(&cluster.lookout("w1")).await.unwrap().unwrap(), "waiting for shop/web to stop");
     assert_eq!(drain.advance(&cluster.lookout("w1")).await.unwrap(), None);
@@ -58,7 +58,7 @@ async fn patience_runs_out_in_a_passing_error_whatever_the_server_asks_for() {
     for retry_after in [0, 7, u64::MAX] {
         let api = one_worker();
         let cluster = api.cluster("m0");
-        let drain = cluster.begin_drain("w1", RULES).await.unwrap();
+        let drain = cluster.begin_drain("w1", &RULES).await.unwrap();
         api.throttle_only("/eviction", seconds(3600), retry_after);
         let started = Instant::now();
         let error = drain.advance(&cluster.lookout("w1")).await.unwrap_err();
@@ -91,7 +91,7 @@ async fn a_write_is_not_sent_again_once_the_lock_is_lost() {
         sleep(seconds(2)).await;
         fence.lose_to("bob");
     };
-    let error = tokio::join!(cluster.cordon("w1", "run", RULES, false), take_over).0.unwrap_err();
+    let error = tokio::join!(cluster.cordon("w1", "run", &RULES, false), take_over).0.unwrap_err();
     assert!(!error.passing && error.message.contains("lost the lock to bob"), "{error:?}");
     assert_eq!(api.requests("PATCH").len(), 1);
 }
@@ -105,7 +105,7 @@ async fn a_cordon_that_was_decided_before_the_wait_does_not_claim_an_admins() {
         sleep(seconds(2)).await;
         api.edit("Node", "w1", json!({"spec": {"unschedulable": true}}));
     };
-    assert!(tokio::join!(cluster.cordon("w1", "run", RULES, false), admin).0.unwrap_err().passing);
+    assert!(tokio::join!(cluster.cordon("w1", "run", &RULES, false), admin).0.unwrap_err().passing);
     assert!(api.marks("w1").is_empty());
 }
 
@@ -133,7 +133,7 @@ async fn a_budgets_429_is_a_refusal_and_is_reported_at_once() {
     let api = one_worker();
     api.block_eviction("shop/web", "web-budget");
     let cluster = api.cluster("m0");
-    let drain = cluster.begin_drain("w1", RULES).await.unwrap();
+    let drain = cluster.begin_drain("w1", &RULES).await.unwrap();
     let started = Instant::now();
     let waiting = drain.advance(&cluster.lookout("w1")).await.unwrap().unwrap();
     assert!(waiting.starts_with("waiting to evict shop/web") && waiting.contains("budget web-budget"), "{waiting}");

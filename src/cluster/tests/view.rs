@@ -82,7 +82,7 @@ async fn a_view_that_lags_ends_no_wait_and_lets_no_last_replica_go() {
     api.add_replica("w1", "shop/a", "web", false).add_replica("w2", "shop/b", "web", true);
     let cluster = api.cluster("m0");
     followed(&cluster, async |lookout| {
-        let drain = cluster.begin_drain("w1", RULES).await.unwrap();
+        let drain = cluster.begin_drain("w1", &RULES).await.unwrap();
         assert_eq!(pending_return(&lookout).await.unwrap(), None);
         // The watches have had no turn to see these.
         api.add_replica("w1", "shop/a", "web", true).add_replica("w2", "shop/b", "web", false);

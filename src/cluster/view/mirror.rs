@@ -1,7 +1,7 @@
 //! Keeps a copy of every object of one kind: by one list, and from then on by watches.
 //!
-//! A standing watch cannot promise that the copy is current. To it, a server that has frozen looks like a cluster with no
-//! news. So `current` makes a request of its own, which begins after the question and which the server must end.
+//! No watch can promise that the copy is current: a frozen server looks like a cluster with no news, and a stream that
+//! is cut ends as a whole one does. So `current` always lists.
 
 use std::{
     convert::Infallible,
@@ -82,16 +82,28 @@ impl<K: Kind> Mirror<K> {
         let mut last_round = self.last_round.lock().await;
         if *last_round <= too_old {
             let round = self.rounds.fetch_add(1, Ordering::SeqCst) + 1;
-            let store = match caught_up(cluster, &self.store()).await {
-                Some(store) => store,
-                None => listed(cluster).await?,
-            };
-            let mut held = self.held.lock();
-            held.replaced.cancel();
-            *held = Held { store: Arc::new(store), replaced: CancellationToken::new() };
+            self.replace(listed(cluster).await?);
             *last_round = round;
         }
         Ok(self.store())
+    }
+
+    fn replace(&self, store: Store<K>) {
+        let mut held = self.held.lock();
+        held.replaced.cancel();
+        *held = Held { store: Arc::new(store), replaced: CancellationToken::new() };
+    }
+
+    /// After a watch has failed. This finds a server that answers, and lists again if the version has expired.
+    async fn recover(&self, cluster: &Cluster) -> Result<(), Error> {
+        // A list that ended meanwhile would be written over.
+        let turn = self.last_round.lock().await;
+        if let Some(store) = caught_up(cluster, &self.store()).await {
+            self.replace(store);
+            return Ok(());
+        }
+        drop(turn);
+        self.current(cluster).await.map(drop)
     }
 
     /// Keeps the copy up to date, and tells `news` of each change.
@@ -105,9 +117,8 @@ impl<K: Kind> Mirror<K> {
             tracing::debug!(kind = %K::kind(&()), %error, "a watch failed");
             self.is_followed.store(false, Ordering::SeqCst);
             news.notify_waiters();
-            // This finds a server that answers, and lists again if the version has expired.
             tokio::time::sleep(BETWEEN_WATCHES).await;
-            while self.current(cluster).await.is_err() {
+            while self.recover(cluster).await.is_err() {
                 tokio::time::sleep(BETWEEN_WATCHES).await;
             }
         }

@@ -15,6 +15,8 @@ UNRECORDED=/run/upkeel-unrecorded
 # shellcheck disable=SC2034
 {
   COMPONENTS="etcd kube-apiserver kube-controller-manager kube-scheduler"
+  NEWLINE='
+'
   MANIFESTS=/etc/kubernetes/manifests
   POD_LOGS=/var/log/pods
   # Has a folder for each unit that takes jobs in turn.
@@ -94,23 +96,50 @@ write() { try_write "$1" || die "cannot write $1: $(disk_trouble "$1")"; }
 
 read -r BOOT </proc/sys/kernel/random/boot_id
 
+# Sets `now`, in hundredths of a second, from a clock that cannot be set.
+tick() {
+  read -r now _ </proc/uptime
+  now=${now%.*}${now#*.}
+}
+
+# From here on this shell and its children ignore SIGTERM, and descriptor 7 tells a job's supervisor to wait for them.
+refuse_to_stop() {
+  trap '' TERM
+  [ ! -d "$LIVE_JOBS" ] || exec 7<"$LIVE_JOBS"
+}
+
+# wind_up STATUS: begins a trap that cleans up. bash can run a trap in a subshell that it has just made, too.
+wind_up() {
+  # shellcheck disable=SC3028
+  [ "${BASHPID:-$$}" = $$ ] || exit "$1"
+  refuse_to_stop
+  trap - EXIT
+  set +e
+}
+
 # The SHA-256 of standard input. OpenSSL, which Python uses too, can be six times as fast as coreutils.
 digest() {
   if has openssl; then
-    openssl dgst -sha256 -r
+    digested=$(openssl dgst -sha256 -r)
   elif has python3; then
-    python3 -IS -c 'import hashlib, os
+    digested=$(python3 -IS -c 'import hashlib, os
 sum = hashlib.sha256()
 for chunk in iter(lambda: os.read(0, 1 << 20), b""): sum.update(chunk)
-print(sum.hexdigest())'
+print(sum.hexdigest())')
   else
-    sha256sum
-  fi | cut -c 1-64
+    digested=$(sha256sum)
+  fi || return 1
+  echo "${digested%% *}"
 }
 
 checksum() { digest <"$1"; }
 
-same() { [ -e "$1" ] && [ -e "$2" ] && [ "$(checksum "$1")" = "$(checksum "$2")" ]; }
+# same FILE FILE: fails also if that cannot be told.
+same() {
+  [ -e "$1" ] && [ -e "$2" ] || return 1
+  # shellcheck disable=SC3013
+  [ "$1" -ef "$2" ] || { first_sum=$(checksum "$1") && [ "$first_sum" = "$(checksum "$2")" ]; }
+}
 
 make_top() {
   [ ! -e "$TOP/format" ] || return 0
@@ -230,6 +259,12 @@ forget_jobs() {
 
 has() { command -v "$1" >/dev/null; }
 
+# has_files FOLDER
+has_files() {
+  set -- "$1"/*
+  [ -e "$1" ]
+}
+
 # A script that changes nothing calls this first. Each question to systemd costs as much as a dozen other commands.
 remember_kubelet() {
   KUBELET_UNIT=$(systemctl show kubelet -p MainPID -p ExecStart -p Environment -p EnvironmentFiles 2>/dev/null) || true
@@ -277,10 +312,16 @@ kubelet_arguments() {
 }
 
 # last_flag NAME: the value of the last `NAME=VALUE` or `NAME VALUE` among the arguments on standard input.
-last_flag() { sed -n "/^$1\$/{N;s/\n/=/;}; s/^$1=//p" | tail -n 1; }
+last_flag() {
+  flag_values=$(sed -n "/^$1\$/{N;s/\n/=/;}; s/^$1=//p") || return 1
+  [ -z "$flag_values" ] || printf '%s\n' "${flag_values##*"$NEWLINE"}"
+}
 
 # kubelet_flag NAME: the same among the kubelet's. One that they are known to lack costs no process.
-kubelet_flag() { case ${KUBELET_ARGUMENTS-$1} in *"$1"*) kubelet_arguments | last_flag "$1" ;; esac; }
+kubelet_flag() {
+  case ${KUBELET_ARGUMENTS-$1} in *"$1"*) ;; *) return 0 ;; esac
+  all_arguments=$(kubelet_arguments) && printf '%s\n' "$all_arguments" | last_flag "$1"
+}
 
 # manifest_words FILE: its words, one on a line, without YAML's comments, quotes and punctuation.
 manifest_words() {
@@ -291,7 +332,7 @@ image_of() { manifest_words "$1" | sed -n '/^image:$/{n;p;}' | sed -n 1p; }
 
 # Prints the file that the kubelet's --config names. A link to kubeadm's file counts as that file.
 kubelet_config() (
-  named=$(kubelet_flag --config)
+  named=$(kubelet_flag --config) || exit 1
   # shellcheck disable=SC3013
   if [ -z "$named" ]; then
     # With no flag in sight the kubelet is down, and is started in some way that cannot be read.
@@ -305,9 +346,11 @@ kubelet_config() (
 
 # Prints the files in the kubelet's --config-dir, in the order in which it merges them: a folder's come where its name does.
 kubelet_drop_ins() (
-  folder=$(kubelet_flag --config-dir)
+  folder=$(kubelet_flag --config-dir) || exit 1
   [ -d "$folder" ] || exit 0
-  find "/${folder#/}" -name '*.conf' -xtype f | tr / '\001' | sort | tr '\001' /
+  found=$(find "/${folder#/}" -name '*.conf' -xtype f) || exit 1
+  [ -n "$found" ] || exit 0
+  found=$(printf '%s\n' "$found" | tr / '\001') && found=$(printf '%s\n' "$found" | sort) && printf '%s\n' "$found" | tr '\001' /
 )
 
 kubelet_config_files() {

@@ -6,18 +6,23 @@ examine_containerd() {
   find_containerd || die "containerd does not run as containerd.service"
   config=${file:-/etc/containerd/config.toml}
   daemon_path=$(tr '\0' '\n' <"$daemon/environ" | sed -n 's/^PATH=//p')
+  [ -n "$daemon_path" ] || die "the PATH of containerd's process cannot be read"
 }
 
 # The program that containerd's unit starts.
 unit_program() {
-  started=$(systemctl show containerd -p ExecStart --value | sed -n 's,^{ path=\([^;]*\) ;.*,\1,p' | sed -n 1p)
-  readlink -f "$(PATH=$daemon_path command -v "$started")"
+  started=$(systemctl show containerd -p ExecStart --value) || return 1
+  started=${started#*path=}
+  started=$(PATH=$daemon_path command -v "${started%% ;*}") && readlink -f "$started"
 }
 
 # in_use NAME: the file that containerd runs under that name, or nothing.
 in_use() {
   case $1 in
-    containerd) unit_program && return 0 ;;
+    containerd)
+      unit_program
+      return $?
+      ;;
     runc) named=$(runtime_setting 'options\.BinaryName') ;;
     *) named= ;;
   esac
@@ -28,8 +33,9 @@ in_use() {
 
 # place_of NAME
 place_of() {
-  present=$(in_use "$1")
-  if [ -n "$present" ] && [ -z "$(owner "$present")" ] && [ -w "${present%/*}" ]; then
+  present=$(in_use "$1") || return 1
+  its_package=$(owner "$present") || return 1
+  if [ -n "$present" ] && [ -z "$its_package" ] && [ -w "${present%/*}" ]; then
     echo "$present"
   elif [ "$1" = runc ]; then
     echo /usr/local/sbin/runc

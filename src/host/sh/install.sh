@@ -14,24 +14,31 @@ install_program() {
       install_packages "$(value "$staged/meta" manager)" "$staged"
       ;;
     *)
-      [ -z "$(owner "$path")" ] || die "$path has come to belong to a package since the plan was made"
+      find_manager "$path"
+      [ -z "$manager" ] || die "$path has come to belong to a package since the plan was made"
       put_in_place "$TOP/stage/$2" "${path:-/usr/bin/$1}" 755 "$2"
       ;;
   esac
   say "installed ${path:-/usr/bin/$1}"
 }
 
+# reinstall_package NAME PATH: puts back the package that `keep_previous` kept, if the program is a package's. Sets `manager`.
+reinstall_package() {
+  find_manager "$2"
+  if [ -z "$manager" ]; then
+    return 0
+  elif has_files "$PREVIOUS/packages/$1"; then
+    install_packages "$manager" "$PREVIOUS/packages/$1"
+  elif ! same "$2" "$PREVIOUS/$1"; then
+    die "the previous $1 package was in no repository, so it must be installed by hand"
+  fi
+}
+
 # Puts back the copy of a program that `keep_previous` made.
 reinstall_previous() {
   path=$(locate "$1")
-  manager=$(owner "$path" | cut -d' ' -f1)
-  if [ -z "$manager" ]; then
-    put_in_place "$PREVIOUS/$1" "$path" 755
-  elif [ -n "$(ls "$PREVIOUS/packages/$1" 2>/dev/null)" ]; then
-    install_packages "$manager" "$PREVIOUS/packages/$1"
-  elif ! same "$path" "$PREVIOUS/$1"; then
-    die "the previous $1 package was in no repository, so it must be installed by hand"
-  fi
+  reinstall_package "$1" "$path"
+  [ -n "$manager" ] || put_in_place "$PREVIOUS/$1" "$path" 755
 }
 
 # keep_previous HOP: the old binaries, kubelet configuration and images, once a hop.
@@ -53,14 +60,15 @@ fill_previous() {
     [ -n "$path" ] || continue
     # A program is replaced by another file, never rewritten, so a link will do.
     ln "$path" "$PREVIOUS.part/$program" 2>/dev/null || cp -p "$path" "$PREVIOUS.part/$program"
-    manager=$(owner "$path" | cut -d' ' -f1)
+    find_manager "$path"
     [ -z "$manager" ] || keep_package "$manager" $program "$PREVIOUS.part"
   done
   for file in $KUBELET_PATHS; do
     [ ! -e "$file" ] || cp -p "$file" "$PREVIOUS.part/"
   done
   # kubeadm writes none of these, but a hook or the admin may change them to suit the new kubelet.
-  kubelet_config_files | while read -r file; do
+  files=$(kubelet_config_files)
+  printf '%s\n' "$files" | while read -r file; do
     [ "$file" = "$KUBELET_CONFIG" ] || [ ! -f "$file" ] || {
       mkdir -p "$PREVIOUS.part/files"
       cp -p --parents "$(readlink -f "$file")" "$PREVIOUS.part/files"

@@ -37,12 +37,6 @@ conclude() {
   remember note "$2"
 }
 
-# Sets `now`, in hundredths of a second, from a clock that cannot be set.
-tick() {
-  read -r now _ </proc/uptime
-  now=${now%.*}${now#*.}
-}
-
 naps=0
 nap() {
   naps=$((naps + 1))
@@ -88,11 +82,25 @@ outlasts() {
   return 1
 }
 
+# Whether a process of the command has called `refuse_to_stop`, as one does that is putting something back.
+is_undoing() {
+  while read -r pid; do
+    # shellcheck disable=SC3013
+    if [ "/proc/$pid/fd/7" -ef "$LIVE_JOBS" ]; then return 0; fi
+  done <"$PROCESSES"
+  return 1
+}
+
 # end_command GRACE: SIGTERM, the grace, then SIGKILL for survivors. Fails if that was needed.
 end_command() {
   signal TERM
   signal CONT
   outlasts "$1" 0 || return 0
+  if is_undoing; then
+    notice "the grace is over, but a put-back or a package manager is not interrupted; overrunning"
+    # Each of a put-back's own waits is far shorter.
+    outlasts 1200 0 || return 0
+  fi
   # A process stuck in the kernel cannot be killed, and must not hold up the result.
   outlasts 10 KILL
   return 1

@@ -4,9 +4,9 @@
 # kubeadms_files ACTION...: runs `find` over the files and folders that kubeadm may write. It syncs none of them itself.
 kubeadms_files() {
   authority=$(manifest_words "$MANIFESTS/kube-apiserver.yaml" | last_flag --client-ca-file)
-  # shellcheck disable=SC2086
-  find -L /etc/kubernetes ${authority:+"${authority%/*}"} $KUBELET_PATHS -path /etc/kubernetes/tmp -prune -o \
-    \( -type f -o -type d \) "$@" 2>/dev/null || true
+  for place in /etc/kubernetes ${authority:+"${authority%/*}"} $KUBELET_PATHS; do
+    [ ! -e "$place" ] || find -L "$place" -path /etc/kubernetes/tmp -prune -o \( -type f -o -type d \) "$@" || return 1
+  done
 }
 
 # put_back JOB_FOLDER FILE_NAME. The kubelet ignores the hidden name.

@@ -1,17 +1,28 @@
 # shellcheck shell=sh
 
-# owner PATH: prints `apt NAME` or `dnf NAME` for a file of a package, and otherwise nothing.
+# owner PATH: prints `apt NAME` or `dnf NAME` for a file of a package, and otherwise nothing. Fails if it cannot tell.
 owner() {
   # On a system with a merged /usr, the package may know the file by its other path.
   for known in "$1" "${1#/usr}"; do
-    [ "$(readlink -f "$known")" = "$1" ] || continue
-    if name=$(dpkg-query -S "$known" | sed -n 's/^\([^ :]*\)[^ ]*: .*/\1/p' | grep .); then
-      echo "apt $name"
-    elif name=$(rpm -qf --queryformat '%{NAME}' "$known"); then
-      echo "dnf $name"
-    else
-      continue
+    # shellcheck disable=SC3013
+    [ "$known" -ef "$1" ] && [ ! -h "$known" ] || continue
+    if has dpkg-query; then
+      answer=$(dpkg-query -S "$known") || [ $? -eq 1 ] || return 1
+      name=$(printf '%s\n' "$answer" | sed -n 's/^\([^ :]*\)[^ ]*: .*/\1/p') || return 1
+      [ -z "$name" ] || { echo "apt $name" && return 0; }
     fi
-    return $?
+    # Where rpm has no database, asking it would make one.
+    has rpm || continue
+    database=$(rpm --eval '%{_dbpath}') || return 1
+    if [ -d "$database" ]; then
+      name=$(rpm -qf --queryformat '%{NAME}' "$known") && echo "dnf $name" && return 0
+      [ $? -eq 1 ] || return 1
+    fi
   done 2>/dev/null
+}
+
+# find_manager PATH: sets `manager` to `apt`, `dnf` or nothing.
+find_manager() {
+  manager=$(owner "$1") || die "the package manager cannot say whether $1 is its own"
+  manager=${manager%% *}
 }

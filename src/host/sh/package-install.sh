@@ -5,31 +5,42 @@
 install_packages() {
   # A package manager that is ended half way leaves the host worse off than one that is waited for.
   (
-    trap '' TERM
+    refuse_to_stop
     # shellcheck disable=SC2030
     export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
     status=0
+    [ "$1" != apt ] || wait_for_dpkg
+    restore_holds || exit 1
+    holds=$(list_holds "$@") || die "the packages' holds cannot be read"
+    [ -z "$holds" ] || echo "$holds" | write "$TOP/holds" || exit 1
     if [ "$1" = apt ]; then
-      wait_for_dpkg
-      restore_holds
-      dpkg --get-selections | sed -n 's/^\([^[:space:]]*\)[[:space:]]*hold$/apt \1/p' | write "$TOP/holds"
-      (umask 022 && dpkg --force-confdef --force-confold --force-hold --install "$2"/*.deb) || status=$?
+      (umask 022 && dpkg --force-confdef --force-confold --force-hold --install "$2"/*.deb 7<&-) || status=$?
     else
-      restore_holds
-      for file in "$2"/*.rpm; do
-        name=$(rpm -qp --nosignature --queryformat '%{NAME}' "$file")
-        if dnf -q --disablerepo='*' versionlock list 2>/dev/null | grep -qE "^$name-[0-9]|name: $name\$"; then echo "dnf $name"; fi
-      done | write "$TOP/holds"
       signed=0
       [ ! -e "$2/signed" ] || signed=1
       (umask 022 && dnf -y --disablerepo='*' --disableplugin=versionlock "$(no_excludes)" \
-        --setopt=localpkg_gpgcheck=$signed install "$2"/*.rpm) || status=$?
+        --setopt=localpkg_gpgcheck=$signed install "$2"/*.rpm 7<&-) || status=$?
       # dpkg syncs the files that it installs, and rpm does not.
-      sync -f /usr
+      sync -f /usr || status=$?
     fi
-    restore_holds
+    restore_holds || exit 1
     exit $status
   )
+}
+
+# list_holds apt|dnf FOLDER: prints the holds that installing would lift, as `restore_holds` reads them.
+list_holds() {
+  if [ "$1" = apt ]; then
+    selections=$(dpkg --get-selections) || return 1
+    printf '%s\n' "$selections" | sed -n 's/^\([^[:space:]]*\)[[:space:]]*hold$/apt \1/p'
+    return $?
+  fi
+  # Without the plugin, dnf has no such command.
+  locks=$(dnf -q --disablerepo='*' versionlock list 2>/dev/null) || [ $? -le 2 ] || return 1
+  for file in "$2"/*.rpm; do
+    name=$(rpm -qp --nosignature --queryformat '%{NAME}' "$file") || return 1
+    if printf '%s\n' "$locks" | grep -E "^$name-[0-9]|name: $name\$" >/dev/null; then echo "dnf $name"; else [ $? -eq 1 ] || return 1; fi
+  done
 }
 
 # unattended-upgrades may be at work.
@@ -46,13 +57,13 @@ wait_for_dpkg() {
 move_repository() {
   mkdir -p "$TOP/stage"
   old_minor=$(minor_to_move "$1" "$2")
+  [ -n "$old_minor" ] || return 0
   repository_files "$1" | while read -r file; do
-    per_minor_lines <"$file" | grep -F "/v1.$old_minor/" >/dev/null || continue
     moved "$old_minor" "$2" <"$file" >"$TOP/stage/repository.part"
-    if ! same "$file" "$TOP/stage/repository.part"; then
-      put_in_place "$TOP/stage/repository.part" "$(readlink -f "$file")" "$(stat -L -c %a "$file")"
-      say "moved $file to v${2%.*}"
-    fi
+    lines=$(per_minor_lines <"$file")
+    case $lines in *"/v1.$old_minor/"*) ;; *) continue ;; esac
+    put_in_place "$TOP/stage/repository.part" "$(readlink -f "$file")" "$(stat -L -c %a "$file")"
+    say "moved $file to v${2%.*}"
   done
   rm -f "$TOP/stage/repository.part"
 }
@@ -62,16 +73,24 @@ repack() {
   root=$2/root
   (umask 022 && mkdir -p "$root/DEBIAN")
   # Configuration files stay out, so that dpkg leaves them alone and still knows which have been edited.
-  dpkg-query -W -f '${Conffiles}\n' "$1" | cut -d' ' -f2 >"$2/conffiles"
-  dpkg-query -L "$1" | grep '^/[^.]' | grep -vxFf "$2/conffiles" |
-    tar -chf - --no-recursion --ignore-failed-read -T - 2>/dev/null | tar -xpf - -C "$root"
-  for file in $(dpkg-query --control-list "$1"); do
+  # Each list goes through a file, as a pipe would hide a failure, and the package would then lack its files.
+  dpkg-query -W -f '${Conffiles}\n' "$1" >"$2/said"
+  cut -d' ' -f2 "$2/said" >"$2/conffiles"
+  dpkg-query -L "$1" >"$2/said"
+  sed -n '/^\/[^.]/p' "$2/said" >"$2/listed"
+  grep -vxFf "$2/conffiles" "$2/listed" >"$2/said" || [ $? -eq 1 ]
+  tar -chf "$2/files.tar" --no-recursion --ignore-failed-read -T "$2/said" 2>/dev/null
+  tar -xpf "$2/files.tar" -C "$root"
+  rm "$2/files.tar"
+  scripts=$(dpkg-query --control-list "$1")
+  for file in $scripts; do
     dpkg-query --control-show "$1" "$file" >"$root/DEBIAN/$file"
     chmod 755 "$root/DEBIAN/$file"
   done
-  dpkg-query -s "$1" | sed '/^Status:/d; /^Config-Version:/d; /^Conffiles:/d; /^ \/.* \([0-9a-f]\{32\}\|newconffile\)/d' >"$root/DEBIAN/control"
+  dpkg-query -s "$1" >"$2/said"
+  sed '/^Status:/d; /^Config-Version:/d; /^Conffiles:/d; /^ \/.* \([0-9a-f]\{32\}\|newconffile\)/d' "$2/said" >"$root/DEBIAN/control"
   dpkg-deb --nocheck -Znone --build "$root" "$2/$1.deb" >/dev/null 2>&1 || die "cannot keep a copy of the $1 package"
-  rm -rf "$root" "$2/conffiles"
+  rm -rf "$root" "$2/conffiles" "$2/said" "$2/listed"
 }
 
 # keep_package apt|dnf NAME FOLDER

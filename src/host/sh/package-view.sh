@@ -37,7 +37,7 @@ open_view() {
     copy=${list##*/}
     [ "$list" != /etc/apt/sources.list ] || copy=00-main.list
     moved "$old_minor" "$version" <"$list" >"$view/all/$copy"
-    if per_minor_lines <"$list" >/dev/null; then cp "$view/all/$copy" "$view/ours/"; fi
+    if [ -n "$(per_minor_lines <"$list")" ]; then cp "$view/all/$copy" "$view/ours/"; fi
   done
   [ "$manager" = apt ] || return 0
   cat >"$view/apt.conf" <<END

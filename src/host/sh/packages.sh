@@ -1,7 +1,9 @@
 # shellcheck shell=sh
 # Gets Kubernetes' packages ready, without changing the host.
 #   probe apt|dnf VERSION NAME...                  fails unless the repository has each
-#   stage apt|dnf VERSION FOLDER [NAME FILES]...   FILES are CHECKSUM=FILE_NAME words from the bundle; none means download
+#   installed dnf VERSION NAME...                  fails unless each, as it is installed now, can be had for the way back
+#   stage apt|dnf VERSION FOLDER needed|waived [NAME FILES]...
+#                                                  The fifth is of that way back. FILES are CHECKSUM=FILE_NAME words from the bundle; none means download
 # Each NAME gets a folder with its package and whatever else installing that takes.
 
 mode=$1 manager=$2 version=$3
@@ -13,8 +15,20 @@ if [ "$mode" = probe ]; then
   exit $?
 fi
 
-folder=$TOP/stage/$1
-shift
+if [ "$mode" = installed ]; then
+  open_view as-it-is
+  for name; do
+    ! has_files "$TOP/stage/upgrade-v$version/packages/previous/$name" || continue
+    ! has_files "$TOP/previous/before-v$version/packages/$name" || continue
+    installed=$(rpm -q "$name")
+    in_view -q repoquery --available "$installed" 2>"$view/said" | grep . >/dev/null ||
+      die "the installed $installed is in no repository, so a rollback could not put it back. $(complaints)"
+  done
+  exit 0
+fi
+
+folder=$TOP/stage/$1 way_back=$2
+shift 2
 while [ $# -gt 0 ]; do
   name=$1 files=$2 part=$folder/$1.part
   shift 2
@@ -26,8 +40,10 @@ while [ $# -gt 0 ]; do
     # An rpm cannot be rebuilt from its files, so the way back needs the installed one from where it came.
     rm -f "$view/refreshed"
     open_view as-it-is
-    dnf_download "$folder/previous/$name" reinstall "$name" >/dev/null 2>&1 ||
-      notice "the installed $name package is in no repository, so it could not be put back"
+    if ! has_files "$folder/previous/$name" && ! dnf_download "$folder/previous/$name" reinstall "$name" >/dev/null 2>&1; then
+      lack="the installed $name package is in no repository, so it could not be put back"
+      if [ "$way_back" = waived ]; then notice "$lack"; else die "$lack"; fi
+    fi
   fi
   if [ -n "$files" ]; then
     for file in $files; do ln "$TOP/stage/${file%%=*}" "$part/${file#*=}"; done

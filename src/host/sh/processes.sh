@@ -31,13 +31,24 @@ end_component() {
   done
 }
 
-# without_kubelet COMMAND...: the kubelet is started again however that ends.
-without_kubelet() {
-  trap 'systemctl start kubelet' EXIT
-  trap 'exit 143' TERM
-  systemctl stop kubelet
-  "$@"
+start_kubelet() {
   systemctl reset-failed kubelet 2>/dev/null || true
   systemctl start kubelet
+}
+
+# end_with_kubelet STATUS
+end_with_kubelet() {
+  wind_up "$1"
+  start_kubelet || leaves "the kubelet was stopped, and is NOT running"
+  exit "$1"
+}
+
+# without_kubelet COMMAND...: the kubelet is started again however that ends.
+without_kubelet() {
+  trap 'end_with_kubelet $?' EXIT
+  trap 'end_with_kubelet 143' TERM
+  systemctl stop kubelet
+  "$@"
+  start_kubelet
   trap - EXIT TERM
 }

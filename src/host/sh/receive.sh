@@ -24,23 +24,46 @@ print(sum.hexdigest())' "$2" || echo unwritten
   fi
 }
 
+# Gives a whole part its name. A file that another receiver has open could not be run, so that one is copied.
+name_part() {
+  exec 6<"$TOP/stage"
+  flock 6
+  if [ ! -e "$part" ]; then
+    [ -e "$whole" ] || die "it was removed while it arrived"
+  else
+    if ! flock --nonblock "$part" true; then
+      cp "$part" "$whole.copy.part"
+      rm -f "$part"
+      part=$whole.copy.part
+    fi
+    [ "$1" -eq 0 ] || truncate -s "$1" "$part"
+    chmod 700 "$part"
+    mv -f "$part" "$whole"
+  fi
+  exec 6<&-
+}
+
 # receive CHECKSUM SIZE OFFSET SHARE: takes a file's bytes from OFFSET on, and gives it its name once they are right.
 # A part of less than SIZE is kept for the next try. With SHARE `yes`, the relay may pass it on while it arrives.
 receive() {
-  part=$TOP/stage/$1.part
+  whole=$TOP/stage/$1 part=$TOP/stage/$1.part
   make_top
   mkdir -p "$TOP/stage"
-  # Each byte is written at its own place, so a receiver whose connection died unnoticed can do no harm.
+  # Each byte is written at its own place, so another receiver, such as one whose connection died unnoticed, does no harm.
+  exec 6<"$TOP/stage"
+  flock 6
   exec 5<>"$part"
-  dd bs=1 seek="$3" count=0 conv=notrunc status=none >&5
+  flock --shared 5
   [ "$4" = no ] || { mkdir -p "$TOP/relay" && ln -f "$part" "$TOP/relay/$1"; }
+  exec 6<&-
+  dd bs=1 seek="$3" count=0 conv=notrunc status=none >&5
   sum=$(store "$part" "$3")
   exec 5>&-
   if [ "$sum" = "$1" ]; then
-    [ -e "$part" ] || [ ! -e "$TOP/stage/$1" ] || return 0
-    [ "$2" -eq 0 ] || truncate -s "$2" "$part"
-    chmod 700 "$part"
-    mv -f "$part" "$TOP/stage/$1"
+    name_part "$2"
+  elif [ -e "$whole" ] && [ "$(checksum "$whole")" = "$1" ]; then
+    # Another receiver has finished what this one was to go on with.
+    rm -f "$part"
   elif is_full "$part"; then
     die "cannot store it: $(disk_trouble "$part")"
   elif [ "$(stat -c %s "$part")" -lt "$2" ]; then

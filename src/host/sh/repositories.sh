@@ -32,14 +32,20 @@ ENTRIES='
   { lines[++count] = $0 }
   END { flush() }'
 
-per_minor_lines() { awk "$ENTRIES" | grep .; }
+per_minor_lines() { awk "$ENTRIES"; }
+
+minor_of() {
+  set -- "${1#*.}"
+  echo "${1%%.*}"
+}
 
 # minor_to_move apt|dnf VERSION: the number of the release whose repository is to become that version's, or nothing.
 # Only one is moved, or two entries with different keys would come to name one address. It is the newest that is older.
 minor_to_move() {
-  wanted_minor=$(echo "$2" | cut -d. -f2)
-  listed=$(repository_files "$1" | while read -r list; do per_minor_lines <"$list" || true; done |
-    sed -E 's,.*/v1\.([0-9]+)/(deb|rpm).*,\1,' | sort -n)
+  wanted_minor=$(minor_of "$2")
+  lines=$(repository_files "$1" | while read -r list; do per_minor_lines <"$list" || exit 1; done) || return 1
+  listed=$(printf '%s\n' "$lines" | sed -E 's,.*/v1\.([0-9]+)/(deb|rpm).*,\1,') || return 1
+  listed=$(printf '%s\n' "$listed" | sort -n) || return 1
   chosen=
   for minor in $listed; do
     [ "$minor" != "$wanted_minor" ] || return 0
@@ -50,7 +56,7 @@ minor_to_move() {
 
 # moved MINOR VERSION: standard input, with that release's repository made the version's.
 moved() {
-  if [ -n "$1" ] && [ -n "$2" ]; then awk -v from="$1" -v to="$(echo "$2" | cut -d. -f2)" "$ENTRIES"; else cat; fi
+  if [ -n "$1" ] && [ -n "$2" ]; then awk -v from="$1" -v to="$(minor_of "$2")" "$ENTRIES"; else cat; fi
 }
 
 is_dnf5() { dnf --version 2>&1 | grep dnf5 >/dev/null; }

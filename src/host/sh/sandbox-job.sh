@@ -40,7 +40,9 @@ limit() {
   spare=$(($(sed -n 's/^MemAvailable:[^0-9]*\([0-9]*\).*/\1/p' /proc/meminfo) * 3 / 4096))
   [ $needed -le $spare ] || die "the copy needs about $needed MiB of memory, and the host can spare $spare MiB"
   cap=$((2 * needed < spare ? 2 * needed : spare))
-  systemctl set-property --runtime "upkeel-job-$job" "MemoryMax=${cap}M" CPUWeight=50 || die "systemd would not cap the copy"
+  # A weight would rank it only among the host's services. The quota leaves half the processors to the real pods.
+  systemctl set-property --runtime "upkeel-job-$job" "MemoryMax=${cap}M" "CPUQuota=$(($(nproc) * 50))%" ||
+    die "systemd would not cap the copy"
   echo 1000 >/proc/$$/oom_score_adj
   say "the copy may use $cap MiB of memory"
 }

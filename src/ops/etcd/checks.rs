@@ -25,7 +25,7 @@ pub fn loss(situation: &Situation, past: &Past) -> String {
 }
 
 /// The rest of it, after the objects that `loss` names.
-fn further_losses(review: &mut Review<()>, past: &Past) {
+fn further_losses<F>(review: &mut Review<F>, past: &Past) {
     let mut warn =
         |message: String| review.report(Severity::Warning, None, message, "save what you need of them first");
     let Some(since) = &past.since else {
@@ -49,7 +49,7 @@ fn further_losses(review: &mut Review<()>, past: &Past) {
 }
 
 /// A new kubeadm may renew a certificate for another user or group, and bind that in RBAC which the snapshot lacks.
-fn credentials(review: &mut Review<()>, past: &Past) {
+fn credentials<F>(review: &mut Review<F>, past: &Past) {
     for (host, backup) in past.backups() {
         for Reissued { files, before, now, ends } in &backup.reissued {
             let files = text::list(files, 2);
@@ -72,14 +72,14 @@ fn credentials(review: &mut Review<()>, past: &Past) {
 }
 
 /// Whether the snapshot can be restored. One that is half restored has been judged already.
-pub fn restorable(review: &mut Review<()>, past: &Past) {
+pub fn restorable<F>(review: &mut Review<F>, past: &Past) {
     if !restoration::is_under_way(review.situation, past) {
         members(review);
         copies(review, past);
     }
 }
 
-fn members(review: &mut Review<()>) {
+fn members<F>(review: &mut Review<F>) {
     let situation = review.situation;
     for host in situation.options.inventory.control_planes().filter(|host| !situation.is_selected(host)) {
         review.draft().then(Next::Unknown).block(
@@ -108,7 +108,7 @@ fn members(review: &mut Review<()>) {
     }
 }
 
-fn copies(review: &mut Review<()>, past: &Past) {
+fn copies<F>(review: &mut Review<F>, past: &Past) {
     let situation = review.situation;
     let names =
         text::list(situation.survey.backups().into_iter().rev().map(|(name, taken)| format!("{name} ({taken})")), 8);
@@ -170,7 +170,7 @@ fn copies(review: &mut Review<()>, past: &Past) {
 }
 
 /// `own_manifests` says that the control planes start again as they are now, and not as the backup has them.
-pub fn fit(review: &mut Review<()>, past: &Past, own_manifests: bool) {
+pub fn fit<F>(review: &mut Review<F>, past: &Past, own_manifests: bool) {
     let situation = review.situation;
     if restoration::is_under_way(situation, past) {
         return;

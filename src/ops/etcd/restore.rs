@@ -9,7 +9,7 @@ use crate::{
     ops::{Operation, Planned, Surveyor},
     plan::{Check, Options, Pace, Plan, PlanBuilder, Review, Situation, Stance, checks as shared},
     run::Ending,
-    steps::Action,
+    steps::{Action, FILES_ONLY},
 };
 
 pub struct Restore {
@@ -30,7 +30,7 @@ impl Operation for Restore {
 
     async fn gather(&self, surveyor: &Surveyor<'_>, survey: &mut Survey) -> Result<(), InputError> {
         let begun = survey.reachable().find_map(|(_, facts)| Some(&facts.restoring.as_ref()?.backup));
-        let newest = survey.backups().pop().map(|(name, _)| name);
+        let newest = survey.backups().into_iter().map(|(name, _)| name).rfind(|name| !name.starts_with(FILES_ONLY));
         if let Some(name) = self.snapshot.as_ref().or(begun).or(newest).cloned() {
             survey.past = Some(facts::past(surveyor.fleet, surveyor.cluster, survey, name).await);
         }
@@ -58,6 +58,9 @@ impl Operation for Restore {
             Check::firm("snapshot", restorable),
             Check::allowable("snapshot-fit", fit),
         ]);
+        if self.snapshot.is_none() {
+            all.push(Check::firm("snapshot", was_taken_in_health).of_the_arguments());
+        }
         all
     }
 
@@ -91,5 +94,18 @@ fn restorable(review: &mut Review<()>) {
 fn fit(review: &mut Review<()>) {
     if let Some(past) = &review.situation.survey.past {
         checks::fit(review, past, true);
+    }
+}
+
+/// A snapshot that may hold the fault is restored only by name.
+fn was_taken_in_health(review: &mut Review<()>) {
+    let Some(past) = &review.situation.survey.past else { return };
+    if past.objects().is_empty()
+        && past.backups().next().is_some()
+        && !restoration::is_under_way(review.situation, past)
+    {
+        let message = format!("the newest backup, {}, was taken while the API was down", past.name);
+        let fix = "name the one to restore with --snapshot NAME; `upkeel status` lists them";
+        review.report(Severity::Blocker, None, message, fix);
     }
 }

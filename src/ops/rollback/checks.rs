@@ -1,21 +1,21 @@
 //! Whether the last hop can be undone, and what that costs.
 
-use super::undo::Undo;
+use super::{Intent, undo::Undo};
 use crate::{
     facts::{COMPONENTS, Emulation, Past, StaticPod},
     model::{Json, Next, Program, Severity, text},
     ops::etcd,
-    plan::Review,
+    plan::{Review, checks as shared},
     steps::Action,
 };
 
 const AGAIN: &str = "upgrade to a release that works instead; docs/rollback.md says what a rollback needs";
 
-fn etcd_is_external(review: &Review<()>) -> bool {
+fn etcd_is_external(review: &Review<Intent>) -> bool {
     review.situation.control_planes().all(|(_, facts)| !facts.manifests.contains_key("etcd"))
 }
 
-pub fn check(review: &mut Review<()>) {
+pub fn check(review: &mut Review<Intent>) {
     let situation = review.situation;
     let Some(undo) = Undo::new(review.situation) else {
         if situation.control_planes().next().is_some() {
@@ -33,10 +33,20 @@ pub fn check(review: &mut Review<()>) {
     if undo.is_whole() {
         control_plane(review, &undo);
         skew(review, &undo);
+    } else if !review
+        .plan
+        .steps()
+        .any(|(_, step)| matches!(step.action, Action::RevertKubelet { .. } | Action::Uncordon))
+    {
+        for host in undo.silent_hosts().filter(|host| host.is_control_plane()) {
+            let message =
+                "it does not answer, and the control planes go back only together, so nothing would be undone";
+            review.draft().then(Next::Unknown).block(host, message, shared::lost_control_plane(&host.name));
+        }
     }
 }
 
-fn programs(review: &mut Review<()>, undo: &Undo) {
+fn programs(review: &mut Review<Intent>, undo: &Undo) {
     let situation = review.situation;
     for (host, facts) in situation.selected_nodes().filter(|(host, _)| undo.programs_are_due(host)) {
         let Some(kept) = undo.past.kept(&host.name) else { continue };
@@ -71,7 +81,7 @@ fn programs(review: &mut Review<()>, undo: &Undo) {
     }
 }
 
-fn control_plane(review: &mut Review<()>, undo: &Undo) {
+fn control_plane(review: &mut Review<Intent>, undo: &Undo) {
     let situation = review.situation;
     let past = undo.past;
     for (host, facts) in situation.control_planes() {
@@ -103,7 +113,7 @@ fn control_plane(review: &mut Review<()>, undo: &Undo) {
 }
 
 /// For a rollback that keeps etcd's data.
-pub fn data_can_be_kept(review: &mut Review<()>) {
+pub fn data_can_be_kept(review: &mut Review<Intent>) {
     let situation = review.situation;
     let Some(undo) = Undo::new(situation).filter(Undo::is_whole) else { return };
     let past = undo.past;
@@ -114,21 +124,17 @@ pub fn data_can_be_kept(review: &mut Review<()>) {
             review.draft().then(Next::With("--restore-etcd")).report(Severity::Blocker, None, message, fix);
         }
         None if !past.altered.is_empty() && !undo.recorded_objects().is_empty() => {
-            let message =
-                format!("{} will be as before the upgrade, without any change since", text::list(&past.altered, 6));
-            review.report(
-                Severity::Warning,
-                None,
-                message,
-                "the backup that is taken first keeps them as they are now",
-            );
+            let message = format!("{} has been edited since the upgrade began", text::list(&past.altered, 6));
+            let fix =
+                "the edits are kept, and only the version goes back there; see that the old release understands them";
+            review.report(Severity::Warning, None, message, fix);
         }
         None => {}
     }
 }
 
 /// For a rollback that can keep etcd's data only because the hop is on trial.
-pub fn emulation(review: &mut Review<()>) {
+pub fn emulation(review: &mut Review<Intent>) {
     let undo = Undo::new(review.situation).filter(|undo| undo.is_whole() && undo.needs_restore().is_none());
     match undo.and_then(|undo| undo.emulation()) {
         Some(Emulation::Unbroken) => {
@@ -145,7 +151,7 @@ pub fn emulation(review: &mut Review<()>) {
 }
 
 /// No kubelet may be left a minor release ahead of the API servers.
-fn skew(review: &mut Review<()>, undo: &Undo) {
+fn skew(review: &mut Review<Intent>, undo: &Undo) {
     let situation = review.situation;
     let Some(old) = undo.past.version() else { return };
     let hosts = situation.nodes().filter_map(|(host, facts)| {
@@ -166,7 +172,7 @@ fn skew(review: &mut Review<()>, undo: &Undo) {
     }
 }
 
-pub fn edits(review: &mut Review<()>) {
+pub fn edits(review: &mut Review<Intent>) {
     let Some(undo) = Undo::new(review.situation) else { return };
     for (host, _) in review.situation.selected_nodes() {
         let reverted = |path: &&String| match path.starts_with("/etc/kubernetes/manifests/") {
@@ -191,7 +197,7 @@ pub fn edits(review: &mut Review<()>) {
     }
 }
 
-pub fn images(review: &mut Review<()>) {
+pub fn images(review: &mut Review<Intent>) {
     let Some(undo) = Undo::new(review.situation).filter(Undo::is_whole) else { return };
     let addons =
         undo.recorded_objects().iter().filter_map(|object| object.text("/spec/template/spec/containers/0/image"));
@@ -212,7 +218,7 @@ pub fn images(review: &mut Review<()>) {
     }
 }
 
-pub fn external_etcd(review: &mut Review<()>) {
+pub fn external_etcd(review: &mut Review<Intent>) {
     let due = review.plan.steps().any(|(_, step)| matches!(step.action, Action::RevertControlPlane { .. }));
     if let Some(why) =
         Undo::new(review.situation).filter(|_| due && etcd_is_external(review)).and_then(|undo| undo.needs_restore())
@@ -228,18 +234,18 @@ pub fn external_etcd(review: &mut Review<()>) {
 }
 
 /// The backup whose snapshot the plan restores.
-fn restored<'a>(review: &Review<'a, ()>) -> Option<&'a Past> {
+fn restored<'a>(review: &Review<'a, Intent>) -> Option<&'a Past> {
     let restores = review.plan.steps().any(|(_, step)| step.action == Action::EtcdStop);
     review.situation.survey.past.as_ref().filter(|_| restores)
 }
 
-pub fn snapshot(review: &mut Review<()>) {
+pub fn snapshot(review: &mut Review<Intent>) {
     if let Some(past) = restored(review) {
         etcd::checks::restorable(review, past);
     }
 }
 
-pub fn snapshot_fit(review: &mut Review<()>) {
+pub fn snapshot_fit(review: &mut Review<Intent>) {
     if let Some(past) = restored(review) {
         etcd::checks::fit(review, past, false);
     }

@@ -1,6 +1,7 @@
 //! Undoes the last hop, or finishes doing so.
 
 mod checks;
+mod latest;
 mod stages;
 #[cfg(test)]
 mod tests;
@@ -8,10 +9,12 @@ mod undo;
 
 use std::time::Duration;
 
+pub use latest::Intent;
+
 use super::{Operation, Planned, Surveyor, usual_patience};
 use crate::{
     facts::{self, Past, Survey, hop_name, hop_of},
-    model::InputError,
+    model::{InputError, Version},
     plan::{Check, Options, Plan, Situation, checks as shared},
     run::Ending,
 };
@@ -20,6 +23,7 @@ const JOURNAL: &str = "rollback";
 
 pub struct Rollback {
     pub restore_etcd: bool,
+    pub to: Option<Version>,
 }
 
 /// The backup of the last hop. A hop that has been undone is still the last, so no rerun reaches the one before it.
@@ -34,9 +38,9 @@ fn destination(survey: &Survey) -> String {
 }
 
 impl Operation for Rollback {
-    type Facts = ();
+    type Facts = Intent;
 
-    fn journal(&self, (): &()) -> String {
+    fn journal(&self, _: &Intent) -> String {
         JOURNAL.into()
     }
 
@@ -45,24 +49,29 @@ impl Operation for Rollback {
         Some(usual_patience(hosts, |facts| facts.journals.contains_key(JOURNAL)))
     }
 
-    async fn gather(&self, surveyor: &Surveyor<'_>, survey: &mut Survey) -> Result<(), InputError> {
+    async fn gather(&self, surveyor: &Surveyor<'_>, survey: &mut Survey) -> Result<Intent, InputError> {
         if let Some(name) = last_hop(survey) {
             survey.past = Some(facts::past(surveyor.fleet, surveyor.cluster, survey, name).await);
         }
         facts::default_writes(surveyor.cluster, survey).await;
-        Ok(())
+        let mut intent = Intent { to: self.to, ..Intent::default() };
+        if let Some(hop) = survey.past.as_ref().and_then(|past| hop_of(&past.name)).filter(|_| self.to.is_none()) {
+            intent.later_upgrade = latest::later_upgrade(surveyor, survey, hop).await;
+        }
+        Ok(intent)
     }
 
-    fn plan(&self, situation: &Situation, (): &()) -> Plan {
+    fn plan(&self, situation: &Situation, _: &Intent) -> Plan {
         stages::plan(situation, self.restore_etcd)
     }
 
-    fn checks(&self) -> Vec<Check<()>> {
+    fn checks(&self) -> Vec<Check<Intent>> {
         let mut all = shared::locked();
         all.extend([shared::resumed(), shared::playbook()]);
         all.extend(shared::ailing_cluster());
         all.extend([
             Check::firm("way-back", checks::check),
+            Check::firm("way-back", latest::check),
             Check::allowable("edited-since", checks::edits),
             Check::allowable("old-images", checks::images),
             Check::allowable("external-etcd", checks::external_etcd),
@@ -83,12 +92,13 @@ impl Operation for Rollback {
         all
     }
 
-    fn question(&self, options: &Options, planned: &Planned<()>) -> Option<String> {
+    fn question(&self, options: &Options, planned: &Planned<Intent>) -> Option<String> {
         let loss = if self.restore_etcd { ", and lose every change since the upgrade began" } else { "" };
-        Some(format!("Roll {} back to {}{loss}?", options.inventory.name, destination(&planned.survey)))
+        let part = if planned.plan.unfinished.is_empty() { "" } else { "the selected hosts of " };
+        Some(format!("Roll {part}{} back to {}{loss}?", options.inventory.name, destination(&planned.survey)))
     }
 
-    fn summary(&self, options: &Options, done: &Planned<()>, _: Option<&()>) -> Ending {
+    fn summary(&self, options: &Options, done: &Planned<Intent>, _: Option<&Intent>) -> Ending {
         let cluster = &options.inventory.name;
         let message = if !done.plan.unfinished.is_empty() {
             format!("The selected hosts of {cluster} are as far back as they can go.")

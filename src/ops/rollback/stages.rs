@@ -49,8 +49,9 @@ pub fn plan(situation: &Situation, restore_etcd: bool) -> Plan {
             undo.programs_are_due(host) || undo.control_plane_is_due(host)
         }
     };
+    let unfinished = undo.silent_hosts().chain(situation.nodes().map(|(host, _)| host).filter(is_left));
     Plan {
-        unfinished: situation.nodes().map(|(host, _)| host).filter(is_left).map(|host| host.name.clone()).collect(),
+        unfinished: unfinished.map(|host| host.name.clone()).collect(),
         undoes: Some(if undo.is_only_a_trial() { trial::journal_of(undo.hop) } else { upgrade::journal_of(undo.hop) }),
         ..builder.finish()
     }
@@ -153,9 +154,10 @@ impl Undo<'_> {
         let objects: Vec<Value> =
             self.recorded_objects().iter().filter(|object| is_addon(object) == addons).cloned().collect();
         if let Some((first, _)) = self.situation.control_planes().next()
+            && let Some(taken) = restoration::taken(self.situation, self.past)
             && !objects.is_empty()
         {
-            builder.stage(name, Pace::Serial, [(first, vec![Action::RevertObjects { objects }])]);
+            builder.stage(name, Pace::Serial, [(first, vec![Action::RevertObjects { taken, objects }])]);
         }
     }
 

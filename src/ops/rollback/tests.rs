@@ -46,6 +46,7 @@ impl Case {
         let taken = "2026-01-01T00:00:00Z".parse::<jiff::Timestamp>().unwrap();
         let now = taken + jiff::SignedDuration::from_hours(2);
         let mut past = Past {
+            etcd_version: None,
             name: hop_name(hop),
             now,
             hosts: Default::default(),
@@ -93,7 +94,12 @@ impl Case {
     fn plan(&self) -> Plan {
         match self.typed {
             Typed::Restore => checked_plan(&Restore { snapshot: None }, &self.options, &self.survey, &()),
-            typed => checked_plan(&Rollback { restore_etcd: typed == RESTORE }, &self.options, &self.survey, &()),
+            typed => checked_plan(
+                &Rollback { restore_etcd: typed == RESTORE, to: None },
+                &self.options,
+                &self.survey,
+                &Default::default(),
+            ),
         }
     }
 
@@ -331,4 +337,51 @@ fn a_restore_takes_back_a_certificate_whose_subject_has_changed_unless_the_old_o
     };
     assert_eq!(reissue("2027-01-01T00:00:00Z"), (2, false));
     assert_eq!(reissue("2026-01-01T01:00:00Z"), (0, true));
+}
+
+#[test]
+fn etcds_data_is_kept_while_its_cluster_version_is_the_old_one() {
+    let mut case = Case::new(KEEP, Version::new(1, 33, 4), 1, false);
+    case.facts("m3").manifests.extend([etcd("m3", "3.6.5-0")]);
+    for version in [None, Some(Version::new(3, 6, 0))] {
+        case.survey.past.as_mut().unwrap().etcd_version = version;
+        case.is_blocked("whose data the older one cannot open");
+    }
+    case.survey.past.as_mut().unwrap().etcd_version = Some(Version::new(3, 5, 0));
+    assert_eq!(case.steps(&["control-plane"]), "m3 control-plane");
+}
+
+#[test]
+fn a_control_plane_that_is_left_out_and_silent_is_never_said_to_be_back() {
+    let mut case = Case::new(KEEP, PATCH, 1, false);
+    let why = crate::facts::Unreachable { check: "ssh".into(), message: "no answer".into(), fix: String::new() };
+    case.survey.hosts.insert("m3".into(), Err(why));
+    case.survey.past.as_mut().unwrap().hosts.remove("m3");
+    case.options.selected.remove("m3");
+    case.is_blocked("nothing would be undone");
+    assert_eq!(case.plan().unfinished, ["m3"]);
+}
+
+#[test]
+fn after_a_later_upgrade_the_version_must_be_named() {
+    let case = Case::new(KEEP, PATCH, 3, true);
+    let is_blocked = |to, later_upgrade| {
+        let intent = super::Intent { to, later_upgrade };
+        checked_plan(&Rollback { restore_etcd: false, to }, &case.options, &case.survey, &intent).is_blocked()
+    };
+    let later = || Ok(Some("an upgrade".into()));
+    assert!(!is_blocked(None, Ok(None)) && !is_blocked(Some(OLD), later()));
+    assert!(
+        is_blocked(None, later()) && is_blocked(None, Err("no history".into())) && is_blocked(Some(PATCH), Ok(None))
+    );
+}
+
+#[test]
+fn a_snapshot_from_while_the_api_was_down_is_restored_only_by_name() {
+    let mut case = Case::new(Typed::Restore, PATCH, 0, false);
+    for host in ["m3", "m2", "m1"] {
+        case.records(host).backup.as_mut().unwrap().objects.clear();
+    }
+    case.is_blocked("was taken while the API was down");
+    assert!(!checked_plan(&Restore { snapshot: Some(hop_name(PATCH)) }, &case.options, &case.survey, &()).is_blocked());
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{
     facts::{COMPONENTS, Emulation, HostFacts, Past, hop_of},
-    model::{Host, Program, Version},
+    model::{Host, Program, Role, Version},
     plan::Situation,
 };
 
@@ -91,17 +91,41 @@ impl<'a> Undo<'a> {
         self.situation.control_planes().all(|(_, facts)| version(facts, COMPONENTS[0]) >= Some(self.hop))
     }
 
+    /// etcd keeps its data in the old form while one member is old. Where it cannot be asked, one new member counts.
+    fn etcd_has_moved(&self) -> Option<String> {
+        let mut moved = None;
+        let mut one_is_old = false;
+        for (host, facts) in self.situation.control_planes().filter(|(host, _)| self.reverts_etcd(host)) {
+            let old = self.past.backup(&host.name).and_then(|backup| backup.manifests.get("etcd")?.version());
+            match (old, version(facts, "etcd")) {
+                (Some(old), Some(new)) if new.minors_ahead_of(old) != 0 => moved = moved.or(Some((host, old, new))),
+                (Some(_), Some(_)) => one_is_old = true,
+                _ => {}
+            }
+        }
+        let (host, old, new) = moved?;
+        let data_is_old = one_is_old && self.past.etcd_version.is_some_and(|own| own.minors_ahead_of(old) == 0);
+        (!data_is_old)
+            .then(|| format!("etcd on {} went from {old} to {new}, whose data the older one cannot open", host.name))
+    }
+
+    /// The hosts that did not answer, and that the hop may have reached.
+    pub fn silent_hosts(&self) -> impl Iterator<Item = &'a Host> {
+        let situation = self.situation;
+        let unclaimed = situation.unclaimed_nodes();
+        let a_kubelet_is_new =
+            situation.cluster().is_none() || unclaimed.iter().any(|(_, node)| node.kubelet == Some(self.hop));
+        situation.options.inventory.hosts.iter().filter(move |host| {
+            situation.survey.host(&host.name).is_none()
+                && (host.is_control_plane() || (host.role == Role::Worker && a_kubelet_is_new))
+        })
+    }
+
     /// Why etcd's data cannot be kept, if it cannot.
     pub fn needs_restore(&self) -> Option<String> {
-        let mut members = self.situation.control_planes().filter(|(host, _)| self.reverts_etcd(host));
-        let etcd_moved = members.find_map(|(host, facts)| {
-            let old = self.past.backup(&host.name)?.manifests.get("etcd")?.version()?;
-            let new = version(facts, "etcd").filter(|new| new.minors_ahead_of(old) != 0)?;
-            Some(format!("etcd on {} went from {old} to {new}, whose data the older one cannot open", host.name))
-        });
         let is_minor = |old: &Version| self.hop.minors_ahead_of(*old) != 0;
         let old = self.past.version().filter(is_minor).filter(|_| self.has_reached_every_api_server());
-        etcd_moved.or(old.and_then(|old| match self.emulation() {
+        self.etcd_has_moved().or(old.and_then(|old| match self.emulation() {
             Some(Emulation::Unbroken | Emulation::Doubtful(_)) => None,
             Some(Emulation::Ended(why)) => Some(format!("{why}, and may have written objects that {old} cannot read")),
             None => Some(format!(

@@ -42,15 +42,10 @@ pub fn playbook(needs: &Needs) -> Playbook {
             PlaybookStage { strategy: Strategy::Parallel, ..stage("fresh-snapshot", Action::Snapshot) },
         );
     }
-    // Before the backup, which would be stale by the time that the rehearsal's blockers had been put right.
     let supplies = |stage: &&PlaybookStage| {
         stage.steps.iter().all(|step| matches!(step.planned.action, Action::Push | Action::Pull))
     };
     let start = stages.iter().take_while(supplies).count();
-    if let Some(moment) = needs.first_probe() {
-        stages.insert(start, stage("probe-start", Action::Probe { moment }));
-    }
-    stages.insert(start, stage(REHEARSE.name, Action::Rehearse { rehearsal: Rehearsal::default() }));
     let everywhere = Hosts { selector: Selector::all(), place: None };
     let fetch = PlaybookStage {
         hosts: everywhere,
@@ -58,6 +53,11 @@ pub fn playbook(needs: &Needs) -> Playbook {
         ..stage("fetch-updates", Action::FetchUpdates)
     };
     stages.insert(start, fetch);
+    // These two come first, since they run before the admin is asked.
+    if let Some(moment) = needs.first_probe() {
+        stages.insert(0, stage("probe-start", Action::Probe { moment }));
+    }
+    stages.insert(0, stage(REHEARSE.name, Action::Rehearse { rehearsal: Rehearsal::default() }));
     playbook
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Hop, moves_kubernetes, needs::Needs};
 use crate::{
-    facts::{HostFacts, image_version},
+    facts::{HostFacts, hop_name, image_version},
     model::{Host, Program, Version, split_image, text},
     plan::{Brief, Plan, Replacement, Situation},
     steps::{Action, Goal},
@@ -63,7 +63,8 @@ fn way_back(situation: &Situation, plan: &Plan) -> Vec<String> {
     let running = situation.control_planes().filter_map(|(_, facts)| facts.settled_version("kube-apiserver"));
     let hops: Vec<Version> = plan.hops().filter_map(|hop| hop.target).collect();
     let before_last = hops.iter().rev().nth(1).copied().or(running.min()).filter(|before| *before < target);
-    if moves_kubernetes(plan) {
+    let has_backup = situation.survey.backups().iter().any(|(name, _)| **name == hop_name(target));
+    if moves_kubernetes(plan) || (situation.is_resumed() && has_backup) {
         sentences.extend(kubernetes(situation, plan, before_last, target));
     } else {
         sentences.push("Kubernetes stays as it is, so `upkeel rollback` has no part in this change.".into());
@@ -111,13 +112,16 @@ fn kubernetes(situation: &Situation, plan: &Plan, before: Option<Version>, targe
         _ if plan.later.is_empty() && situation.survey.trial() == Some(target) => {
             format!("Finishing the trial is the point of no return. Once an API server has run without the emulation, {loss}.")
         }
-        (_, true) => format!("Once the first member of etcd has moved to its new minor release, {loss}."),
+        (_, true) => format!("Once every member of etcd has moved to its new minor release, {loss}."),
         (true, false) => format!(
             "Until every API server is at {target}, `upkeel rollback` returns to {before} and keeps etcd's data. After that, {loss}."
         ),
         (false, false) => format!("`upkeel rollback` returns to {before} at any time, and keeps etcd's data."),
     });
-    let drained = plan.last_hop().hosts_with(|action| *action == Action::Drain).count();
-    sentences.push(format!("A rollback of the whole hop drains {} again.", text::count(drained, "host")));
+    let nodes = situation.cluster().map_or(0, |cluster| cluster.nodes.len());
+    sentences.push(match nodes {
+        0 | 1 => "A rollback drains no host.".into(),
+        _ => format!("A rollback of the whole hop drains {} again.", text::count(nodes, "host")),
+    });
     sentences
 }

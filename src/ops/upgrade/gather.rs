@@ -171,6 +171,12 @@ impl Gatherer<'_> {
                 bundle.contents.rename_for(&release.images);
                 bundle.contents.rename_for(&etcd_patch::names_in(&bundle.contents, release));
             }
+            // The release is asked of kubeadm with the cluster's configuration, so the API may be why it is not known.
+            if release.is_err()
+                && let Err(error) = self.surveyor.cluster.configuration().await
+            {
+                survey.cluster = Err(error.message);
+            }
             survey.release = Some(release);
         }
         let bundle = with_patches(bundle, &self.surveyor.options.inventory)?;

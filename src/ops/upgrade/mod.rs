@@ -192,7 +192,7 @@ impl Operation for Upgrade {
     }
 
     fn plan(&self, situation: &Situation, hop: &Hop) -> Plan {
-        plan(situation, hop)
+        Plan { destination: self.to, ..plan(situation, hop) }
     }
 
     fn checks(&self) -> Vec<Check<Hop>> {

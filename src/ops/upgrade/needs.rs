@@ -98,6 +98,16 @@ impl<'a> Needs<'a> {
                 && self.cluster().is_some_and(|cluster| cluster.configured != Some(target)))
     }
 
+    /// Whether the hop is still wholly ahead of every control plane, however often it has been tried.
+    pub fn no_control_plane_has_moved(&self) -> bool {
+        let has_moved = |host: &Host| {
+            let Some(facts) = self.survey.host(&host.name) else { return false };
+            COMPONENTS.iter().any(|name| facts.settled_version(name) == self.hop.target)
+        };
+        let mut all = self.options.inventory.control_planes();
+        all.all(|host| self.old_control_planes.contains(host.name.as_str()) && !has_moved(host))
+    }
+
     fn kube_proxy_is_old(&self, target: Version) -> bool {
         let image = self.cluster().and_then(|cluster| cluster.addons.get("kube-proxy"));
         self.manages_addon("kube-proxy") && image.is_some_and(|image| image_version(image) != Some(target))

@@ -10,11 +10,9 @@ use crate::{
 };
 
 impl<'a> Needs<'a> {
-    /// A control plane that does not lead etcd, if there is one. There is none once the upgrade has begun.
+    /// A control plane that does not lead etcd, if there is one. There is none once a control plane has moved.
     pub fn rehearser(&self) -> Option<&'a Host> {
-        let has_begun =
-            self.is_resumed() || self.old_control_planes.len() < self.options.inventory.control_planes().count();
-        if self.hop.rehearsing == Rehearsing::Never || has_begun {
+        if self.hop.rehearsing == Rehearsing::Never || !self.no_control_plane_has_moved() {
             return None;
         }
         let inspection = self.survey.inspection.as_ref()?;
@@ -33,7 +31,7 @@ impl<'a> Needs<'a> {
         match self.is_resumed() {
             false => Some(Moment::Before),
             true if self.any_host_is_half_done() => None,
-            true => Some(Moment::Midway),
+            true => Some(Moment::Resumed),
         }
     }
 }

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::{
-    certificates,
     edits::{self, Edits, defaults, kubelet},
     needs::Needs,
     releases::RELEASES,
@@ -112,7 +111,7 @@ impl<'a> Needs<'a> {
             remedies.rewrites.insert(host.clone(), self.rewrites(host));
             let renewal = self.renewal(host);
             if !renewal.kept.is_empty() {
-                let names = renewal.renewed.into_iter().filter_map(certificates::name).collect();
+                let names = renewal.renewed.into_iter().filter_map(crate::facts::Certificate::kubeadms_name).collect();
                 remedies.sole_renewals.insert(host.clone(), names);
             }
         }

@@ -110,8 +110,7 @@ impl<'a> Left<'a> {
     /// Work that goes on after a pause, or that is no hop, has no fresh backup otherwise. A repair does not wait for one.
     fn snapshot_is_due(&self, host: &Host) -> bool {
         let needs = self.needs;
-        let server = needs.cluster().and_then(|cluster| cluster.api_servers.get(&host.name));
-        matches!(server, Some(Ok(ApiServer { unready: None, .. })))
+        needs.api_server_is_ready(host)
             && (needs.has_backup(host) || !self.moves_kubernetes)
             && !(needs.is_resumed() && needs.any_host_is_half_done())
     }
@@ -181,6 +180,22 @@ impl Needs<'_> {
         let facts = self.survey.host(&host.name);
         facts.zip(self.hop.target).is_some_and(|(facts, target)| facts.backups.contains_key(&hop_name(target)))
             && !self.retakes_backups()
+    }
+
+    /// The backup of an earlier try, or of a trial's start, may be weeks old. It is replaced for as long as etcd's data
+    /// is the old release's, unless the control plane is too unwell to give another.
+    pub fn retakes_backups(&self) -> bool {
+        let is_being_undone = self.control_planes().any(|(_, facts)| facts.journals.contains_key("rollback"));
+        let mut all = self.options.inventory.control_planes();
+        all.all(|host| self.api_server_is_ready(host))
+            && self.no_control_plane_has_moved()
+            && !is_being_undone
+            && (self.survey.trial().is_none() || self.trial_has_kept_the_data())
+    }
+
+    fn api_server_is_ready(&self, host: &Host) -> bool {
+        let server = self.cluster().and_then(|cluster| cluster.api_servers.get(&host.name));
+        matches!(server, Some(Ok(ApiServer { unready: None, .. })))
     }
 
     fn backup_is_due(&self, host: &Host) -> bool {

@@ -172,7 +172,7 @@ fn hosts_left_out_get_only_the_addon_images_and_are_reported() {
         unreachable(survey, "w2", "ssh");
     });
     assert!(!plan.is_blocked(), "{:?}", plan.findings);
-    assert_eq!(steps(&plan, "m3"), "push, probe, backup, gate, kubeadm-apply, health, probe, probe, clean-up");
+    assert_eq!(steps(&plan, "m3"), "probe, push, backup, gate, kubeadm-apply, health, probe, probe, clean-up");
     assert_eq!(steps(&plan, "w1"), "push, clean-up");
     for left_out in ["m1", "w1"] {
         assert_eq!(plan.pushes[left_out].files().map(Artifact::name).collect::<Vec<_>>(), ["kube-proxy"]);
@@ -328,6 +328,11 @@ fn a_backup_is_planned_only_where_it_would_do_something() {
     let mut fleet = SimulatedFleet::new(3, 0);
     fleet.machine("m3").backed_up = true;
     fleet.machine("m2").backed_up = true;
+    let retry = plan_with(&fleet, |_, _| {});
+    assert_eq!(retry.remedies.retaken_backups.len(), 3, "no API server has moved");
+    assert!(steps(&retry, "m3").contains("backup"));
+
+    fleet.machine("m3").control_plane = retry.target;
     let plan = plan_with(&fleet, |request, _| request.hop.uncopied_backups = ["m2".to_owned()].into());
     assert_eq!(["m3", "m2", "m1"].map(|host| steps(&plan, host).contains("backup")), [false, true, true]);
     assert!(!plan.is_blocked());

@@ -1,6 +1,12 @@
-//! Pods that a drain may not evict under the inventory's settings.
+//! What a drain would lose, and the inventory's settings that are meant to protect pods from it.
 
-use crate::{model::text, plan::Review, steps::Action};
+use std::collections::BTreeMap;
+
+use crate::{
+    model::{Severity, consent::lasting_name, text},
+    plan::Review,
+    steps::Action,
+};
 
 pub fn check<F>(review: &mut Review<F>) {
     let settings = &review.situation.options.inventory.drain;
@@ -9,15 +15,44 @@ pub fn check<F>(review: &mut Review<F>) {
         let kinds = [
             (
                 &node.with_emptydir,
-                settings.delete_emptydir_data,
+                &settings.delete_emptydir_data,
                 "would lose its emptyDir data",
                 "delete_emptydir_data",
             ),
-            (&node.unmanaged, settings.evict_unmanaged, "has no controller to replace it", "evict_unmanaged"),
+            (&node.unmanaged, &settings.evict_unmanaged, "has no controller to replace it", "evict_unmanaged"),
         ];
-        for (pods, _, why, setting) in kinds.into_iter().filter(|(pods, allowed, ..)| !pods.is_empty() && !allowed) {
-            let fix = format!("move or delete the pod, or set {setting} = true under [drain]");
-            review.block(host, format!("{} {why}", text::list(pods, 20)), fix);
+        for (pods, consent, loss, setting) in kinds {
+            let mut by_workload = BTreeMap::<&String, Vec<&String>>::new();
+            for pod in pods {
+                by_workload.entry(node.workload_of.get(pod).unwrap_or(pod)).or_default().push(pod);
+            }
+            for (workload, pods) in by_workload {
+                let message = format!("{} {loss}", text::list(pods, 20));
+                if consent.covers(workload) {
+                    let fix = format!("it is evicted, as drain.{setting} consents");
+                    review.report(Severity::Warning, Some(&host.name), message, fix);
+                } else {
+                    let name = lasting_name(workload);
+                    let fix = format!("move or delete the pod, or consent with {setting} = [\"{name}\"] under [drain]");
+                    review.about(name).block(host, message, fix);
+                }
+            }
         }
+    }
+}
+
+pub fn selectors<F>(review: &mut Review<F>) {
+    let Some(cluster) = review.situation.cluster() else { return };
+    if review.hosts_with(|action| *action == Action::Drain || action.reboots()).is_empty() {
+        return;
+    }
+    for idle in &cluster.idle_selectors {
+        let message = format!("drain.{} has \"{}\", which matches no pod", idle.setting, idle.text);
+        let (severity, fix) = if idle.is_a_name {
+            (Severity::Blocker, "it is read as a label's key, not as a name; select by labels, like \"app=nightly\"")
+        } else {
+            (Severity::Warning, "correct it, unless its pods have yet to start")
+        };
+        review.about(&idle.text).report(severity, None, message, fix);
     }
 }

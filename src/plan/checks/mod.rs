@@ -17,6 +17,7 @@ mod storage;
 mod tools;
 
 pub use playbook::given_up;
+pub use reach::lost_control_plane;
 
 use crate::plan::Check;
 
@@ -92,7 +93,8 @@ fn nodes<F>() -> Vec<Check<F>> {
         Check::allowable("drain", drain::check).with_api().foreseeable(),
         Check::allowable("running-work", running_work::check).with_api().foreseeable(),
         Check::allowable("replicas", rollout::replicas).with_api().foreseeable(),
-        Check::firm("capacity", rollout::capacity).with_api().foreseeable(),
+        Check::allowable("selectors", drain::selectors).with_api().foreseeable(),
+        Check::allowable("capacity", rollout::capacity).with_api().foreseeable(),
         daemons(),
     ]
 }

@@ -49,18 +49,31 @@ pub fn check<F>(review: &mut Review<F>) {
     };
     let (control_planes, workers): (Vec<_>, Vec<_>) =
         situation.unclaimed_nodes().into_iter().partition(|(_, node)| node.components.contains_key("kube-apiserver"));
-    for (nodes, control_plane, severity) in
-        [(control_planes, true, Severity::Blocker), (workers, false, Severity::Warning)]
-    {
-        if nodes.len() > silent(control_plane) {
-            let names = text::list(nodes.iter().map(|(name, _)| name), 10);
-            let list = if control_plane { "control_planes" } else { "workers" };
-            review.report(
-                severity,
-                None,
-                format!("no host in the inventory is the Node {names}"),
-                format!("add it to {list}"),
-            );
+    if workers.len() > silent(false) {
+        let names = text::list(workers.iter().map(|(name, _)| name), 10);
+        review.report(
+            Severity::Warning,
+            None,
+            format!("no host in the inventory is the Node {names}"),
+            "add it to workers",
+        );
+    }
+    if control_planes.len() > silent(true) {
+        let names = text::list(control_planes.iter().map(|(name, _)| name), 10);
+        let message = format!("no host in the inventory is the Node {names}");
+        if situation.control_planes().any(|(_, facts)| facts.restoring.is_some()) {
+            let fix = format!("the snapshot has brought it back; afterwards, run `kubectl delete node {names}`");
+            review.report(Severity::Warning, None, message, fix);
+        } else {
+            let fix = format!("add it to control_planes; if it is gone for good, {}", removal(&names));
+            review.report(Severity::Blocker, None, message, fix);
         }
     }
+}
+
+/// How a control plane is taken out of the cluster.
+pub fn removal(node: &str) -> String {
+    format!(
+        "run `kubectl delete node {node}`, and `etcdctl member remove` with the ID that `etcdctl member list` gives it"
+    )
 }

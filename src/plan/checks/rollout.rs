@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    model::{Resources, Severity, text},
+    model::{Resources, Role, Severity, text},
     plan::Review,
     steps::Action,
 };
@@ -14,8 +14,9 @@ pub fn replicas<F>(review: &mut Review<F>) {
         let allowed = review.situation.options.allow.covers("replicas", &host.name);
         let mut warn = |message: String, fix: &str| review.report(Severity::Warning, Some(&host.name), message, fix);
         if !node.singletons.is_empty() {
+            let verb = if node.singletons.len() == 1 { "has" } else { "have" };
             let message =
-                format!("{} has no other replica, and will be down while it moves", text::list(&node.singletons, 10));
+                format!("{} {verb} no other replica, and will be down while moving", text::list(&node.singletons, 10));
             warn(message, "add a replica, if that matters");
         }
         if !node.last_replicas.is_empty() && !allowed {
@@ -34,18 +35,19 @@ pub fn capacity<F>(review: &mut Review<F>) {
     if drained.iter().all(|(host, _)| host.is_control_plane()) {
         return;
     }
+    // A rollback may be what mends the shortage.
+    let shortage = if review.plan.undoes.is_some() { Severity::Warning } else { Severity::Blocker };
     let down = situation.workers_down();
-    if !down.is_empty() {
-        let message = format!(
-            "{} is out of service, and counts against max_unavailable",
-            text::list(down.iter().map(|(name, _)| name), 10)
-        );
-        review.report(
-            Severity::Warning,
-            None,
-            message,
-            "the window is narrower by that much, but one host at a time always goes",
-        );
+    let names = text::list(down.iter().map(|(name, _)| name), 10);
+    let workers = situation.options.inventory.hosts.iter().filter(|host| host.role == Role::Worker).count();
+    let most = situation.options.max_unavailable.of(workers);
+    if down.len() > most {
+        let message = format!("{names} are out of service already, and max_unavailable is {most}");
+        review.about("down").report(shortage, None, message, "bring them back, or raise --max-unavailable");
+    } else if !down.is_empty() {
+        let message = format!("{names} is out of service, and counts against max_unavailable");
+        let fix = "the window is narrower by that much, but one host at a time always goes";
+        review.report(Severity::Warning, None, message, fix);
     }
     let pools = situation.free_room();
     let rollout = &situation.options.inventory.rollout;
@@ -53,10 +55,10 @@ pub fn capacity<F>(review: &mut Review<F>) {
         if !node.unreadable_amounts.is_empty() {
             let message = format!("the room for its pods is not known: {}", text::list(&node.unreadable_amounts, 3));
             review.report(
-                Severity::Warning,
+                shortage,
                 Some(&host.name),
                 message,
-                "see for yourself that the other Nodes have room",
+                "see for yourself that the other Nodes have room, and allow this",
             );
         }
         // Pods on a tainted Node may go to an untainted one too.
@@ -64,8 +66,8 @@ pub fn capacity<F>(review: &mut Review<F>) {
         let room =
             kinds.iter().filter_map(|taints| pools.get(taints)).fold(Resources::default(), |sum, room| sum + *room);
         if node.in_service() && !(node.evictable + node.free).fits_in(room) {
-            let fix = "add capacity, or some will be pending; a workload's last replica then holds up the drain, unless you --allow replicas";
-            review.report(Severity::Warning, Some(&host.name), "the other Nodes have no room for all its pods", fix);
+            let fix = "add capacity, or allow this and some will be pending; a workload's last replica then holds up the drain, unless you --allow replicas";
+            review.report(shortage, Some(&host.name), "the other Nodes have no room for all its pods", fix);
         }
         if rollout.max_per_zone.is_some() && !host.is_control_plane() && !node.labels.contains_key(&rollout.zone_label)
         {

@@ -18,7 +18,7 @@ pub fn check<F>(review: &mut Review<F>) {
             "it is evicted at once, as you have allowed".into()
         } else {
             format!(
-                "it has {time} to finish on the cordoned Node, and is then evicted; \
+                "unless it finishes in {time} on the cordoned Node, the host is set aside; \
                  drain.patience sets that time, and --allow running-work={host} evicts it at once"
             )
         };
@@ -41,9 +41,18 @@ pub fn check<F>(review: &mut Review<F>) {
         let Some(node) = situation.survey.node(&task.host).filter(|node| !is_drained && !node.held.is_empty()) else {
             continue;
         };
+        let host = &task.host;
         let message = format!("a reboot with no drain before it would end {}", text::list(node.held.keys(), 10));
-        let is_protected = node.held.values().any(|hold| *hold == Hold::WaitFor);
-        let severity = if is_protected { Severity::Blocker } else { Severity::Warning };
-        review.report(severity, Some(&task.host), message, "wait until it has finished");
+        if node.held.values().any(|hold| *hold == Hold::WaitFor) {
+            review.report(Severity::Blocker, Some(host), message, "wait until it has finished");
+        } else if options.allow.covers("running-work", host) {
+            review.report(Severity::Warning, Some(host), message, "it is not waited for, as you have allowed");
+        } else {
+            let fix = format!(
+                "the reboot waits for it, and is not made unless it finishes; \
+                 drain.patience sets that time, and --allow running-work={host} reboots at once"
+            );
+            review.report(Severity::Warning, Some(host), message, fix);
+        }
     }
 }

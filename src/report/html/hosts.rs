@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::{events, table, when, word};
 use crate::{
-    history::{HostVersions, Item, RunLog},
+    history::{HostVersions, Item, ROLLBACK, RunLog, TRIAL, UPGRADE},
     model::{Event, Outcome, Version},
 };
 
@@ -13,11 +13,14 @@ pub fn versions(runs: &[RunLog]) -> String {
     let mut hosts = IndexMap::<&String, (&HostVersions, Option<&HostVersions>)>::new();
     for entry in runs.iter().flat_map(|run| &run.entries) {
         let Item::Versions { versions } = &entry.item else { continue };
+        // What a host said before it stopped answering is not what it has afterwards.
+        hosts.values_mut().for_each(|(_, last)| *last = None);
         for (host, now) in versions {
             hosts.entry(host).and_modify(|(_, last)| *last = Some(now)).or_insert((now, None));
         }
     }
-    if hosts.values().all(|(_, last)| last.is_none()) {
+    let moves_versions = runs.iter().any(|run| [UPGRADE, TRIAL, ROLLBACK].contains(&run.header.subject.as_str()));
+    if hosts.values().all(|(_, last)| last.is_none()) && !moves_versions {
         return String::new();
     }
     let cells = |own: &HostVersions| {

@@ -82,6 +82,8 @@ pub fn render(cluster: &str, runs: &[RunLog]) -> String {
     ];
     let sections = sections.iter().filter(|(_, body)| !body.is_empty());
     let sections: String = sections.map(|(head, body)| format!("<h2>{head}</h2>\n{body}\n")).collect();
+    let is_finished_trial = first.header.subject == TRIAL && runs.iter().any(|run| run.header.subject == UPGRADE);
+    let subject = if is_finished_trial { UPGRADE } else { &first.header.subject };
     let admins: indexmap::IndexSet<&String> = runs.iter().map(|run| &run.header.admin).collect();
     let (outcome, message) = ending(runs.iter().rfind(|run| is_of(first, run)).unwrap_or(last));
     format!(
@@ -97,7 +99,7 @@ pub fn render(cluster: &str, runs: &[RunLog]) -> String {
         clock::show(runs.iter().map(|run| span(run).1).sum()),
         escaped(&last.header.upkeel),
         escaped(&message),
-        title = escaped(&format!("upkeel {}: {cluster}", first.header.subject)),
+        title = escaped(&format!("upkeel {subject}: {cluster}")),
     )
 }
 

@@ -8,7 +8,7 @@ use crate::{
     bundle::Patches,
     facts::{HostFacts, hop_name},
     host::{Claim, Copy, Error, Payload, Remote, Supply, TOP, installer, sandbox, step_script},
-    model::{Artifact, Program, Version},
+    model::Version,
     plan::Remedies,
 };
 
@@ -23,8 +23,8 @@ pub struct Upgrade<'a> {
 }
 
 impl Upgrade<'_> {
-    /// `kubectl` is staged for a host that has none.
-    pub fn payload(&self, facts: &HostFacts, kubeadm: Supply, kubectl: Option<&Artifact>) -> Result<Payload, Error> {
+    /// `kubectl` is a path on the host.
+    pub fn payload(&self, facts: &HostFacts, kubeadm: Supply, kubectl: String) -> Result<Payload, Error> {
         let record = self.remedies.object_record.as_deref().filter(|_| self.apply).unwrap_or_default();
         let renewed = self.remedies.sole_renewals.get(self.host).map(|names| names.join(" ")).unwrap_or_default();
         let script = installer!("kubeadm/kubeadm", after "skipped-releases")
@@ -38,8 +38,6 @@ impl Upgrade<'_> {
             ])
             .args([self.remedies.stripped_flags.join(" "), self.instance_socket(facts)])
             .args(self.arguments());
-        let installed = facts.programs.get(&Program::Kubectl).map(|installed| installed.path.clone());
-        let kubectl = installed.or(kubectl.map(|file| format!("{TOP}/stage/{}", file.sha256))).unwrap_or_default();
         let mut meta = vec![("kubectl", kubectl), ("node", facts.node_name.clone().unwrap_or_default())];
         meta.push(("hop", hop_name(self.target)));
         meta.extend(crate::facts::COMPONENTS.into_iter().chain(["etcd"]).map(|name| (name, facts.endpoint(name))));
@@ -158,11 +156,14 @@ mod tests {
     #[cfg(target_os = "linux")]
     #[test]
     fn a_host_that_skips_a_release_gets_what_its_kubeadm_would_have_done() {
-        let libraries =
-            concat!(include_str!("../../host/sh/place.sh"), include_str!("../../host/sh/skipped-releases.sh"));
+        let libraries = concat!(
+            include_str!("../../host/sh/common.sh"),
+            include_str!("../../host/sh/place.sh"),
+            include_str!("../../host/sh/skipped-releases.sh")
+        );
         let after = |flags: &str| {
             let script = format!(
-                "{libraries} say() {{ :; }}; echo 'ARGS=\"{flags}\"' >env; strip_flags ./env --gone
+                "{libraries} cd \"$OLDPWD\"; say() {{ :; }}; echo 'ARGS=\"{flags}\"' >env; strip_flags ./env --gone
                 write_instance_config ./new ''; write_instance_config ./new unix:///a; write_instance_config ./new unix:///b
                 cat env new"
             );

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use phase::KubeadmPhase;
 
 use super::{
-    Site, job, ready,
+    Site, job, ready, static_pod,
     wait::{self, met},
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
     engine::Done,
     facts::{ManifestFile, Release},
     host::{self, Payload, Supply, step_script},
-    model::{Artifact, Failure, text},
+    model::{Failure, text},
     plan::Remedies,
     steps::{Action, Completion, Effect, Goal, RunsOn, StepSpec, lines::Lines},
 };
@@ -59,7 +59,6 @@ pub async fn run(
     release: &Release,
     remedies: &Remedies,
     kubeadm: Supply<'_>,
-    kubectl: Option<&Artifact>,
 ) -> Result<Done, Failure> {
     let context = site.context;
     let step = &context.step;
@@ -93,7 +92,7 @@ pub async fn run(
             *reached.lock() = Some(phase);
         }
     };
-    let payload = upgrade.payload(site.facts, kubeadm, kubectl)?;
+    let payload = upgrade.payload(site.facts, kubeadm, static_pod::kubectl(site).unwrap_or_default())?;
     let result =
         job::run_as(site, &job::new_id(), &payload, job::Extent::Whole, Lines::observed(context, &observe)).await;
     // After a failure kubeadm may still be at work, so the pod stays for the next run, or a rollback, to remove.

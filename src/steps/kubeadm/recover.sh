@@ -1,11 +1,13 @@
 # shellcheck shell=sh
 # usage: GENERATION JOB. Tidies up after a kubeadm job that left no result, as when the host went down under it.
 
-rewrite() { put_in_place "$1" "$(readlink -f "$2")" "$(stat -c %a "$1")"; }
+rewrite() { put_copy "$1" "$(readlink -f "$2")"; }
 
 # put_back_emptied HOP: a power cut leaves a file empty if it had been rewritten and not yet synced.
 put_back_emptied() {
-  kubeadms_files -type f -empty -print | while IFS= read -r file; do
+  emptied=$(kubeadms_files -type f -empty -print)
+  [ -n "$emptied" ] || return 0
+  printf '%s\n' "$emptied" | while IFS= read -r file; do
     copy=$TOP/previous/$1/$(kept_name "$file")
     [ -s "$copy" ] || copy=$TOP/backups/$1/files$file
     [ -s "$copy" ] || continue
@@ -21,7 +23,10 @@ put_back_emptied() {
 
 fence "$1"
 dir=$TOP/jobs/$2
-[ "$(phase "$dir")" = lost ] || exit 0
+case $(phase "$dir") in
+  finished) exit 0 ;;
+  running) die "systemd does not say that the job has ended" ;;
+esac
 put_back_missing "$dir"
 if began_before_boot "$dir"; then put_back_emptied "$(value "$dir/meta" hop)"; fi
 note="it was stopped on the host, and left no result"

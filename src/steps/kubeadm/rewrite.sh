@@ -3,5 +3,5 @@
 
 file=$MANIFESTS/$1
 [ "$(checksum "$file")" = "$2" ] || die "$file has changed since the plan was made"
-printf '%s' "$3" | put_in_place /dev/stdin "$file" "$(stat -c %a "$file")"
+put_text "$3" "$file" "$(stat -L -c %a "$file")"
 say "rewrote $file without the fields that only repeat defaults"

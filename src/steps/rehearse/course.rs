@@ -158,7 +158,7 @@ impl Course<'_> {
                 clock::within(Duration::from_secs(5), copy.play_kubelets()).await;
             }
         };
-        let log = evidence::redact(&sandbox.log(&run).await?);
+        let log = evidence::redact(&console::strip_ansi_codes(&sandbox.log(&run).await?));
         log.lines().for_each(|line| site.context.output(line));
         match status {
             0 => Ok(()),

@@ -14,7 +14,6 @@ use crate::{
     model::{stored_image, text},
 };
 
-const MOST_TIME: Duration = Duration::from_mins(5);
 /// Each is a request to a registry.
 const MOST_IMAGES: usize = 30;
 const REGISTRY_TIME: Duration = Duration::from_secs(30);
@@ -26,7 +25,7 @@ pub async fn rehearse(
     left_out: &[Webhook],
 ) -> Result<(), Halt> {
     let context = course.site.context;
-    let deadline = Instant::now() + MOST_TIME.min(context.remaining() / 2);
+    let deadline = Instant::now() + context.remaining() * 3 / 4;
     // Such a webhook may be what gives a pod its tolerations or its requests.
     let pods_are_real = !left_out.iter().any(Webhook::changes_pods);
     let mut reported = BTreeSet::new();
@@ -53,8 +52,8 @@ pub async fn rehearse(
         course.seen.add(Observation::remark(message, "what replaces or places them does not run in the copy"));
     }
     if hosts.len() > 0 {
-        let message = format!("not rehearsed: the drains of {}", text::list(hosts, 8));
-        course.seen.add(Observation::remark(message, "the drains before them used up the rehearsal's time"));
+        let message = format!("the rehearsal had no time left for the drains of {}", text::list(hosts, 8));
+        course.seen.add(Observation::blocker("drains", message, "give it longer, as with --timeout rehearse=2h"));
     }
     images(course, &placed).await;
     Ok(())
@@ -92,11 +91,12 @@ fn judge(trial: &DrainTrial, pods_are_real: bool, is_allowed: impl Fn(&str) -> b
     }
     for (workload, why) in &trial.refused {
         if trial.stuck.iter().all(|stuck| stuck.workload != *workload) {
-            let message = format!("in the copy, the eviction of a pod of {workload} is refused: {why}");
-            seen.push(Observation::warning(
-                message,
-                "unless an operator lifts that, the real drain waits until its timeout",
-            ));
+            let message =
+                format!("the drain cannot finish: in the copy, the eviction of a pod of {workload} is refused: {why}");
+            let fix = "lift that; allow it only if an operator does so once the Node is cordoned";
+            // Where its replacement could not be followed, that may be all that it waits for.
+            let is_certain = !trial.untried.contains(workload) && !is_allowed(workload);
+            seen.push(Observation::blocker(workload, message, fix).only_if(is_certain));
         }
     }
     seen
@@ -151,6 +151,13 @@ mod tests {
         };
         let [only] = &judge(&trial, pods_are_real, |_| allowed)[..] else { unreachable!() };
         only.finding(&Allowances::default()).severity
+    }
+
+    #[test]
+    fn an_eviction_that_is_always_refused_blocks() {
+        let trial = DrainTrial { refused: [("shop/web".into(), "a webhook".into())].into(), ..DrainTrial::default() };
+        let [only] = &judge(&trial, true, |_| false)[..] else { unreachable!() };
+        assert_eq!(only.finding(&Allowances::default()).allow.as_deref(), Some("rehearsal=shop/web"));
     }
 
     #[test]

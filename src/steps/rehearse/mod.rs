@@ -39,6 +39,8 @@ pub const SPEC: StepSpec = StepSpec {
 
 /// The name of its findings' check, and of its memo.
 pub const CHECK: &str = "rehearsal";
+/// What `--allow rehearsal=` calls a rehearsal that did not run to its end.
+const UNFINISHED: &str = "unfinished";
 const RECENT: SignedDuration = SignedDuration::from_hours(12);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
@@ -74,8 +76,8 @@ impl Steps<'_> {
                     why
                 };
                 let message = format!("the upgrade could not be rehearsed to its end: {why}");
-                let fix = "put that right and run `upkeel rehearse`, or go on with the other checks alone";
-                seen.add(Observation::warning(message, fix).on(site.host.name()));
+                let fix = "put that right; or pass --skip-rehearsal to `upkeel upgrade`, to go on with the other checks alone";
+                seen.add(Observation::blocker(UNFINISHED, message, fix).on(site.host.name()));
                 Done::Skipped(why)
             }
         };
@@ -100,12 +102,11 @@ impl Steps<'_> {
         rehearsal: &Rehearsal,
         seen: &Observations,
     ) -> Result<Done, Halt> {
-        let Scene { cluster, claim, .. } = self.scene;
+        let cluster = self.scene.cluster;
         let context = site.context;
-        let keeper = self.keeper(site);
         let webhooks = context.cancellable(cluster.webhooks()).await?;
         let inputs = self.inputs(site, rehearsal, &webhooks);
-        let earlier: Option<Remembered> = context.cancellable(keeper.memo(CHECK, &inputs)).await?;
+        let earlier: Option<Remembered> = self.memo(site, CHECK, &inputs).await?;
         // What blocked may have been put right since, in a way that the inputs do not show.
         if let Some(Remembered { time, seen: earlier }) = earlier.filter(|_| !rehearsal.afresh)
             && (SignedDuration::ZERO..RECENT).contains(&time.duration_until(Timestamp::now()))
@@ -114,12 +115,12 @@ impl Steps<'_> {
             earlier.into_iter().for_each(|one| seen.add(one));
             return Ok(Done::Skipped(format!("the same was rehearsed at {time:.0}")));
         }
-        context.cancellable(keeper.drop_memo(claim, CHECK)).await?;
+        self.drop_memo(site, CHECK).await?;
         let left_out =
             context.cancellable(webhooks::examine(cluster, &webhooks, &self.drained_nodes(rehearsal), seen)).await?;
         self.in_a_copy(site, rehearsal, &left_out, seen).await?;
         let remembered = Remembered { time: Timestamp::now(), seen: seen.all() };
-        context.cancellable(keeper.keep_memo(claim, CHECK, &inputs, remembered)).await?;
+        self.keep_memo(site, CHECK, &inputs, &remembered).await?;
         Ok(Done::OK)
     }
 

@@ -1,6 +1,9 @@
 //! Compares what the copy serves and stores before the upgrade with what it does after.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use super::{
     Halt, Observation, Observations,
@@ -21,6 +24,7 @@ pub struct State {
     aggregated: Vec<String>,
     /// The name that the API server gives to kubelets, if they would refuse it.
     refused_client: Option<String>,
+    audit_log: Option<String>,
 }
 
 impl State {
@@ -36,7 +40,8 @@ impl State {
         {
             refused_client = Some(user);
         }
-        Ok(Self { catalogue, aggregated, refused_client })
+        let audit_log = kubelet.pod(API_SERVER).and_then(|server| pod::flag(server, "--audit-log-path"));
+        Ok(Self { catalogue, aggregated, refused_client, audit_log })
     }
 
     /// The API versions and kinds that only one of the two serves.
@@ -71,9 +76,10 @@ pub async fn compare(course: &Course<'_>, before: &State, after: &State) -> Resu
     let kubectl = course.supplies.kubectl(course.site.plan).unwrap_or("kubectl".into());
     match course.sandbox.helm_releases(&kubectl).await {
         Ok(releases) => helm(&releases, after, seen),
-        Err(error) => seen.add(Observation::warning(
+        Err(error) => seen.add(Observation::blocker(
+            "helm",
             format!("Helm's releases could not be read: {error}"),
-            "look for removed APIs in them by hand",
+            "look for removed APIs in them by hand, and allow this",
         )),
     }
     if !after.aggregated.is_empty() {
@@ -83,7 +89,11 @@ pub async fn compare(course: &Course<'_>, before: &State, after: &State) -> Resu
             "the copy cannot reach their servers; the probes watch them in the real upgrade",
         ));
     }
-    let files = format!("on a control plane it writes {}", text::list(course.sandbox.written().await?, 30));
+    // Its folder may be a link, so it is told by its own name.
+    let audit_log = after.audit_log.as_deref().and_then(|path| Path::new(path).file_name());
+    let mut written = course.sandbox.written().await?;
+    written.retain(|path| Path::new(path).file_name() != audit_log);
+    let files = format!("on a control plane it writes {}", text::list(written, 30));
     seen.add(Observation::remark(
         format!("in the copy, the upgrade {}", changes(&before.catalogue, &after.catalogue)),
         files,
@@ -96,20 +106,15 @@ pub fn compare_readable(before: &State, back: &State, seen: &Observations) {
     let lost = back.catalogue.unreadable.iter().filter(|(kind, _)| !before.catalogue.unreadable.contains_key(*kind));
     for (kind, error) in lost {
         let message = format!("after a trial in the copy, the old API server cannot list {kind} objects: {error}");
-        let observation =
-            Observation::blocker(kind, message, "upgrade without a trial, as it could not be rolled back");
-        seen.add(observation.only_if(!error.message.contains("no answer in")));
+        seen.add(Observation::blocker(kind, message, "upgrade without a trial, as it could not be rolled back"));
     }
 }
 
 fn unreadable(before: &Catalogue, after: &Catalogue, seen: &Observations) {
     for (kind, error) in after.unreadable.iter().filter(|(kind, _)| !before.unreadable.contains_key(*kind)) {
         let message = format!("the new API server cannot list {kind} objects, which the present one can: {error}");
-        let is_certain = !error.message.contains("no answer in");
-        seen.add(
-            Observation::blocker(kind, message, "rewrite or delete the object that the error names")
-                .only_if(is_certain),
-        );
+        let fix = if error.timed_out { "try again" } else { "rewrite or delete the object that the error names" };
+        seen.add(Observation::blocker(kind, message, fix));
     }
     if !before.unreadable.is_empty() {
         let message =

@@ -51,10 +51,10 @@ impl Steps<'_> {
             let pulls =
                 hop.pulls.get(site.host.name()).into_iter().flatten().any(|image| !facts.has_image_named(image));
             if !archives.is_empty() {
-                job::run(site, &Payload::import(&archives, &[], &[])?, job::Extent::Part).await?;
+                job::run(site, &Payload::import(&archives, &[], &[])?, job::Extent::Aside).await?;
             }
             if pulls {
-                pull::run(site, hop).await?;
+                pull::run(site, hop, job::Extent::Aside).await?;
             }
             if pulls || !archives.is_empty() {
                 facts = context.cancellable(site.host.facts()).await?;

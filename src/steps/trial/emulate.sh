@@ -1,34 +1,35 @@
 # shellcheck shell=sh
-# usage: VERSION FROM IMAGES API_SERVER ETCD [COMPONENT ADDRESS CHECKSUM TEXT]...
-# Gives each component that text as its manifest, and puts the previous one back unless the new one comes to serve.
+# usage: try|restore COMPONENT ADDRESS API_SERVER ETCD KUBECTL PROBES [VERSION FROM IMAGES CHECKSUM TEXT]
+# Gives the component that text as its manifest, and puts the previous one back unless the new one stays ready.
 # IMAGES is the record of what the control plane runs, as `name_images` reads it.
 
-trial=$TOP/trial api_server=$4 etcd=$5
-if [ "$(value "$trial/record" version)" != "$1" ]; then
+mode=$1 component=$2 address=$3 api_server=$4 etcd=$5 kubectl=$6 probes=$7
+shift 7
+trial=$TOP/trial live=$MANIFESTS/$component.yaml
+before=$trial/$component.yaml.before next=$trial/$component.yaml.tried
+
+begin_record() {
   rm -rf "$trial"
   mkdir -p "$trial"
   # A trial may last for days, and the kubelet collects the images that nothing runs.
-  printf %s "$3" | while read -r _ image name; do
+  printf %s "$running" | while read -r _ image name; do
     for held in "$image" "$name"; do pin "$held" 2>/dev/null || true; done
   done
-  printf %s "$3" | write "$trial/images"
-  printf 'format=1\nversion=%s\nfrom=%s\nsince=%s\n' "$1" "$2" "$(date -u +%FT%TZ)" | write "$trial/record"
-fi
-shift 5
+  printf %s "$running" | write "$trial/images"
+  since=$(date -u +%FT%TZ)
+  printf 'format=1\nversion=%s\nfrom=%s\nsince=%s\n' "$version" "$from" "$since" | write "$trial/record"
+}
 
-while [ $# -gt 0 ]; do
-  component=$1 address=$2 live=$MANIFESTS/$1.yaml before=$trial/$1.yaml.before tried=$trial/$1.yaml.tried
-  [ "$(checksum "$live")" = "$3" ] || die "$live has changed since the plan was made"
-  write "$before" <"$live"
-  printf %s "$4" | write "$tried"
-  trap 'swap_back "$component" "$address" "$before" "$api_server" "$etcd"' EXIT
-  trap 'exit 143' TERM
-  doing "waiting for the new $component"
-  if ! swap_pod "$component" "$address" "$tried" "$api_server" "$etcd"; then
-    cause "the new $component keeps crashing ($reason)"
-    exit 1
-  fi
-  trap - EXIT TERM
-  [ "$component" != kube-apiserver ] || append "$trial/record" "stamp=$(stamp_of "$live")" || die "$(disk_trouble "$trial")"
-  shift 4
-done
+keep_old() {
+  [ "$present" = "$expected" ] || die "$live has changed since the plan was made"
+  [ "$(value "$trial/record" version)" = "$version" ] || begin_record
+  put_copy "$live" "$before"
+  put_text "$text" "$next" 600
+}
+
+[ "$mode" != restore ] || put_previous_pod_back
+version=$1 from=$2 running=$3 expected=$4 text=$5
+wanted=$(printf %s "$text" | digest)
+present=$(checksum "$live")
+[ "$present" = "$wanted" ] || replace_pod "the new $component"
+[ "$component" != kube-apiserver ] || append "$trial/record" "stamp=$(stamp_of "$live")" || die "$(disk_trouble "$trial")"

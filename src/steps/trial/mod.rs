@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Completion, Effect, RunsOn, Site, StepSpec, Steps, USUAL_GRACE, health, job,
+    Completion, Effect, RunsOn, Site, StepSpec, Steps, USUAL_GRACE, health, job, static_pod,
     wait::{self, Setback},
 };
 use crate::{
@@ -13,6 +13,7 @@ use crate::{
     host::{self, Payload, step_script},
     model::{Failure, Finding, Json, Severity, Version, stored_image},
     plan::TrialWork,
+    ssh::Script,
 };
 
 pub const ASK: StepSpec = StepSpec {
@@ -40,6 +41,7 @@ pub const EMULATE: StepSpec = StepSpec {
     records_itself: false,
 };
 
+const API_SERVER: &str = COMPONENTS[0];
 const FLAGS: &str = "flags";
 
 impl Steps<'_> {
@@ -80,44 +82,48 @@ impl Steps<'_> {
 
 /// The API server goes first, so that no component is ever newer than its API server.
 pub async fn emulate(site: Site<'_>, cluster: &Cluster, target: Version, trial: &TrialWork) -> Result<Done, Failure> {
-    let host = site.host.name();
+    let files = trial.manifests_of(site.host.name());
     let (server, others): (Vec<&ManifestFile>, Vec<&ManifestFile>) =
-        trial.manifests_of(host).iter().partition(|file| file.component() == COMPONENTS[0]);
-    if !server.is_empty() {
-        job::run(site, &payload(site, target, trial.from, &server)?, job::Extent::Part).await?;
+        files.iter().partition(|file| file.component() == API_SERVER);
+    for file in &server {
+        job::run(site, &try_manifest(site, target, trial.from, file)?, job::Extent::Part).await?;
     }
-    let emulating = || async {
-        let server = health::api_server(host, &cluster.api_servers().await)?;
-        match server.emulates {
-            _ if server.version != target => {
-                Err(Setback::Passing(format!("waiting for its API server to be {target}")))
-            }
-            Some(emulated) if emulated.minors_ahead_of(trial.from) == 0 => Ok(()),
-            _ => Err(Failure::Failed(format!("its API server does not emulate {}", trial.from.minor_release())).into()),
+    match wait::retry(site.context, || is_emulating(site, cluster, target, trial.from)).await {
+        Ok(()) => {}
+        Err(failure) if server.is_empty() => return Err(failure),
+        Err(failure) => {
+            let restore = Payload::of(&script(site, "restore", API_SERVER))?;
+            return Err(job::undo(site, failure, &restore, "the new API server is running").await);
         }
-    };
-    wait::retry(site.context, emulating).await?;
+    }
     if let Some(last) = wait::retry(site.context, || cluster.default_writes()).await?.into_values().max() {
         let note = step_script!("trial/note").arg(site.claim.generation).arg(last);
         site.context.cancellable(site.host.call(&note)).await?;
     }
-    if !others.is_empty() {
-        job::run(site, &payload(site, target, trial.from, &others)?, job::Extent::Part).await?;
+    for file in others {
+        job::run(site, &try_manifest(site, target, trial.from, file)?, job::Extent::Part).await?;
     }
     Ok(Done::Ok(format!("{target} runs as {}", trial.from.minor_release())))
 }
 
-fn payload(site: Site<'_>, target: Version, from: Version, files: &[&ManifestFile]) -> Result<Payload, host::Error> {
-    let facts = site.facts;
-    let own_release = facts.settled_version(COMPONENTS[0]).unwrap_or(from);
-    let mut script = step_script!("trial/emulate", after "runtime", after "place", after "processes", after "unblock",
-        after "crash", after "starts", after "swap")
-    .args([target, own_release])
-    .arg(facts.image_record())
-    .args([COMPONENTS[0], "etcd"].map(|name| facts.endpoint(name)));
-    for file in files {
-        let component = file.component();
-        script = script.args([component, &facts.endpoint(component), &file.sha256, &host::manifest_text(&file.pod)?]);
+async fn is_emulating(site: Site<'_>, cluster: &Cluster, target: Version, from: Version) -> Result<(), Setback> {
+    let server = health::api_server(site.host.name(), &cluster.api_servers().await)?;
+    match server.emulates {
+        _ if server.version != target => Err(Setback::Passing(format!("waiting for its API server to be {target}"))),
+        Some(emulated) if emulated.minors_ahead_of(from) == 0 => Ok(()),
+        _ => Err(Failure::Failed(format!("its API server does not emulate {}", from.minor_release())).into()),
     }
-    Payload::of(&script)
+}
+
+fn script(site: Site<'_>, mode: &str, component: &str) -> Script {
+    step_script!("trial/emulate", after "runtime", after "place", after "processes", after "unblock", after "crash",
+        after "starts", after "programs", after "replace", after "static-pod")
+    .args([mode, component, &site.facts.endpoint(component)])
+    .args(static_pod::arguments(site, component))
+}
+
+fn try_manifest(site: Site<'_>, target: Version, from: Version, file: &ManifestFile) -> Result<Payload, host::Error> {
+    let own_release = site.facts.settled_version(API_SERVER).unwrap_or(from);
+    let script = script(site, "try", file.component()).args([target, own_release]).arg(site.facts.image_record());
+    Payload::of(&script.args([&file.sha256, &host::manifest_text(&file.pod)?]))
 }

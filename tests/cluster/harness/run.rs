@@ -265,7 +265,7 @@ impl Ended {
         self
     }
 
-    /// A rehearsal that cannot run is only a warning, and so is a probe that fails from the start.
+    /// A probe that fails from the start is only a warning.
     #[track_caller]
     pub fn was_rehearsed_and_probed(self) -> Self {
         self.lacks(&["check=rehearsal", "message=could not be rehearsed"])

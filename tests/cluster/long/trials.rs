@@ -177,6 +177,19 @@ fn a_half_made_trial_is_rolled_back() {
     assert_eq!(manifests(&lab), before);
 }
 
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn an_api_server_that_dies_after_ten_seconds_is_put_back() {
+    let lab = Lab::at(NEW, 1, 0);
+    let (hop, before) = (hop_to_next(&lab), manifests(&lab));
+    let killer = "while :; do for pid in $(pgrep -O 10 -f \"^kube-apiserver .*emulated-version\"); do kill -KILL $pid; done; sleep 0.5; done";
+    lab.on("master0", &format!("cat >/root/killer <<'END'\n{killer}\nEND\nsystemd-run -u killer sh /root/killer"));
+    let run = hop.start(&["--trial", "--skip-rehearsal"]).end().exits(1);
+    run.says("the new kube-apiserver keeps crashing").says("the previous kube-apiserver is back, and is serving");
+    assert_eq!(manifests(&lab), before);
+    assert!(lab.kubectl("get --raw /version").contains(NEW));
+}
+
 /// Edits the API server's manifest with sed, and waits until the pod that the API shows is the edited one, and ready.
 fn edit_api_server(lab: &Lab, script: &str) {
     let pod = "-n kube-system get pod kube-apiserver-master0 -o jsonpath={.spec.containers[0].command}";

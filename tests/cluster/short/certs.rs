@@ -11,6 +11,10 @@ fn renewed_certificates_are_served_and_their_ends_are_shown() {
         lab.shell(&format!("date -u +%F -d \"$({end} | cut -d= -f2)\""))
     };
     lab.shorten_certificate("master0", "pki/apiserver.crt", "pki/ca", 100);
+    lab.shorten_certificate("master0", "pki/front-proxy-client.crt", "pki/front-proxy-ca", 3000);
+    let certificate = |path: &str| lab.on("master0", &format!("cat {path}.crt"));
+    let (long_lived, short_lived) = ("/etc/kubernetes/pki/front-proxy-client", "/etc/kubernetes/pki/apiserver");
+    let before = [long_lived, short_lived].map(certificate);
     let (old_end, served, processes) = (end(), lab.served_certificate("master0"), lab.component_processes("master0"));
     let untouched = lab.fingerprint();
     lab.upkeel(&["certs", "renew"]).exits(2).says("pass --yes");
@@ -20,6 +24,8 @@ fn renewed_certificates_are_served_and_their_ends_are_shown() {
     assert_ne!(lab.served_certificate("master0"), served);
     assert_eq!(lab.served_certificate("master0"), lab.on("master0", "cat /etc/kubernetes/pki/apiserver.crt"));
     assert!(lab.component_processes("master0").iter().all(|process| !processes.contains(process)));
+    assert_eq!([long_lived, &format!("/var/lib/upkeel/backups/files-*/files{short_lived}")].map(certificate), before);
+    lab.on("master0", "rm -r /var/lib/upkeel/backups/files-*; kubeadm certs renew front-proxy-client");
     lab.wait_for_control_plane();
     lab.assert_tidy();
 

@@ -119,6 +119,28 @@ fn a_running_control_master_is_used_as_a_host_and_as_a_jump_host() {
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_control_master_that_goes_silent_is_given_up() {
+    let lab = Lab::shared();
+    configure(&lab, &format!("ControlPath {}/%n", lab.scratch.path().display()));
+    let mut ssh = Command::new("ssh");
+    ssh.args(["-F", "ssh_config", "-M", "worker0", "cat"]).current_dir(&lab.scratch);
+    let mut master = ssh.stdin(Stdio::piped()).spawn().unwrap();
+    eventually(|| lab.scratch.path().join("worker0").metadata().map_err(|error| error.to_string()));
+    let step = "name = 'wait'\ntimeout = '2m'\nrun = 'echo begun; until rm /root/go 2>/dev/null; do sleep 0.2; done'";
+    let run = lab.start_playbook(&lab.playbook("wait", "worker0", &[step]), &[]).until(&["line=begun"]);
+    // As after a change of network, that connection is never answered again, and new ones are.
+    let signal = |signal| rustix::process::kill_process(rustix::process::Pid::from_child(&master), signal).unwrap();
+    signal(Signal::STOP);
+    lab.on("worker0", "touch /root/go");
+    let ended = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| run.end()));
+    master.kill().unwrap();
+    master.wait().unwrap();
+    ended.unwrap().exits(0).has(&["activity=reconnecting"]);
+    lab.assert_tidy();
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
 fn a_kerberos_login_carries_commands_files_and_the_api() {
     let lab = Lab::shared();
     let folder = lab.scratch.path().display().to_string();

@@ -34,10 +34,15 @@ fn a_drain_respects_running_work() {
 
     lab.let_job_finish("nightly", "worker0");
     lab.kubectl("wait --for=condition=Complete job nightly brief");
-    let run = lab.start_playbook(&drain, &[]).end().exits(0).has(&["step=drain", "message=had not finished"]);
+    let held = lab.start_playbook(&drain, &[]).end().exits(1).lacks(&["event=pod_evicted"]);
+    held.has(&["step=drain", "message=default/endless", "message=--allow running-work=worker0"]);
+    assert_eq!(lab.job_result("endless"), [0, 0]);
+
+    let run = lab.start_playbook(&drain, &["--allow", "running-work=worker0"]).end().exits(0);
+    let run = run.has(&["step=drain", "message=had not finished"]);
     let report = run.recorded("report.html");
     assert!(
-        report.contains("2 runs by") && report.contains("<td>default/endless</td><td>1</td><td>1</td>"),
+        report.contains("3 runs by") && report.contains("<td>default/endless</td><td>1</td><td>1</td>"),
         "{report}"
     );
     lab.kubectl("wait --for=condition=Failed job endless");
@@ -49,6 +54,29 @@ fn a_drain_respects_running_work() {
     lab.start_agreed(&["spread", "default/web"]).end().exits(0);
     assert!(lab.placement("web").values().any(|node| node == "worker0"));
     assert!(lab.kubectl("describe node worker0").contains("MaintenanceFinished"));
+    lab.assert_tidy();
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_reboot_with_no_drain_waits_for_running_work_too() {
+    let lab = Lab::shared();
+    lab.start_job("export", "worker0");
+    let boot = || lab.on("worker0", "cat /proc/sys/kernel/random/boot_id");
+    let (before, reboot) = (boot(), lab.playbook("reboot", "workers", &["uses = 'reboot'"]));
+    lab.inventory("drain.wait_for = 'default/export'");
+    lab.start_playbook(&reboot, &[]).end().exits(3).has(&["check=selectors", "fix=not as a name"]);
+
+    lab.inventory("drain = { patience = '4s', leave = 'app=absent' }");
+    let run = lab.start_playbook(&reboot, &[]).end().exits(1).has(&["check=selectors", "severity=warning"]);
+    run.has(&["step=reboot", "message=default/export", "message=has not finished"]);
+    assert_eq!(boot(), before);
+    lab.let_job_finish("export", "worker0");
+    lab.kubectl("wait --for=condition=Complete job export");
+    lab.kubectl("delete job export --cascade=foreground");
+    lab.start_playbook(&lab.playbook("reboot", "workers", &["name = 'none'\nrun = 'true'"]), &["--restart"])
+        .end()
+        .exits(0);
     lab.assert_tidy();
 }
 

@@ -1,10 +1,7 @@
 //! Certificates that a restarted component or kubelet will need.
 
 use super::Review;
-use crate::{
-    model::{Severity, text},
-    ops::upgrade::certificates,
-};
+use crate::model::{Severity, text};
 
 const DAY: i64 = 24 * 3600;
 
@@ -19,7 +16,7 @@ pub fn check(review: &mut Review) {
         if let Some(end) =
             renewal.kept.iter().map(|kept| kept.not_after).min().filter(|_| unasked && needs.kubeadm(host))
         {
-            let kept = text::list(renewal.kept.iter().filter_map(|kept| certificates::name(kept)), 12);
+            let kept = text::list(renewal.kept.iter().filter_map(|kept| kept.kubeadms_name()), 12);
             let message = format!("renewal would shorten certificates that last until {} or later: {kept}", month(end));
             let fix = "upkeel leaves those as they are, and renews any others. To renew all, set kubeadm.renew_certificates = true";
             review.report(Severity::Handled, Some(&host.name), message, fix);

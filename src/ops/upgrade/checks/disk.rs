@@ -5,20 +5,31 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{Review, host_fit::next_setting};
-use crate::{facts::Disk, model::text};
+use crate::{
+    facts::Disk,
+    model::{Contents, text},
+};
 
 /// An image is stored as it came, and again unpacked.
 const UNPACKED: u64 = 4;
 const PACKAGED_PROGRAM: u64 = 100 << 20;
+/// containerd, ctr, the shim and runc.
+const RUNTIME: u64 = 150 << 20;
 const MARGIN: u64 = 100 << 20;
 
 pub fn check(review: &mut Review) {
     for (host, inspection) in review.inspected() {
-        let Some(lacks) = review.plan.pushes.get(&host.name) else { continue };
+        let nothing = Contents::default();
+        let lacks = review.plan.pushes.get(&host.name).unwrap_or(&nothing);
         let packaged = lacks.packaged.len() as u64 * PACKAGED_PROGRAM;
-        let programs = packaged + lacks.binaries.iter().map(|binary| binary.file.size).sum::<u64>();
+        let runtime = if review.plan.runtime.swaps.contains_key(&host.name) { RUNTIME } else { 0 };
+        let programs = packaged + runtime + lacks.binaries.iter().map(|binary| binary.file.size).sum::<u64>();
         let images: u64 = lacks.archives.iter().map(|archive| archive.file.size).sum();
-        let etcd = if review.needs().kubeadm(host) { inspection.etcd_bytes } else { 0 };
+        let etcd = if review.needs().kubeadm(host) && review.plan.pushes.contains_key(&host.name) {
+            inspection.etcd_bytes
+        } else {
+            0
+        };
         // upkeel's folder holds the new programs, the old ones, the archives and the snapshot.
         let wants = [
             ("upkeel", (2 * programs + images).saturating_add(etcd)),

@@ -101,3 +101,17 @@ pub fn packages(review: &mut Review) {
         review.report(Severity::Handled, Some(&host.name), format!("{manager} owns {names}"), fix);
     }
 }
+
+pub fn old_packages(review: &mut Review) {
+    let Some(inspection) = &review.situation.survey.inspection else { return };
+    for (host, _) in review.hosts_with(|action| *action == Action::Push) {
+        let gets_packages = review.plan.pushes.get(&host.name).is_some_and(|lacks| !lacks.packaged.is_empty());
+        if let Some(why) = inspection.irreplaceable.get(&host.name).filter(|_| gets_packages) {
+            review.block(
+                host,
+                why,
+                "give the host a repository that has it, or allow this and do without a rollback there",
+            );
+        }
+    }
+}

@@ -68,6 +68,7 @@ pub fn all() -> Vec<Check<Hop>> {
         Check::firm("order", order::check).foreseeable().of_the_arguments(),
         Check::firm("stages", own_stages::check),
         Check::firm("packages", installation::packages).foreseeable(),
+        Check::allowable("old-packages", installation::old_packages),
         Check::firm(OF_UPKEEP[0], upkeep::supply).foreseeable(),
         Check::allowable(OF_UPKEEP[1], upkeep::settings).foreseeable(),
         Check::allowable(OF_UPKEEP[2], upkeep::os).foreseeable(),

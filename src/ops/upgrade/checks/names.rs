@@ -4,15 +4,19 @@ use serde_json::Value;
 
 use super::Review;
 use crate::model::Severity;
+use crate::steps::Effect;
 
 pub fn node_name(review: &mut Review) {
+    let restarted = review.hosts_with(|action| action.spec().effect == Effect::Disrupts);
     for (host, inspection) in review.inspected() {
         let Some(facts) = review.needs().survey.host(&host.name) else { continue };
         let own = inspection.kubelet_flag("--hostname-override").unwrap_or(&facts.hostname).to_lowercase();
         if let Some(name) = facts.node_name.as_ref().filter(|name| **name != own) {
             let message = format!("its Node is {name}, but a restarted kubelet would call itself {own}");
+            let has_provider = inspection.kubelet_flag("--cloud-provider").is_some_and(|name| !name.is_empty());
+            let is_restarted = restarted.iter().any(|(other, _)| other.name == host.name);
             review.report(
-                Severity::Warning,
+                if is_restarted && !has_provider { Severity::Blocker } else { Severity::Warning },
                 Some(&host.name),
                 message,
                 format!("give its kubelet --hostname-override={name}, unless a cloud provider names it"),

@@ -16,7 +16,8 @@ pub fn known(review: &mut Review) {
     if target.minors_ahead_of(RELEASES.newest) > 0 {
         let message =
             format!("{target} is newer than this upkeel knows, so it can check only what the binaries tell it");
-        review.report(Severity::Warning, None, message, "read the release's upgrade notes");
+        let fix = "use a newer upkeel; or read the release's upgrade notes, and allow this";
+        review.about(&target.to_string()).report(Severity::Blocker, None, message, fix);
     }
 }
 
@@ -25,7 +26,7 @@ pub fn removed_apis(review: &mut Review) {
     let Some((inspection, target)) = needs.survey.inspection.as_ref().zip(needs.hop.target) else { return };
     for (host, apis) in inspection.deprecated_apis.iter().filter(|_| !needs.old_control_planes.is_empty()) {
         match apis {
-            Err(why) => review.unsure(Some(host), format!("its API server's metrics could not be read: {why}")),
+            Err(why) => review.unknown(Some(host), format!("its API server's metrics could not be read: {why}")),
             Ok(apis) => {
                 for api in apis.iter().filter(|api| api.removed_in <= target) {
                     let fix = "find the client in the audit log, by the annotation k8s.io/deprecated, and update it";

@@ -79,10 +79,25 @@ const FAULTS: &[Fault] = &[
     }),
     ("replicas", Warning, "only ready replica", |case| case.set(NODE, "last_replicas", json!(["default/db-0"]))),
     ("capacity", Warning, "counts against", |case| case.set(NODE, "cordoned", true.into())),
-    ("capacity", Warning, "no room", |case| {
+    ("capacity", Blocker, "no room", |case| {
         case.set(NODE, "evictable", json!({"millicores": 1, "bytes": 0, "pods": 0}))
     }),
-    ("capacity", Warning, "is not known", |case| case.set(NODE, "unreadable_amounts", json!(["a/p requests cpu x"]))),
+    ("capacity", Blocker, "max_unavailable is 1", |case| {
+        for node in ["worker0", "worker1"] {
+            case.set(&format!("/cluster/Ok/nodes/{node}"), "cordoned", true.into());
+        }
+    }),
+    ("selectors", Warning, "matches no pod", |case| {
+        case.set("/cluster/Ok", "idle_selectors", json!([{"setting": "leave", "text": "a=b", "is_a_name": false}]))
+    }),
+    ("selectors", Blocker, "matches no pod", |case| {
+        case.set("/cluster/Ok", "idle_selectors", json!([{"setting": "leave", "text": "a/b", "is_a_name": true}]))
+    }),
+    ("old-packages", Blocker, "in no repository", |case| {
+        case.set("/hosts/worker1/Ok/programs/kubelet", "manager", "dnf".into());
+        case.set("/inspection", "irreplaceable", json!({"worker1": "it is in no repository"}));
+    }),
+    ("capacity", Blocker, "is not known", |case| case.set(NODE, "unreadable_amounts", json!(["a/p requests cpu x"]))),
     ("host-fit", Warning, "CRI-O v1.32.1", |case| case.set(WORKER, "crio", "1.32.1".into())),
     ("runtime", Blocker, "no podman", |case| {
         case.set("/hosts/worker1/Ok", "runtime_socket", "/var/run/crio/crio.sock".into());
@@ -208,7 +223,7 @@ const FAULTS: &[Fault] = &[
     }),
     ("host-fit", Warning, "containerd v1.6.20 is too old", |case| case.aim_at("1.35.1")),
     ("release", Blocker, "a bad release", |case| case.aim_at("1.35.0")),
-    ("release", Warning, "newer than this upkeel knows", |case| case.aim_at("1.99.0")),
+    ("release", Blocker, "newer than this upkeel knows", |case| case.aim_at("1.99.0")),
     ("removed-apis", Blocker, "a.io/v1beta1 things", |case| {
         case.set(
             "/inspection/deprecated_apis/master2/Ok",
@@ -241,7 +256,7 @@ const FAULTS: &[Fault] = &[
             .iter()
             .for_each(|node| case.set("/cluster/Ok/nodes", &format!("{node}/taints/-"), "gpu".into()));
     }),
-    ("node-name", Warning, "call itself other", |case| case.set("/hosts/worker1/Ok", "hostname", "Other".into())),
+    ("node-name", Blocker, "call itself other", |case| case.set("/hosts/worker1/Ok", "hostname", "Other".into())),
     ("floating-address", Blocker, "10.77.0.1,", |case| case.set(MASTER, "dialled", "10.77.0.1".into())),
     ("images", Blocker, "pause:3.6", |case| case.set(WORKER, "sandbox_image", "registry.k8s.io/pause:3.6".into())),
     ("manifests", Warning, "helm", |case| {
@@ -279,7 +294,7 @@ fn each_fault_is_found() {
         };
         let finding =
             found(&case).unwrap_or_else(|| panic!("{check} does not say {says:?}: {:#?}", case.plan().findings));
-        let blocks = *severity == Blocker || (*severity == Unknown && *check != "removed-apis");
+        let blocks = matches!(severity, Blocker | Unknown);
         assert_eq!((finding.severity, finding.blocks), (*severity, blocks), "{finding:?}");
         let firm = super::all().iter().any(|known| known.name == *check && !known.may_allow);
         assert_eq!(finding.allow.is_some(), blocks && !firm, "{finding:?}");

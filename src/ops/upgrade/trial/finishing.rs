@@ -53,12 +53,9 @@ impl Needs<'_> {
         if has_one { manifest::without_emulation(pod) } else { pod.clone() }
     }
 
-    /// The backup from the trial's start may be days old. It is replaced only while the data is still the old release's.
-    pub fn retakes_backups(&self) -> bool {
-        let is_being_undone = self.control_planes().any(|(_, facts)| facts.journals.contains_key("rollback"));
+    /// Whether a trial has left etcd's data as the old release's.
+    pub fn trial_has_kept_the_data(&self) -> bool {
         self.finishes_a_trial()
-            && !self.is_resumed()
-            && !is_being_undone
             && self.control_planes().all(|(_, facts)| facts.trial().is_none() || facts.trial_record.is_some())
             && self.hop.target.is_some_and(|target| self.survey.emulation(target) == Emulation::Unbroken)
     }

@@ -128,7 +128,7 @@ impl Operation for Trial {
             format!("{cluster} is trying {to}.")
         };
         let command = &options.command;
-        let finish = command.without(&[FLAG, "--yes", "-y"], &["--limit", "--exclude", "--until"]);
+        let finish = command.without(&[FLAG, "--yes", "-y", "--skip-rehearsal"], &["--limit", "--exclude", "--until"]);
         let rollback = ["rollback".into(), "-i".into(), options.inventory.path.display().to_string()];
         let lines = [
             state,

@@ -1,13 +1,13 @@
 //! The plan of a trial. What is left to do is read from the manifests, so a trial resumes like an upgrade.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{checks, manifest, settled_version};
 use crate::{
     facts::{COMPONENTS, HostFacts, ManifestFile},
-    model::{Contents, Host, Version, merge::differences},
+    model::{Contents, Host, Program, Version, merge::differences},
     ops::upgrade::{Hop, Rehearsing, needs::Needs},
-    plan::{Assignment, Change, Pace, Plan, PlanBuilder, PlannedStep, Situation, Stance, TrialWork},
+    plan::{Assignment, Change, Pace, Plan, PlanBuilder, PlannedStep, Remedies, Situation, Stance, TrialWork},
     steps::{Action, Moment, REHEARSE, Rehearsal},
 };
 
@@ -30,9 +30,11 @@ pub fn plan(situation: &Situation, hop: &Hop, target: Version) -> Plan {
     for (host, facts) in &due {
         let files: Vec<ManifestFile> = manifests(situation, host, facts, from).into_values().flatten().collect();
         let images: Vec<&str> = files.iter().map(manifest::image).collect();
-        let mut archives = needs.lacks(host, facts).archives;
+        let Contents { mut archives, mut binaries, .. } = needs.lacks(host, facts);
+        // A host with no kubectl needs one to send the new components' probes.
+        binaries.retain(|binary| binary.program == Program::Kubectl && !facts.programs.contains_key(&binary.program));
         archives.retain(|archive| archive.images.iter().any(|image| images.contains(&image.name.as_str())));
-        let lacks = Contents { archives, ..Contents::default() };
+        let lacks = Contents { archives, binaries, ..Contents::default() };
         let mut unsupplied = needs.unsupplied_images(host, facts, &lacks);
         unsupplied.retain(|image| images.contains(&image.as_str()));
         if situation.options.inventory.sources.pull && !unsupplied.is_empty() {
@@ -47,14 +49,20 @@ pub fn plan(situation: &Situation, hop: &Hop, target: Version) -> Plan {
     let due: Vec<&Host> = due.into_iter().map(|(host, _)| host).collect();
     let changing = || due.iter().copied().filter(|host| pushes.contains_key(&host.name));
     let supply = |host: &Host| [Action::Push].into_iter().chain(pulls.get(&host.name).map(|_| Action::Pull)).collect();
+    add_proofs(&mut builder, &needs, !pushes.is_empty());
     builder.stage("push", Pace::Bounded, changing().map(|host| (host, supply(host))));
     builder.stage("try-flags", Pace::Bounded, changing().map(|host| (host, vec![Action::TryFlags])));
     add_changes(&mut builder, &needs, &due, !pushes.is_empty());
+    let mut retaken_backups = BTreeSet::new();
+    if situation.survey.trial().is_none() && needs.retakes_backups() {
+        retaken_backups.extend(situation.control_planes().map(|(host, _)| host.name.clone()));
+    }
     Plan {
         target: Some(target),
         images: situation.survey.release().map(|release| release.images.clone()).unwrap_or_default(),
         changes: changes(situation, &work),
         trial: Some(work),
+        remedies: Remedies { retaken_backups, ..Remedies::default() },
         pushes,
         pulls,
         unfinished: left_out.into_iter().map(|(host, _)| host.name.clone()).collect(),
@@ -87,7 +95,20 @@ pub fn manifests(
     COMPONENTS.into_iter().filter(|name| facts.tried(name).is_none()).map(|name| (name, new(name))).collect()
 }
 
-/// From the rehearsal to the clean-up.
+fn probe(builder: &mut PlanBuilder, needs: &Needs, stage: &str, moment: Option<Moment>) {
+    let work = needs.prober().zip(moment).map(|(host, moment)| (host, vec![Action::Probe { moment }]));
+    builder.stage(stage, Pace::Serial, work);
+}
+
+/// The stages that run before the admin is asked.
+fn add_proofs(builder: &mut PlanBuilder, needs: &Needs, swaps: bool) {
+    let rehearsal = Rehearsal { drains: vec![], afresh: needs.hop.rehearsing == Rehearsing::Always };
+    let rehearser = needs.rehearser().filter(|_| swaps && needs.survey.trial().is_none());
+    builder.stage(REHEARSE.name, Pace::Serial, rehearser.map(|host| (host, vec![Action::Rehearse { rehearsal }])));
+    probe(builder, needs, "probe-start", needs.first_probe().filter(|_| swaps));
+}
+
+/// From the backup to the clean-up.
 fn add_changes(builder: &mut PlanBuilder, needs: &Needs, due: &[&Host], swaps: bool) {
     let situation = builder.situation;
     let all = || situation.control_planes().map(|(host, _)| host);
@@ -95,14 +116,6 @@ fn add_changes(builder: &mut PlanBuilder, needs: &Needs, due: &[&Host], swaps: b
     if due.is_empty() && !situation.is_resumed() && !has_leftovers {
         return;
     }
-    let probe = |builder: &mut PlanBuilder, stage: &str, moment: Option<Moment>| {
-        let work = needs.prober().zip(moment).map(|(host, moment)| (host, vec![Action::Probe { moment }]));
-        builder.stage(stage, Pace::Serial, work);
-    };
-    let rehearsal = Rehearsal { drains: vec![], afresh: needs.hop.rehearsing == Rehearsing::Always };
-    let rehearser = needs.rehearser().filter(|_| swaps && situation.survey.trial().is_none());
-    builder.stage(REHEARSE.name, Pace::Serial, rehearser.map(|host| (host, vec![Action::Rehearse { rehearsal }])));
-    probe(builder, "probe-start", needs.first_probe().filter(|_| swaps));
     builder.stage("backup", Pace::Bounded, all().filter(|_| swaps).map(|host| (host, vec![Action::Backup])));
 
     // One that is half done goes first, or the others' gates might wait for it.
@@ -114,9 +127,9 @@ fn add_changes(builder: &mut PlanBuilder, needs: &Needs, due: &[&Host], swaps: b
     turns.sort_by_key(|turn| !turn.resumed);
     let others = turns.split_off(turns.len().min(1));
     builder.add(STAGE, Pace::Serial, turns);
-    probe(builder, "probe-first", (!others.is_empty()).then_some(Moment::Midway));
+    probe(builder, needs, "probe-first", (!others.is_empty()).then_some(Moment::Midway));
     builder.add(STAGE, Pace::Serial, others);
-    probe(builder, "probe-end", Some(Moment::End));
+    probe(builder, needs, "probe-end", Some(Moment::End));
     // The journal of a host that the limit leaves half done is still needed.
     let is_finished = |host: &&Host| situation.is_selected(host) || situation.journal(host).is_empty();
     builder.stage("clean-up", Pace::Bounded, all().filter(is_finished).map(|host| (host, vec![Action::CleanUp])));

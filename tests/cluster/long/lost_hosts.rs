@@ -1,0 +1,66 @@
+//! Hosts that die, and what upkeel then says of the cluster.
+
+use crate::harness::{
+    judge::items,
+    lab::{Lab, NEW, OLD, release},
+    run::Signal,
+};
+
+impl Lab {
+    fn lose(&self, host: &str) {
+        self.control(&["cut", host]);
+        self.control(&["freeze", host]);
+        self.kubectl(&format!("wait --for=condition=Ready=Unknown node {host} --timeout=3m"));
+    }
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_rollback_without_master0() {
+    let mut lab = Lab::fresh(3, 0);
+    lab.start_upgrade(&release(), &["--limit", "master0"])
+        .until(&["step=health", "outcome=ok"])
+        .signal(Signal::KILL)
+        .end();
+    for host in lab.hosts() {
+        lab.on(host, "grep -q dns /var/lib/upkeel/memos/probes");
+    }
+    lab.lose("master0");
+    lab.start_agreed(&["rollback"]).end().exits(3).has(&["check=ssh", "fix=kubectl delete node master0"]);
+    lab.start_agreed(&["rollback", "--exclude", "master0"]).end().exits(3).says("nothing would be undone");
+
+    lab.masters.remove(0);
+    lab.inventory("");
+    lab.start_agreed(&["rollback"]).end().exits(3).has(&["check=node-match", "fix=kubectl delete node master0"]);
+    lab.kubectl("delete node master0");
+    let restore = || lab.start_agreed(&["rollback", "--restore-etcd"]);
+    restore().until(&["step=restart-kubelet", "event=step_started"]).signal(Signal::KILL).end();
+    lab.wait_on("master1", "kubectl get node master0");
+    let rerun = restore().until(&["check=node-match", "severity=warning", "fix=kubectl delete node master0"]);
+    lab.kubectl("delete node master0");
+    rerun.end().exits(0).says("lab is back at v1.32.3").lacks(&["check=probe"]);
+    assert!(lab.kubectl("-n kube-system get cm kubeadm-config -o yaml").contains(OLD));
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn kube_proxy_is_upgraded_past_a_dead_worker() {
+    let lab = Lab::fresh(1, 2);
+    lab.lose("worker1");
+    lab.kubectl("delete pdb --all");
+    lab.kubectl("delete deployment web --wait=false");
+    let run = lab.start_upgrade(&release(), &["--exclude", "worker1"]).end().exits(0);
+    let run = run.lacks(&["host=worker1", "fix=--exclude"]).has(&["activity=held up by worker1"]);
+    let pods = lab.get("-n kube-system pods -l k8s-app=kube-proxy");
+    for pod in items(&pods).iter().filter(|pod| pod["spec"]["nodeName"] != "worker1") {
+        assert_eq!(pod["spec"]["containers"][0]["image"], format!("registry.k8s.io/kube-proxy:{NEW}"));
+    }
+    assert_eq!(items(&pods).len(), 3);
+    assert!(run.recorded("report.html").contains(&format!("<td>worker0</td><td>{OLD}</td><td>{NEW}</td>")));
+
+    let step = "name = 'last'\ntimeout = '5s'\ngrace = '1s'\nrun = 'echo begun; sleep 60'";
+    let run = lab.start_playbook(&lab.playbook("last", "worker0", &[step]), &[]).until(&["line=begun"]);
+    lab.lose("worker0");
+    let run = run.end().exits(1).has(&["event=diagnosis", "cause=the host does not answer", "fix=console"]);
+    assert!(run.next().unwrap().ends_with("--exclude worker0"));
+}

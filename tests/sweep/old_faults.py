@@ -1,0 +1,48 @@
+"""Faults that the scripts have had. The sweep must find each when it is put back."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class OldFault:
+    name: str
+    case: str
+    # Each text of the assembled script, and what takes its place.
+    edits: dict
+
+
+OLD_FAULTS = [
+    OldFault(
+        "a failed write is ignored, and an empty manifest is renamed into place",
+        "etcd",
+        {'cat "$1" >"$4") || return 1': 'cat "$1" >"$4") || true'},
+    ),
+    OldFault(
+        "a cancellation kills the kubelet's put-back",
+        "kubelet-crashes",
+        {"  refuse_to_stop\n  trap - EXIT\n  set +e": "  trap - EXIT TERM\n  set +e"},
+    ),
+    OldFault(
+        "a cancellation kills a manifest's put-back",
+        "etcd-crashes",
+        {"  refuse_to_stop\n  trap - EXIT\n  set +e": "  trap - EXIT TERM\n  set +e"},
+    ),
+    OldFault(
+        "a failed copy ends containerd's put-back, with the kubelet stopped",
+        "containerd-files-crashes",
+        {"  each_kept try_file\n": "  set -e; each_kept put_file_back; set +e\n"},
+    ),
+    OldFault(
+        "a component that has served for five seconds counts as good",
+        "trial-kube-apiserver-crashes",
+        {'stays_ready "$(steady_seconds)"': "stays_ready 5"},
+    ),
+    OldFault(
+        "a bare `exit` under a trap gives the earlier status, and `set -e` ends the put-back in silence",
+        "kubelet-crashes",
+        {
+            '{ echo "${1##*/}" && exit 0; }': '{ echo "${1##*/}" && exit; }',
+            "undo() {\n  set +e\n": "undo() {\n  set -e; KEPT_FILES=''; list_kept; set +e\n",
+        },
+    ),
+]
