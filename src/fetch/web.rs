@@ -100,18 +100,6 @@ pub async fn small<F: Future<Output = Result<Body, DownloadError>>>(
     clock::retry(Patience::Tries(TRIES), DownloadError::is_passing, || async { whole(ask().await?).await }).await
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_wait_is_seconds_or_a_date() {
-        let now = "2027-01-09T05:30:00Z".parse().unwrap();
-        let waits = ["7", "Sat, 09 Jan 2027 05:31:00 GMT", "Sat, 09 Jan 2027 05:00:00 GMT", "soon"];
-        assert_eq!(waits.map(|text| Some(wait_of(text, now)?.as_secs())), [Some(7), Some(60), None, None]);
-    }
-}
-
 /// Refuses an address to which a login would travel in clear.
 pub fn may_get_a_login(address: &str) -> Result<(), DownloadError> {
     let is_safe = |url: reqwest::Url| {
@@ -129,10 +117,19 @@ pub fn may_get_a_login(address: &str) -> Result<(), DownloadError> {
 }
 
 #[cfg(test)]
-mod login_tests {
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_seconds_or_a_date() {
+        let now = "2027-01-09T05:30:00Z".parse().unwrap();
+        let waits = ["7", "Sat, 09 Jan 2027 05:31:00 GMT", "Sat, 09 Jan 2027 05:00:00 GMT", "soon"];
+        assert_eq!(waits.map(|text| Some(wait_of(text, now)?.as_secs())), [Some(7), Some(60), None, None]);
+    }
+
     #[test]
     fn a_login_goes_only_over_tls_or_to_this_machine() {
-        let may = |address| super::may_get_a_login(address).is_ok();
+        let may = |address| may_get_a_login(address).is_ok();
         assert!(["https://a.example", "http://127.0.0.1:1", "http://[::1]/a", "http://localhost"].into_iter().all(may));
         assert!(
             !["http://a.example", "http://10.0.0.1", "http://localhost.example", "http://127.0.0.1.example"]

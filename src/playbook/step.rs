@@ -1,8 +1,6 @@
 //! One step as it is written, and the checks on it.
 
-use std::ops::Range;
-
-use std::os::unix::fs::MetadataExt;
+use std::{ops::Range, os::unix::fs::MetadataExt};
 
 use serde::Deserialize;
 use toml::Spanned;

@@ -64,7 +64,7 @@ leave_out_the_trial() {
 # copy_the_rest PATH COPY: goes on after a link that dangles, and after nothing else, since a file may be cut short.
 copy_the_rest() {
   dangling=$(find -L "$1" -type l)
-  [ -n "$dangling" ] && ! is_full "$part" || die "cannot copy $1: $(cat "$part/said")"
+  if [ -z "$dangling" ] || is_full "$part"; then die "cannot copy $1: $(cat "$part/said")"; fi
   cp -anT "$1" "$2"
 }
 
@@ -129,7 +129,8 @@ say "the backup is in $backup"
 name=${backup##*/}
 [ "${name%%-*}" = files ] || { [ -n "$tools" ] && [ -n "$objects" ]; } || exit 0
 for other in "$TOP/backups/${name%%-*}"-*; do
-  [ "$other" != "$backup" ] && [ "$(value "$other/meta" series)" = "$series" ] || continue
+  [ "$other" != "$backup" ] || continue
+  [ "$(value "$other/meta" series)" = "$series" ] || continue
   case $other in *.undone-*) of_change='' ;; *) of_change=$(value "$other/meta" change) ;; esac
   echo "$(value "$other/meta" taken) ${of_change:--} $other"
 done | sed 's/^ /0 /' | sort | head -n -2 | while read -r _ of_change other; do

@@ -52,7 +52,8 @@ keep_old() {
 
 list_kept() {
   program=$(locate kubelet)
-  [ -n "$program" ] && [ -e "$PREVIOUS/kubelet" ] || die "there is no copy of the kubelet in $PREVIOUS"
+  [ -n "$program" ] || die "there is no telling where the kubelet is"
+  [ -e "$PREVIOUS/kubelet" ] || die "there is no copy of the kubelet in $PREVIOUS"
   kept_as "$PREVIOUS/kubelet" "$program"
   each_file kept_as
 }

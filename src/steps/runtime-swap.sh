@@ -41,7 +41,7 @@ fill_kept() {
   done
   # A package's programs are kept as files too, since no package manager works on a full disk.
   for name in containerd containerd-shim-runc-v2 runc; do
-    has_files "$staged/packages" && [ ! -e "$staged/bin/$name" ] || continue
+    if ! has_files "$staged/packages" || [ -e "$staged/bin/$name" ]; then continue; fi
     place=$(in_use $name)
     [ -z "$place" ] || keep_file "$place"
   done
@@ -102,6 +102,7 @@ put_setting() {
 # Has the unit start another program, with the same arguments.
 start_instead() {
   unit=$(systemctl cat containerd)
+  # shellcheck disable=SC2016
   arguments=$(printf '%s\n' "$unit" | sed -n ':more; /\\$/{N;s/\\\n/ /;b more;}; /^ *ExecStart *= *[^ ]/{s/^ *ExecStart *= *[^ ]*//;h;}; ${g;p;}')
   put_setting "# Written by upkeel, which has installed a containerd beside the packaged one.
 [Service]

@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2034,SC2153
 # Comes before the script under test. Each command that the script may run is a function that first calls `sweep_point`.
 # A point is a command, the length of its arguments, and which time that is. Unlike a plain count, that is the same in
 # every run, whichever part of a pipeline starts first.

@@ -14,9 +14,12 @@ HERE = Path(__file__).resolve().parent
 CLONE_NEWNS = 0x20000
 
 # A script that runs any other command finds nothing, and fails the sweep.
-TOOLS = """awk base64 basename cat chmod chown cp cut date df dirname env find flock grep gzip head install ln ls mkdir
-    mktemp mv od readlink rm sed sha256sum sort stat tail tar touch tr truncate wc""".split()
-STAND_INS = "ctr dnf dpkg dpkg-deb dpkg-query journalctl kill rpm sleep ss sync systemctl timeout".split()
+TOOLS = [
+    *["awk", "base64", "basename", "cat", "chmod", "chown", "cp", "cut", "date", "df", "dirname", "env", "find", "flock"],
+    *["grep", "gzip", "head", "install", "ln", "ls", "mkdir", "mktemp", "mv", "od", "readlink", "rm", "sed", "sha256sum"],
+    *["sort", "stat", "tail", "tar", "touch", "tr", "truncate", "wc"],
+]
+STAND_INS = ["ctr", "dnf", "dpkg", "dpkg-deb", "dpkg-query", "journalctl", "kill", "rpm", "sleep", "ss", "sync", "systemctl", "timeout"]
 COMPONENTS = {"etcd": 100, "kube-apiserver": 110, "kube-controller-manager": 120, "kube-scheduler": 130}
 FOLDERS = ["etc", "usr", "var"]
 

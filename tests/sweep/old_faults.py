@@ -20,12 +20,12 @@ OLD_FAULTS = [
     OldFault(
         "a cancellation kills the kubelet's put-back",
         "kubelet-crashes",
-        {"  refuse_to_stop\n  trap - EXIT\n  set +e": "  trap - EXIT TERM\n  set +e"},
+        {"  refuse_to_stop\n  trap - EXIT\n}": "  trap - EXIT TERM\n}"},
     ),
     OldFault(
         "a cancellation kills a manifest's put-back",
         "etcd-crashes",
-        {"  refuse_to_stop\n  trap - EXIT\n  set +e": "  trap - EXIT TERM\n  set +e"},
+        {"  refuse_to_stop\n  trap - EXIT\n}": "  trap - EXIT TERM\n}"},
     ),
     OldFault(
         "a failed copy ends containerd's put-back, with the kubelet stopped",

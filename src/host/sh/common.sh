@@ -108,13 +108,14 @@ refuse_to_stop() {
   [ ! -d "$LIVE_JOBS" ] || exec 7<"$LIVE_JOBS"
 }
 
-# wind_up STATUS: begins a trap that cleans up. bash can run a trap in a subshell that it has just made, too.
+# wind_up STATUS: begins a trap that cleans up. While bash is starting a pipeline, it can run a trap in the subshells too,
+# and it gives a trap's first command a wrong status. So nothing here goes by a status.
 wind_up() {
+  set +e
   # shellcheck disable=SC3028
-  [ "${BASHPID:-$$}" = $$ ] || exit "$1"
+  case ${BASHPID:-$$} in "$$") ;; *) exit "$1" ;; esac
   refuse_to_stop
   trap - EXIT
-  set +e
 }
 
 # The SHA-256 of standard input. OpenSSL, which Python uses too, can be six times as fast as coreutils.

@@ -5,7 +5,7 @@ owner() {
   # On a system with a merged /usr, the package may know the file by its other path.
   for known in "$1" "${1#/usr}"; do
     # shellcheck disable=SC3013
-    [ "$known" -ef "$1" ] && [ ! -h "$known" ] || continue
+    if [ ! "$known" -ef "$1" ] || [ -h "$known" ]; then continue; fi
     if has dpkg-query; then
       answer=$(dpkg-query -S "$known") || [ $? -eq 1 ] || return 1
       name=$(printf '%s\n' "$answer" | sed -n 's/^\([^ :]*\)[^ ]*: .*/\1/p') || return 1

@@ -33,7 +33,10 @@ fn killed_in_each_stage_and_the_tunnel_frozen() {
     ];
     for moment in moments {
         lab.start_upgrade(&bundle, &[]).until(moment).signal(Signal::KILL).end();
-        backups.extend(lab.try_on("master0", "sha256sum /var/lib/upkeel/backups/before-*[0-9]/etcd.db"));
+        // Until an API server moves, each run takes the backup afresh.
+        if moment == SWAP || !backups.is_empty() {
+            backups.push(lab.on("master0", "sha256sum /var/lib/upkeel/backups/before-*[0-9]/etcd.db"));
+        }
     }
 
     // A new run's tunnel goes through master0.
@@ -49,7 +52,7 @@ fn killed_in_each_stage_and_the_tunnel_frozen() {
     lab.assert_upgraded();
     history.assert_as_promised(&lab, 1);
     lab.get("configmap applied");
-    assert!(backups.len() >= 5 && backups.iter().all(|sum| *sum == backups[0]), "{backups:?}");
+    assert!(backups.len() == 5 && backups.iter().all(|sum| *sum == backups[0]), "{backups:?}");
 }
 
 #[test]

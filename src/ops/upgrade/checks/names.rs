@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::Review;
-use crate::model::Severity;
-use crate::steps::Effect;
+use crate::{model::Severity, steps::Effect};
 
 pub fn node_name(review: &mut Review) {
     let restarted = review.hosts_with(|action| action.spec().effect == Effect::Disrupts);
