@@ -296,7 +296,9 @@ mod tests {
         }
         let next = renew.next_phase(&options, &Planned { plan, survey: fleet.survey(), facts }).unwrap();
         let plan = checked_plan(&next.operation, &options, &fleet.survey(), &Expiries::new());
-        assert!(steps(&plan, "m3").starts_with("gate, renew") && steps(&plan, "m1").starts_with("gate, health"));
+        assert!(
+            steps(&plan, "m3").starts_with("gate, backup, renew") && steps(&plan, "m1").starts_with("gate, health")
+        );
     }
 
     #[test]

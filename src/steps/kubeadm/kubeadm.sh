@@ -5,6 +5,7 @@
 keep_previous "$1"
 [ -z "$5" ] || [ -e "$PREVIOUS/objects.json" ] || printf '%s\n' "$5" | write "$PREVIOUS/objects.json"
 install_program kubeadm "$3"
+kubeadm=$(locate kubeadm)
 mkdir -p "$TOP/stage/$2/patches"
 printf '%s' "$4" >"$TOP/stage/$2/kubeadm.yaml"
 # kubeadm is about to write the kubelet's configuration afresh.
@@ -12,9 +13,9 @@ rm -rf "$PREVIOUS/upgraded"
 umask 022
 for name in $6; do
   doing "renewing the certificate $name"
-  "$(locate kubeadm)" certs renew "$name"
+  "$kubeadm" certs renew "$name"
 done
 strip_flags /var/lib/kubelet/kubeadm-flags.env "$7"
 write_instance_config /var/lib/kubelet/instance-config.yaml "$8"
 shift 8
-exec "$(locate kubeadm)" "$@"
+exec "$kubeadm" "$@"

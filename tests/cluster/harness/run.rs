@@ -230,7 +230,8 @@ impl Ended {
     fn tail(&self) -> String {
         let last =
             |text: &str| text.lines().skip(text.lines().count().saturating_sub(25)).collect::<Vec<_>>().join("\n");
-        format!("{}\n{}", last(&self.stdout), last(&self.stderr))
+        let blockers: Vec<&str> = self.stdout.lines().filter(|line| line.contains("blocker")).collect();
+        format!("{}\n[...]\n{}\n{}", blockers.join("\n"), last(&self.stdout), last(&self.stderr))
     }
 
     #[track_caller]

@@ -57,7 +57,7 @@ fn a_pod_that_lands_during_a_drain_is_not_passed_over() {
     land("early");
     lab.kubectl("create pdb strict --selector=run=early --min-available=1");
     lab.inventory("drain.evict_unmanaged = ['default/early']");
-    let playbook = lab.playbook("drain", "worker0", &[DRAIN[0], "name = 'work'\nrun = 'touch /root/worked'"]);
+    let playbook = lab.playbook("drain", "worker0", &[DRAIN[0], "name = 'work'\nrun = 'touch /root/worked'", DRAIN[1]]);
     let run = lab.start_playbook(&playbook, &[]).until(&["activity=waiting to evict default/early"]);
     land("late");
     lab.kubectl("delete pdb strict");

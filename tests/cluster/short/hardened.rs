@@ -78,7 +78,7 @@ fn a_hardened_host_is_planned_for_and_worked_on() {
     run(&["run", &lab.playbook("hard", "master0", &steps), "--yes"]).exits(0);
     assert_eq!(
         lab.on("master0", "stat -c %a /opt/new /opt/new/*; sha256sum </opt/new/ls"),
-        format!("755\n644\n644\n{}", lab.shell("sha256sum </bin/ls"))
+        format!("755\n755\n644\n{}", lab.shell("sha256sum </bin/ls"))
     );
 
     lab.on("worker0", "echo 'Defaults noexec' >/etc/sudoers.d/zz");

@@ -34,7 +34,7 @@ fn a_rehearsal_blocks_unless_it_finishes_and_comes_before_the_question() {
     assert_eq!(lab.fingerprint(), before);
 
     let host = lab.placement("web").into_values().next().unwrap();
-    let drain = lab.playbook("drain", &host, &["uses = 'drain'"]);
+    let drain = lab.playbook("drain", &host, &["uses = 'drain'", "uses = 'uncordon'"]);
     let stuck = lab.start_playbook(&drain, &["--timeout", "drain=8s"]).end().exits(1);
     stuck.has(&["outcome=timed_out", "message=failed calling webhook"]).lacks(&["message=no API server answers"]);
 }
