@@ -136,3 +136,20 @@ impl Payload {
         Self::of(&step_script!("import", after "runtime").args(archives).arg("--").args(renamed).arg("--").args(images))
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    #[test]
+    fn a_receiver_names_only_the_file_that_it_has_checked() {
+        let libraries = concat!(include_str!("sh/common.sh"), include_str!("sh/receive.sh"));
+        // Another receiver's part takes the place of this one's, before its last byte has come.
+        let script = r#"TOP=$OLDPWD; sum=$(printf whole | digest); part=$TOP/stage/$sum.part
+            { printf whol; until [ -s "$part" ]; do sleep 0.01; done; rm "$part"; printf ot >"$part"; printf e; } |
+              receive "$sum" 5 0 no
+            cat "$TOP/stage/$sum""#;
+        let folder = tempfile::tempdir().unwrap();
+        let mut shell = std::process::Command::new("sh");
+        let output = shell.arg("-c").arg([libraries, script].concat()).current_dir(&folder).output().unwrap();
+        assert_eq!(output.stdout, b"whole", "{output:?}");
+    }
+}

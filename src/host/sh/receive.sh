@@ -1,6 +1,9 @@
 # shellcheck shell=sh
 
-# store PART OFFSET: writes standard input to descriptor 5, and prints the checksum of the whole part.
+# The part that this receiver has opened, whatever has become of its name.
+OWN_PART=/dev/fd/3
+
+# store OFFSET: writes standard input to descriptor 5, and prints the checksum of the whole part.
 store() {
   if has python3; then
     # One process with large reads takes half the CPU of tee and a hash, and lets the disk write meanwhile.
@@ -18,28 +21,27 @@ with open(5, "wb") as part:
         if not chunk: break
         part.write(chunk); part.flush(); sum.update(chunk); at += len(chunk)
         if at - flushed > 128 << 20: os.posix_fadvise(5, flushed, at - flushed, os.POSIX_FADV_DONTNEED); flushed = at
-print(sum.hexdigest())' "$2" || echo unwritten
+print(sum.hexdigest())' "$1" || echo unwritten
   else
-    { head -c "$2" "$1" && tee /dev/fd/4 >&5 || echo unwritten; } 4>&1 | digest
+    { head -c "$1" $OWN_PART && tee /dev/fd/4 >&5 || echo unwritten; } 4>&1 | digest
   fi
 }
 
-# Gives a whole part its name. A file that another receiver has open could not be run, so that one is copied.
+# name_part SIZE: gives the file that this receiver has checked its name. By now the part may be another receiver's file,
+# or another may have this one open, and then it could not be run. In both cases it is copied.
 name_part() {
   exec 6<"$TOP/stage"
   flock 6
-  if [ ! -e "$part" ]; then
-    [ -e "$whole" ] || die "it was removed while it arrived"
-  else
-    if ! flock --nonblock "$part" true; then
-      cp "$part" "$whole.copy.part"
-      rm -f "$part"
-      part=$whole.copy.part
-    fi
-    [ "$1" -eq 0 ] || truncate -s "$1" "$part"
-    chmod 700 "$part"
-    mv -f "$part" "$whole"
+  checked=$part
+  # shellcheck disable=SC3013
+  if [ ! "$part" -ef $OWN_PART ] || ! flock --nonblock "$part" true; then
+    checked=$whole.copy.part
+    cat $OWN_PART >"$checked"
+    rm -f "$part"
   fi
+  [ "$1" -eq 0 ] || truncate -s "$1" "$checked"
+  chmod 700 "$checked"
+  mv -f "$checked" "$whole"
   exec 6<&-
 }
 
@@ -53,11 +55,12 @@ receive() {
   exec 6<"$TOP/stage"
   flock 6
   exec 5<>"$part"
+  exec 3<"$part"
   flock --shared 5
   [ "$4" = no ] || { mkdir -p "$TOP/relay" && ln -f "$part" "$TOP/relay/$1"; }
   exec 6<&-
   dd bs=1 seek="$3" count=0 conv=notrunc status=none >&5
-  sum=$(store "$part" "$3")
+  sum=$(store "$3")
   exec 5>&-
   if [ "$sum" = "$1" ]; then
     name_part "$2"
@@ -66,7 +69,7 @@ receive() {
     rm -f "$part"
   elif is_full "$part"; then
     die "cannot store it: $(disk_trouble "$part")"
-  elif [ "$(stat -c %s "$part")" -lt "$2" ]; then
+  elif [ "$(stat -L -c %s $OWN_PART)" -lt "$2" ]; then
     die "only part of it arrived"
   else
     rm -f "$part"
