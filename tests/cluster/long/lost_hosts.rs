@@ -34,7 +34,7 @@ fn a_rollback_without_master0() {
     lab.start_agreed(&["rollback"]).end().exits(3).has(&["check=node-match", "fix=kubectl delete node master0"]);
     lab.kubectl("delete node master0");
     let restore = || lab.start_agreed(&["rollback", "--restore-etcd"]);
-    restore().until(&["step=restart-kubelet", "event=step_started"]).signal(Signal::KILL).end();
+    restore().until(&["step=health", "event=step_started"]).signal(Signal::KILL).end();
     lab.wait_on("master1", "kubectl get node master0");
     let rerun = restore().until(&["check=node-match", "severity=warning", "fix=kubectl delete node master0"]);
     lab.kubectl("delete node master0");

@@ -217,7 +217,7 @@ fn an_edited_cluster_lives_through_its_trial_and_is_restored_to_the_end_of_it() 
     edit_api_server(&lab, &["--feature-gates=MaxUnavailableStatefulSet=true", "--cloud-config="].map(adding).join(";"));
     let before = lab.fingerprint();
     hop.start(&["--trial"]).end().exits(3).has(&["check=alpha", "message=MaxUnavailableStatefulSet"]);
-    let refused = hop.start(&["--trial", "--allow", "alpha"]).end().exits(3);
+    let refused = hop.start(&["--trial", "--allow", "alpha", "--skip-rehearsal"]).end().exits(3);
     refused.has(&["check=flags", "message=unknown flag: --cloud-config"]).says("Blocked before any change");
     assert_eq!(lab.fingerprint(), before);
     edit_api_server(&lab, "/MaxUnavailableStatefulSet/d; s/cloud-config=/event-ttl=2h/");
