@@ -24,9 +24,13 @@ const STARTING_TIME: Duration = Duration::from_secs(240);
 const UNAUTHORIZED_TIME: Duration = Duration::from_secs(10);
 /// The status after SIGKILL, which only the kernel sends to a component, for lack of memory.
 pub const KILLED: u32 = 137;
+const MOST_RESTARTS: usize = 3;
 
 struct Running {
     run: String,
+    /// Its mirror pod's, by which kubeadm sees that the manifest has been taken up. A restart does not change it.
+    hash: String,
+    restarts: usize,
     manifest: String,
     pod: Value,
     /// The pod that it has replaced. The first is the real cluster's, whose faults are the copy's own.
@@ -80,6 +84,7 @@ impl<'a> Kubelet<'a> {
             let runs_now = self.running.get(component).map(|running| &running.manifest);
             match look.manifests.get(component).filter(|manifest| Some(*manifest) != runs_now) {
                 Some(manifest) => self.start(component, manifest).await?,
+                None if self.has_lost_what_it_needs(component, &look) => self.restart(component).await?,
                 None => self.watch(component, &look, copy).await?,
             }
             if matches!(component, "etcd" | API_SERVER)
@@ -111,10 +116,41 @@ impl<'a> Kubelet<'a> {
         let previous = previous.map(|running| running.pod);
         let since = Instant::now();
         let manifest = manifest.to_owned();
+        let hash = text::short_hash(&run);
         self.running.insert(
             component,
-            Running { run, manifest, pod, previous, since, probes, unauthorized_since: None, is_up: false },
+            Running {
+                run,
+                hash,
+                restarts: 0,
+                manifest,
+                pod,
+                previous,
+                since,
+                probes,
+                unauthorized_since: None,
+                is_up: false,
+            },
         );
+        Ok(())
+    }
+
+    /// A component may exit when etcd or the API server is swapped under it. That is no fault, as a kubelet restarts it.
+    fn has_lost_what_it_needs(&self, component: &str, look: &Look) -> bool {
+        let Some(running) = self.running.get(component) else { return false };
+        let mut needed =
+            ORDER[..2].iter().take_while(|name| **name != component).filter_map(|name| self.running.get(name));
+        look.ended.get(&running.run).is_some_and(|status| *status != KILLED)
+            && running.restarts < MOST_RESTARTS
+            && (running.restarts > 0 || needed.any(|other| other.since > running.since))
+    }
+
+    async fn restart(&mut self, component: &'static str) -> Result<(), Halt> {
+        let Some(ended) = self.running.remove(component) else { return Ok(()) };
+        self.start(component, &ended.manifest).await?;
+        if let Some(running) = self.running.get_mut(component) {
+            (running.previous, running.hash, running.restarts) = (ended.previous, ended.hash, ended.restarts + 1);
+        }
         Ok(())
     }
 
@@ -141,15 +177,7 @@ impl<'a> Kubelet<'a> {
         let told = match &running.previous {
             None if component == API_SERVER => copy.api.ready_nodes().await.map(drop),
             None => Ok(()),
-            Some(_) => {
-                copy.mirror(
-                    component,
-                    course.site.node_name()?,
-                    pod::image(&running.pod),
-                    &text::short_hash(&running.run),
-                )
-                .await
-            }
+            Some(_) => copy.mirror(component, course.site.node_name()?, pod::image(&running.pod), &running.hash).await,
         };
         match told {
             Ok(()) => running.is_up = true,
