@@ -28,9 +28,9 @@ pub fn parse(component: &str, text: &str) -> Result<StaticPod, String> {
         .find(|c| c.name == component)
         .or(spec.containers.first())
         .ok_or("it has no container")?;
-    let words = container.command.iter().chain(&container.args).flatten();
-    let emulated = emulated(&canonical(words.clone().map(String::as_str)));
-    let flags: Vec<(&str, &str)> = words.filter_map(|word| word.strip_prefix("--")?.split_once('=')).collect();
+    let words = canonical(container.command.iter().chain(&container.args).flatten().map(String::as_str));
+    let emulated = emulated(&words);
+    let flags: Vec<(&str, &str)> = words.iter().filter_map(|word| word.strip_prefix("--")?.split_once('=')).collect();
     let on_host = |mount: &'_ VolumeMount| {
         let volume = spec.volumes.iter().flatten().find(|volume| volume.name == mount.name)?;
         Some((Path::new(&volume.host_path.as_ref()?.path), mount.clone()))
@@ -140,5 +140,16 @@ mod tests {
         .unwrap();
         assert_eq!(Vec::from_iter(pod.reads), ["/srv/audit/policy.yaml", "/srv/enc"]);
         assert_eq!(pod.endpoint, Some(("fd00::1".into(), 6443)));
+    }
+
+    #[test]
+    fn a_flag_is_read_however_it_is_spelled() {
+        for flag in ["--encryption-provider-config=/enc/keys", "--encryption_provider_config, /enc/keys"] {
+            let text = format!(
+                "spec: {{containers: [{{name: a, command: [a, {flag}], volumeMounts: [{{name: e, mountPath: /enc}}]}}],
+                volumes: [{{name: e, hostPath: {{path: /srv/enc}}}}]}}"
+            );
+            assert_eq!(parse("a", &text).unwrap().encryption.as_deref(), Some("/srv/enc/keys"), "{flag}");
+        }
     }
 }
