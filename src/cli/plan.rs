@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     evidence::redact,
-    model::{Finding, InputError, Severity, Verdict, text},
+    model::{Finding, InputError, Verdict, text},
     ops::{
         Operation,
         playbook::RunPlaybook,
@@ -117,8 +117,7 @@ async fn in_a_copy(
 fn nothing_to_rehearse() -> Finding {
     let message = "nothing was rehearsed: a copy is made only before the first control plane has moved to the target";
     let fix = "`upkeel plan` runs the other checks, and `upkeel upgrade` goes on without a rehearsal";
-    let finding = Finding::warning(REHEARSAL, None, message.into(), fix.into());
-    Finding { severity: Severity::Blocker, blocks: true, ..finding }
+    Finding::blocker(REHEARSAL, None, message.into(), fix.into())
 }
 
 fn show(live: &Live, plan: &Plan, subject: Subject, form: Form) -> Verdict {

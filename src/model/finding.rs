@@ -45,6 +45,11 @@ impl Finding {
             next: Next::Same,
         }
     }
+
+    /// The same, for what no `--allow` passes.
+    pub fn blocker(check: &str, host: Option<String>, message: String, fix: String) -> Self {
+        Self { severity: Severity::Blocker, blocks: true, ..Self::warning(check, host, message, fix) }
+    }
 }
 
 /// The command that can succeed once a blocker's fix has been followed.

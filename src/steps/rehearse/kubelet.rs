@@ -228,7 +228,7 @@ impl Running {
         let fix = if log_tells {
             &found.fix
         } else {
-            "correct its flags in the kubeadm-config ConfigMap, or its probes with a patch"
+            "correct its flags where they are set, in the kubeadm-config ConfigMap or its manifest, or its probes with a patch"
         };
         course.seen.fault(Observation::blocker(component, message, format!("{fix}{kept}")))
     }
