@@ -209,6 +209,15 @@ mod tests {
     }
 
     #[test]
+    fn the_trial_that_a_release_recorded_is_read() {
+        for text in crate::fake::recorded("trial/record") {
+            let record = trial_record(value(&text, "stamp"), &text).unwrap();
+            assert_eq!([record.from, record.version].map(String::from), ["v1.32.3", "v1.33.4"]);
+            assert!(record.untouched && record.defaults.is_some());
+        }
+    }
+
+    #[test]
     fn a_newer_folder_is_refused() {
         assert!(parse("format 2").unwrap_err().contains("newer upkeel"));
     }
@@ -216,8 +225,14 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
         #[test]
-        fn noise_never_gives_a_host_an_identity(text in "((identity|manifest etcd|job|lock|path|image) \\PC{0,30}\n){0,8}") {
-            prop_assert!(parse(&text).map_or(true, |facts| facts.node_name.is_none()));
+        fn noise_never_gives_a_host_an_identity(text in "((identity|job|lock|path|image) \\PC{0,30}\n){1,8}") {
+            prop_assert_eq!(parse(&text).unwrap().node_name, None);
+        }
+
+        #[test]
+        fn a_manifest_that_is_noise_is_refused_by_name(noise in "\\PC{1,30}") {
+            let refusal = parse(&format!("manifest etcd {noise}")).unwrap_err();
+            prop_assert!(refusal.contains("the etcd manifest is not a Pod"));
         }
     }
 }

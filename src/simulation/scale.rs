@@ -114,6 +114,9 @@ async fn measure(workers: usize) -> Duration {
         (took.div_duration_f64(ideal) - 1.0) * 100.0,
         peak >> 10
     );
+    assert!(took >= ideal, "the window was overstepped");
+    assert!(took.div_duration_f64(ideal) <= 1.15, "the schedule is more than 15% over the ideal");
+    assert!(peak >> 10 < 500, "it needs 500 MiB or more");
     spent
 }
 
@@ -122,5 +125,7 @@ async fn measure(workers: usize) -> Duration {
 async fn bench_a_simulated_fleet() {
     let small = measure(500).await;
     let large = measure(5000).await;
-    println!("RESULT ten times the workers take {:.1} times the CPU", large.div_duration_f64(small));
+    let ratio = large.div_duration_f64(small);
+    println!("RESULT ten times the workers take {ratio:.1} times the CPU");
+    assert!(ratio <= 15.0, "the CPU time grows more than 15 times");
 }

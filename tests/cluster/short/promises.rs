@@ -1,6 +1,9 @@
 //! What a run leaves behind, and what it says, when the cluster or an earlier run is in the way.
 
-use std::time::Instant;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use regex::Regex;
 
 use crate::harness::{
     lab::{Lab, eventually, kubectl},
@@ -40,9 +43,10 @@ const JAIL: &str = "---
   priorityLevelConfiguration: {name: jail}, rules: [{subjects: [{kind: User, user: {name: kubernetes-admin}}],
     resourceRules: [{verbs: ['*'], apiGroups: ['*'], resources: ['*'], clusterScope: true, namespaces: ['*']}]}]}}";
 
+const LOGIN: &str = "sed -n 's/^ *client-.*-data: //p' /etc/kubernetes/admin.conf | base64 -d >/root/admin.pem";
+
 /// Even that level serves one request at a time, so this sends one whose body never comes. It fails unless the next gets 429.
 const TAKE_THE_SEAT: &str = r#"url=https://127.0.0.1:6443/api/v1/namespaces/default/configmaps
-    sed -n 's/^ *client-.*-data: //p' /etc/kubernetes/admin.conf | base64 -d >/root/admin.pem
     systemctl stop seat || true
     systemd-run -q --collect -u seat sh -c "sleep 60 | curl -sk --cert /root/admin.pem -H Content-Type:application/json -X POST -T - $url"
     timeout 5 sh -c "until curl -sk --cert /root/admin.pem $url | grep 'Too many requests'; do sleep 0.5; done""#;
@@ -50,30 +54,47 @@ const TAKE_THE_SEAT: &str = r#"url=https://127.0.0.1:6443/api/v1/namespaces/defa
 /// The API server exempts this user from every priority level.
 const SUPER_ADMIN: &str = "kubectl --kubeconfig /etc/kubernetes/super-admin.conf";
 
-fn rejections(lab: &Lab) -> u64 {
-    let metrics =
-        lab.on("master0", &format!("{SUPER_ADMIN} get --raw /metrics | grep ^apiserver_flowcontrol_rejected"));
-    let counts = metrics.lines().filter(|line| line.contains(r#"priority_level="jail""#));
-    counts.map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum()
+/// From this level on, the API server logs each request.
+fn set_log_level(lab: &Lab, level: u8) {
+    let put = "curl -fsk --cert /root/admin.pem -X PUT https://127.0.0.1:6443/debug/flags/v";
+    lab.on("master0", &format!("{LOGIN}; {put} -d {level}"));
 }
 
-/// Answers upkeel with 429 from `begin` until it has come back for more. Also gives the rejections a second.
-fn throttled(lab: &Lab, begin: impl FnOnce() -> Run) -> (Run, f64) {
+/// When the API server turned each of upkeel's requests away, by its verb and path. upkeel names no user agent.
+fn rejections(lab: &Lab, since: Timestamp) -> BTreeMap<String, Vec<Timestamp>> {
+    let log = lab.on("master0", r#"grep -h 'userAgent="".* resp=429' /var/log/pods/*/kube-apiserver/*.log || true"#);
+    let request = Regex::new(r#"^(\S+) .* verb="(\w+)" URI="([^"]*)""#).unwrap();
+    let mut found = BTreeMap::<String, Vec<Timestamp>>::new();
+    for parts in log.lines().map(|line| request.captures(line).unwrap()) {
+        let time = parts[1].parse().unwrap();
+        if time >= since {
+            found.entry(format!("{} {}", &parts[2], &parts[3])).or_default().push(time);
+        }
+    }
+    found
+}
+
+/// Answers upkeel with 429 from `begin` until one request has come three times. None may come back before its time.
+fn throttled(lab: &Lab, begin: impl FnOnce() -> Run) -> Run {
+    set_log_level(lab, 3);
     lab.apply(JAIL);
     lab.wait_on("master0", TAKE_THE_SEAT);
-    let (before, started, mut run) = (rejections(lab), Instant::now(), begin());
-    let mut more_than = |count: u64| {
-        eventually(|| {
-            let now = rejections(lab);
-            if now > count || run.has_ended() { Ok(now) } else { Err("upkeel does not ask again".into()) }
-        })
-    };
-    let first = more_than(before);
-    let rejected = more_than(first + 1) - before;
-    // The first tries need no waiting.
-    let rate = rejected as f64 / (1.0 + started.elapsed().as_secs_f64());
-    lab.on("master0", &format!("{SUPER_ADMIN} delete flowschema jail; systemctl stop seat; rm /root/admin.pem"));
-    (run, rate)
+    let (since, mut run) = (Timestamp::now(), begin());
+    let tries = eventually(|| {
+        let tries = rejections(lab, since);
+        let is_enough = tries.values().any(|times| times.len() >= 3);
+        assert!(is_enough || !run.has_ended(), "upkeel gave up: {tries:#?}");
+        if is_enough { Ok(tries) } else { Err(format!("upkeel does not ask again: {tries:#?}")) }
+    });
+    lab.on("master0", &format!("{SUPER_ADMIN} delete flowschema jail; systemctl stop seat"));
+    set_log_level(lab, 0);
+    lab.on("master0", "rm /root/admin.pem");
+    for (request, times) in tries {
+        // Retry-After is at least a second. The log's times are those of its lines, which may come a little late.
+        let is_patient = |pair: &[Timestamp]| pair[1].duration_since(pair[0]).as_millis() >= 800;
+        assert!(times.windows(2).all(is_patient), "{request} came at {times:?}");
+    }
+    run
 }
 
 #[test]
@@ -88,17 +109,14 @@ fn requests_that_get_429_are_made_again_when_the_server_says() {
     let mut run = lab.start_playbook(&playbook, &[]);
     for step in ["step=first", "step=second"] {
         let held = run.until(&[step, "line=held"]);
-        let (released, rate) = throttled(&lab, || {
+        run = throttled(&lab, || {
             lab.write("go", "");
             held
         });
-        // Retry-After is at least a second. These steps have at most three requests under way, beside the view's three watches.
-        assert!(rate > 0.0 && rate <= 6.0, "{rate:.1} rejections a second after {step}");
-        run = released;
     }
     run.end().exits(0).has(&["step=uncordon", "outcome=ok"]);
     let gate = lab.playbook("busy", "worker0", &["uses = 'gate'"]);
-    let (surveying, _) = throttled(&lab, || lab.start_playbook(&gate, &[]));
+    let surveying = throttled(&lab, || lab.start_playbook(&gate, &[]));
     surveying.end().exits(0).lacks(&["severity=unknown"]);
     lab.kubectl("delete prioritylevelconfiguration jail");
     assert!(!lab.is_cordoned("worker0"));

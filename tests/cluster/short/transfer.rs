@@ -40,7 +40,7 @@ fn a_transfer_is_compressed_and_goes_on_where_it_broke_off() {
         lab.wait_on("worker0", "find /var/lib/upkeel/stage -name '*.part' -size +12M | grep .");
         run.signal(Signal::KILL).end();
         lab.throttle(None);
-        lab.on("worker0", &format!("! ls /root/file; {damage}"));
+        lab.on("worker0", &format!("test ! -e /root/file; {damage}"));
         lab.wait_on("master0", "[ -z \"$(ls /run/upkeel)\" ]");
         let (sent, _) = lab.uplink(|| copy(&lab, "worker0").end().exits(0));
         assert!(sent < most * MIB, "{sent} bytes");
