@@ -31,7 +31,7 @@ iptables,nftables,conntrack,iproute2,ethtool,procps,busybox-static,curl,haproxy,
   [[ $(cat "$LAB/base/.done" 2>/dev/null) == "$packages" ]] && return
   say "building the node root file system"
   down
-  rm -rf "$LAB/base" "$LAB/saved" "$LAB"/slots/*/saved
+  rm -rf "$LAB/base" "$LAB/saved"
   "$here/outside" mmdebstrap --quiet --variant=minbase bookworm "$LAB/base" --include="$packages"
   # These units would reach through to the kernel that all nodes share with this machine.
   systemctl --root "$LAB/base" mask systemd-{sysctl,binfmt,modules-load,pstore}.service \
