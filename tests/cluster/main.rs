@@ -1,12 +1,17 @@
 //! Tests on a real kubeadm cluster, judged from outside. They need root, so plain `cargo test` ignores them.
 //!
-//! `tests/run` runs those under `short`, `tests/scenarios` those under `long`, and `tests/bench` those under `bench`.
+//! `tests/run` runs those under `short`, `tests/scenarios` those under `journeys` and `long`, and `tests/bench` those under `bench`.
 #![cfg(test)]
 
 mod harness {
+    pub mod absences;
+    pub mod api;
     pub mod certificates;
+    pub mod chapter;
+    pub mod claims;
     pub mod client;
     pub mod dump;
+    pub mod edits;
     pub mod extensions;
     pub mod far;
     pub mod flavours;
@@ -15,11 +20,16 @@ mod harness {
     pub mod judge;
     pub mod lab;
     pub mod mirror;
+    pub mod order;
     pub mod packages;
+    pub mod repeat;
     pub mod run;
     pub mod secrets;
+    pub mod state;
     pub mod terminal;
+    pub mod trial;
     pub mod upkeep;
+    pub mod watch;
     pub mod workload;
     pub mod writer;
 }
@@ -58,9 +68,19 @@ mod short {
     mod way_back;
 }
 
+/// The longest comes first, since they start in this order.
+mod journeys {
+    mod control_planes;
+    mod maintenance;
+    mod stock;
+    mod with_kubespray;
+    mod with_sealos;
+}
+
 mod long {
     mod builders;
     mod certs;
+    mod chaos;
     mod edits;
     mod etcd_patch;
     mod failures;

@@ -3,14 +3,12 @@
 use std::{
     io::{Read, Write},
     net::{SocketAddr, TcpStream, UdpSocket},
-    sync::mpsc::{Sender, TryRecvError, channel},
-    thread::JoinHandle,
     time::Duration,
 };
 
-use super::history::History;
+use super::{history::History, repeat::Repeated};
 
-pub struct Client(Sender<()>, JoinHandle<(usize, Vec<String>)>);
+pub struct Client(Repeated<Result<(), String>>);
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -58,26 +56,20 @@ impl Client {
         super::lab::eventually(|| {
             request(choose(0).parse().unwrap()).ok().filter(|&good| good).ok_or("no answer".into())
         });
-        let (stop, stopped) = channel();
-        let ask = move || {
-            let (mut sent, mut failed) = (0, vec![]);
-            while stopped.try_recv() == Err(TryRecvError::Empty) {
-                let address = choose(sent);
-                let answer = request(address.parse().unwrap());
-                failed.extend(
-                    (!matches!(answer, Ok(true))).then(|| format!("{}: {address}: {answer:?}", jiff::Timestamp::now())),
-                );
-                sent += 1;
-                std::thread::sleep(Duration::from_millis(200));
+        let mut turn = 0;
+        Self(Repeated::start(Duration::from_millis(200), move || {
+            let address = choose(turn);
+            turn += 1;
+            match request(address.parse().unwrap()) {
+                Ok(true) => Ok(()),
+                answer => Err(format!("{}: {address}: {answer:?}", jiff::Timestamp::now())),
             }
-            (sent, failed)
-        };
-        Self(stop, std::thread::spawn(ask))
+        }))
     }
 
     /// How many were sent, and those that failed.
     pub fn stop(self) -> (usize, Vec<String>) {
-        drop(self.0);
-        self.1.join().unwrap()
+        let calls = self.0.stop();
+        (calls.len(), calls.into_iter().filter_map(Result::err).collect())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
-use super::{judge::items, lab::Lab};
+use super::{lab::Lab, state::items};
 
 /// Controllers make these out of the others, or they change by the second.
 const DERIVED: [&str; 5] = ["events", "leases", "endpoints", "endpointslices", "pods"];

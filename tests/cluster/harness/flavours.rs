@@ -1,10 +1,8 @@
 //! Clusters laid out as other tools lay them out.
 
-use std::process::Command;
-
 use serde_json::Value;
 
-use super::lab::{Lab, NO_MIRROR, attempt, home, project};
+use super::lab::{Lab, NO_MIRROR, QUICK, home};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavour {
@@ -26,11 +24,7 @@ impl Flavour {
 impl Lab {
     /// A new cluster, whose inventory upkeel has imported from that tool's own.
     pub fn flavoured(flavour: Flavour, version: &str, masters: usize, workers: usize) -> Self {
-        let mut lab = Self::describe(masters, workers);
-        lab.use_up();
-        let mut up = Command::new(project("tests/lab/lab"));
-        up.args(["up", version, &masters.to_string(), &workers.to_string(), "10s"]).env("LAB_FLAVOUR", flavour.name());
-        attempt(&mut up).unwrap();
+        let lab = Self::booted_with(&[("LAB_FLAVOUR", flavour.name()), QUICK], version, masters, workers);
         lab.import_inventory();
         lab
     }
@@ -57,4 +51,35 @@ impl Lab {
         let members: Vec<Value> = serde_json::from_str(&answer).unwrap();
         members.iter().filter(|member| member["health"] == true).count()
     }
+}
+
+/// Each host reaches a Service through its own kube-proxy, and has its name resolved by the cluster's DNS.
+pub fn assert_services_work(lab: &Lab, dns: &str) {
+    let web = lab.kubectl("get service web -o jsonpath={.spec.clusterIP}");
+    for host in lab.hosts() {
+        lab.wait_on(host, &format!("busybox nslookup -type=a web.default.svc.cluster.local {dns} | grep -wF {web}"));
+        lab.wait_on(host, &format!("curl -fsS -m 5 http://{web}"));
+    }
+}
+
+/// What Kubespray made, and an upgrade must leave alone.
+pub fn kubesprays_own(lab: &Lab) -> Vec<String> {
+    let files = "cd /etc/kubernetes; grep server: *.conf; cat kubelet.env kubelet-config.yaml; readlink pki
+        find /usr/bin -name 'kube*'; cat manifests/haproxy.yml 2>/dev/null || systemctl show etcd -p MainPID";
+    let objects = [
+        "-n kube-system get cm/kube-proxy -o jsonpath={.data.kubeconfig\\.conf}",
+        "-n kube-system get cm/coredns deploy/coredns clusterrole/system:coredns -o jsonpath={..data}{..template}{..rules}",
+        "-n kube-system get services -o name",
+        "-n kube-public get rolebindings -o name",
+    ];
+    lab.hosts().map(|host| lab.on(host, files)).chain(objects.map(|arguments| lab.kubectl(arguments))).collect()
+}
+
+/// What sealos made, and an upgrade must leave alone. kubeadm points a control plane's kubelet at its own API server.
+pub fn sealos_own(lab: &Lab) -> Vec<String> {
+    let files = "cd /etc/kubernetes; find . -name '*.crt' ! -path './tmp/*' -exec sha256sum {} + | sort
+        grep -H -e server: -e client-certificate-data: *.conf | if [ -e admin.conf ]; then grep -v '^kubelet.conf:'; else cat; fi
+        cat /etc/hosts; systemctl cat kubelet
+        find manifests -name '*lvscare*' -exec cat {} +";
+    lab.hosts().map(|host| lab.on(host, files)).collect()
 }

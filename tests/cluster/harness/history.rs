@@ -1,31 +1,31 @@
-//! Watches the API during a run, to judge its order and its budgets from outside.
+//! Records versions, cordons and evictions during a run, to judge its order and its budgets from outside.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io::{BufRead, BufReader},
-    process::Stdio,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, AtomicI64, Ordering},
-    },
+    sync::{Arc, Mutex},
 };
 
 use serde_json::Value;
 
 use super::{
-    judge::{is_ready, items},
-    lab::{Lab, NEW, attempt, eventually, kubectl},
+    api::revision,
+    lab::{Lab, NEW},
+    order::{self, Part, Sighting},
+    state::is_ready,
+    watch::{Objects, Watch},
 };
 
-type Objects = BTreeMap<String, Value>;
+/// The lab's service has three replicas, of which its budget lets one be away.
+const BUDGETED: usize = 2;
 
 #[derive(Debug, Default)]
 struct Seen {
-    /// The etcd revision at which each thing was first seen at the new version.
-    upgraded: BTreeMap<String, u64>,
+    first: Vec<Sighting>,
+    changes: Vec<Sighting>,
+    latest: BTreeMap<(Part, String), Sighting>,
     ready_web_pods: BTreeSet<String>,
-    /// The fewest ready pods that the eviction of a ready one left.
-    fewest_after_an_eviction: Option<usize>,
+    /// How many ready pods each eviction of a ready one left.
+    left_by_evictions: Vec<usize>,
     most_cordoned: BTreeMap<&'static str, usize>,
     /// The addresses of the Nodes that are not cordoned, by name, and how often each has been.
     open: BTreeMap<String, String>,
@@ -34,60 +34,26 @@ struct Seen {
 
 pub struct History {
     seen: Arc<Mutex<Seen>>,
-    over: Arc<AtomicBool>,
-}
-
-/// Calls `look` with the whole collection after every change. It lists afresh whenever an API server goes away.
-fn watch(path: &str, over: &AtomicBool, look: impl Fn(&Objects)) {
-    let name = |object: &Value| object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-    while !over.load(Ordering::Relaxed) {
-        let Ok(Ok(list)) = attempt(kubectl().args(["--request-timeout=5s", "get", "--raw", path]))
-            .map(|text| serde_json::from_str::<Value>(&text))
-        else {
-            std::thread::sleep(std::time::Duration::from_secs(1));
-            continue;
-        };
-        let mut objects: Objects = items(&list).iter().map(|object| (name(object), object.clone())).collect();
-        look(&objects);
-        let from = format!(
-            "{path}&watch=1&timeoutSeconds=30&resourceVersion={}",
-            list["metadata"]["resourceVersion"].as_str().unwrap()
-        );
-        let mut child = kubectl()
-            .args(["--request-timeout=40s", "get", "--raw", &from])
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        for event in BufReader::new(child.stdout.take().unwrap())
-            .lines()
-            .map_while(|line| serde_json::from_str::<Value>(&line.ok()?).ok())
-        {
-            match event["type"].as_str() {
-                Some("DELETED") => objects.remove(&name(&event["object"])),
-                Some("ERROR") => None,
-                _ => objects.insert(name(&event["object"]), event["object"].clone()),
-            };
-            look(&objects);
-        }
-        child.wait().unwrap();
-    }
+    _watches: [Watch; 3],
 }
 
 impl Seen {
-    fn note(&mut self, what: String, object: &Value, version: &Value) {
-        if version.as_str().is_some_and(|text| text.ends_with(NEW)) {
-            self.upgraded
-                .entry(what)
-                .or_insert(object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap());
+    fn note(&mut self, part: Part, host: &str, object: &Value, version: &Value) {
+        let version = order::version(version.as_str().unwrap());
+        let sighting = Sighting { part, host: host.into(), version, revision: revision(object) };
+        match self.latest.get(&(part, host.into())) {
+            None => self.first.push(sighting.clone()),
+            // A restore has brought an earlier object back, which says nothing about what runs.
+            Some(latest) if sighting.revision < latest.revision => return,
+            Some(latest) if latest.version != version => self.changes.push(sighting.clone()),
+            Some(_) => {}
         }
+        self.latest.insert((part, host.into()), sighting);
     }
 
     fn nodes(&mut self, nodes: &Objects) {
-        nodes.iter().for_each(|(name, node)| {
-            self.note(format!("kubelet-{name}"), node, &node["status"]["nodeInfo"]["kubeletVersion"])
-        });
         for (name, node) in nodes {
+            self.note(Part::Kubelet, name, node, &node["status"]["nodeInfo"]["kubeletVersion"]);
             if node["spec"]["unschedulable"] != true {
                 self.open.insert(name.clone(), node["status"]["addresses"][0]["address"].as_str().unwrap().into());
             } else if self.open.remove(name).is_some() {
@@ -105,19 +71,24 @@ impl Seen {
     }
 
     fn control_plane(&mut self, pods: &Objects) {
-        pods.iter().for_each(|(name, pod)| self.note(name.clone(), pod, &pod["spec"]["containers"][0]["image"]));
+        for (name, pod) in pods {
+            for (prefix, part) in [("kube-apiserver-", Part::ApiServer), ("kube-scheduler-", Part::Scheduler)] {
+                if let Some(host) = name.strip_prefix(prefix) {
+                    self.note(part, host, pod, &pod["spec"]["containers"][0]["image"]);
+                }
+            }
+        }
     }
 
     fn web(&mut self, pods: &Objects) {
         let ready: BTreeSet<String> =
             pods.iter().filter(|(_, pod)| is_ready(pod)).map(|(name, _)| name.clone()).collect();
-        let lower = |fewest: Option<usize>| Some(fewest.map_or(ready.len(), |fewest| fewest.min(ready.len())));
         let evicted = |name: &String| pods.get(name).is_none_or(|pod| !pod["metadata"]["deletionTimestamp"].is_null());
         if self.ready_web_pods.iter().any(evicted) {
-            self.fewest_after_an_eviction = lower(self.fewest_after_an_eviction);
+            self.left_by_evictions.push(ready.len());
         }
         // kubeadm's own swaps can cause this, with no eviction; docs/upgrades.md says how.
-        if ready.len() < 2 && self.ready_web_pods.len() >= 2 {
+        if ready.len() < BUDGETED && self.ready_web_pods.len() >= BUDGETED {
             println!("{}: only {} web pods are ready", jiff::Timestamp::now(), ready.len());
         }
         self.ready_web_pods = ready;
@@ -126,81 +97,67 @@ impl Seen {
 
 impl History {
     pub fn record() -> Self {
-        let history = Self { seen: Arc::default(), over: Arc::default() };
-        for (path, look) in [
-            ("/api/v1/nodes?", Seen::nodes as fn(&mut Seen, &Objects)),
-            ("/api/v1/namespaces/kube-system/pods?labelSelector=tier=control-plane", Seen::control_plane),
-            ("/api/v1/namespaces/default/pods?labelSelector=app=web", Seen::web),
-        ] {
-            let (seen, over) = (history.seen.clone(), history.over.clone());
-            std::thread::spawn(move || watch(path, &over, |objects| look(&mut seen.lock().unwrap(), objects)));
-        }
-        history
+        let seen = Arc::<Mutex<Seen>>::default();
+        let watch = |path, look: fn(&mut Seen, &Objects)| {
+            let seen = seen.clone();
+            Watch::start(path, move |objects| look(&mut seen.lock().unwrap(), objects))
+        };
+        let watches = [
+            watch("/api/v1/nodes?", Seen::nodes),
+            watch("/api/v1/namespaces/kube-system/pods?labelSelector=tier=control-plane", Seen::control_plane),
+            watch("/api/v1/namespaces/default/pods?labelSelector=app=web", Seen::web),
+        ];
+        Self { seen, _watches: watches }
     }
 
     pub fn open_nodes(&self) -> impl Fn() -> Vec<String> + Send + use<> {
         let seen = self.seen.clone();
-        let open = move || Vec::from_iter(seen.lock().unwrap().open.values().cloned());
-        eventually(|| open().pop().ok_or("no Node is open".into()));
-        open
+        move || Vec::from_iter(seen.lock().unwrap().open.values().cloned())
     }
 
     pub fn cordons(&self, node: &str) -> usize {
         self.seen.lock().unwrap().cordons.get(node).copied().unwrap_or(0)
     }
 
-    pub fn assert_as_promised(&self, lab: &Lab, window: usize) {
+    pub fn evictions(&self) -> usize {
+        self.seen.lock().unwrap().left_by_evictions.len()
+    }
+
+    /// How many times a part has been seen to change its version.
+    pub fn changes(&self) -> usize {
+        self.seen.lock().unwrap().changes.len()
+    }
+
+    /// Whether the last sighting of every API server, scheduler and kubelet has it at this version.
+    pub fn has_seen_all_at(&self, version: &str) -> bool {
+        self.seen.lock().unwrap().latest.values().all(|sighting| sighting.version == order::version(version))
+    }
+
+    /// What went against the order, the window or the budget. `window` is how many workers may be out at once.
+    pub fn breaches(&self, window: usize) -> Vec<String> {
         let seen = self.seen.lock().unwrap();
-        let at = |what: &str, host: &String| {
-            *seen.upgraded.get(&format!("{what}-{host}")).unwrap_or_else(|| panic!("{what} on {host}: {seen:?}"))
-        };
-        let mut order: Vec<u64> =
-            lab.masters.iter().flat_map(|host| [at("kube-apiserver", host), at("kube-scheduler", host)]).collect();
-        order.extend(lab.masters.iter().chain(lab.workers.first()).map(|host| at("kubelet", host)));
-        order.extend(lab.workers.iter().skip(1).map(|host| at("kubelet", host)).min());
-        assert!(order.is_sorted(), "{seen:?}");
-        assert_eq!(seen.most_cordoned["master"], 1, "{seen:?}");
-        assert!((1..=window).contains(&seen.most_cordoned["worker"]), "{seen:?}");
-        drop(seen);
+        let mut found = order::breaches(&seen.first, &seen.changes);
+        for (role, allowed) in [("master", 1), ("worker", window)] {
+            if seen.most_cordoned[role] > allowed {
+                found.push(format!("{} {role}s were cordoned at once", seen.most_cordoned[role]));
+            }
+        }
+        let broken = seen.left_by_evictions.iter().filter(|left| **left < BUDGETED);
+        found.extend(broken.map(|left| format!("an eviction left {left} of the service's pods ready")));
+        found
+    }
+
+    /// For a whole upgrade to the new release.
+    pub fn assert_as_promised(&self, lab: &Lab, window: usize) {
+        assert_eq!(self.breaches(window), [""; 0]);
+        assert!(self.has_seen_all_at(NEW), "{:?}", self.seen.lock().unwrap());
+        assert!(lab.hosts().all(|host| self.cordons(host) > 0), "{:?}", self.seen.lock().unwrap());
         self.assert_budget_kept();
     }
 
     pub fn assert_budget_kept(&self) {
         let seen = self.seen.lock().unwrap();
-        // Three replicas, of which the budget lets one be away. Exactly two shows that the watch saw the evictions.
-        assert_eq!(seen.fewest_after_an_eviction, Some(2), "{seen:?}");
-    }
-}
-
-/// A measure of Nodes, for `Peak`.
-pub fn cordoned(nodes: &mut dyn Iterator<Item = &Value>) -> i64 {
-    nodes.filter(|node| node["spec"]["unschedulable"] == true).count() as i64
-}
-
-/// Follows one collection, and keeps the greatest value that `measure` gives it.
-pub struct Peak(Arc<AtomicI64>, Arc<AtomicBool>);
-
-impl Peak {
-    pub fn of(path: &'static str, measure: fn(&mut dyn Iterator<Item = &Value>) -> i64) -> Self {
-        let (peak, over) = (Arc::new(AtomicI64::new(i64::MIN)), Arc::<AtomicBool>::default());
-        let this = Self(peak.clone(), over.clone());
-        std::thread::spawn(move || {
-            watch(path, &over, |objects| {
-                peak.fetch_max(measure(&mut objects.values()), Ordering::Relaxed);
-            })
-        });
-        eventually(|| Some(()).filter(|()| this.0.load(Ordering::Relaxed) > i64::MIN).ok_or("no list yet".into()));
-        this
-    }
-
-    pub fn end(self) -> i64 {
-        self.1.store(true, Ordering::Relaxed);
-        self.0.load(Ordering::Relaxed)
-    }
-}
-
-impl Drop for History {
-    fn drop(&mut self) {
-        self.over.store(true, Ordering::Relaxed);
+        // Exactly that many shows that the watch saw the evictions.
+        assert_eq!(seen.left_by_evictions.iter().min(), Some(&BUDGETED), "{seen:?}");
     }
 }

@@ -1,109 +1,110 @@
-//! What must hold afterwards, asked of kubectl and the nodes rather than of upkeel.
+//! The one judge of every journey. It uses the cluster throughout, and then holds what it saw to upkeel's promises.
 
-use serde_json::Value;
+use std::cell::{Cell, RefCell};
 
-use super::lab::{Lab, NEW, home};
+use jiff::Timestamp;
 
-pub fn items(list: &Value) -> &[Value] {
-    list["items"].as_array().unwrap()
+use super::{
+    absences::{self, RollCall, Span},
+    claims,
+    client::Client,
+    history::History,
+    lab::{Lab, eventually},
+    run::Ended,
+    writer::{self, Connection, Writer},
+};
+
+/// How many workers may be out at once, by default, in a cluster as small as the lab's.
+const WINDOW: usize = 1;
+
+pub struct Judge<'a> {
+    lab: &'a Lab,
+    pub history: History,
+    writers: [(Connection, Writer); 2],
+    service: Client,
+    roll_call: RollCall,
+    faults: RefCell<Vec<Span>>,
+    restored: Cell<Timestamp>,
+    /// Whether a run that it has heard said that it evicted a pod of the service.
+    heard_of_evictions: Cell<bool>,
 }
 
-pub fn is_ready(object: &Value) -> bool {
-    let conditions = object["status"]["conditions"].as_array();
-    conditions.is_some_and(|all| all.iter().any(|c| c["type"] == "Ready" && c["status"] == "True"))
-        && object["metadata"]["deletionTimestamp"].is_null()
+/// What is counted but not judged, for a test that promises more.
+pub struct Counts {
+    pub failed_calls: Vec<String>,
 }
 
-impl Lab {
-    pub fn kubelet_version(&self, host: &str) -> String {
-        self.get(&format!("node {host}"))["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap().into()
+impl<'a> Judge<'a> {
+    pub fn start(lab: &'a Lab) -> Self {
+        let history = History::record();
+        Self {
+            lab,
+            writers: [Connection::New, Connection::Kept].map(|connection| (connection, Writer::start(connection))),
+            service: Client::balanced(&history),
+            history,
+            roll_call: RollCall::start(lab.masters.len()),
+            faults: RefCell::default(),
+            restored: Cell::new(Timestamp::MIN),
+            heard_of_evictions: Cell::new(false),
+        }
     }
 
-    pub fn is_cordoned(&self, host: &str) -> bool {
-        self.get(&format!("node {host}"))["spec"]["unschedulable"] == true
+    /// For a fault that takes a host away. Until the control planes that it took are back, others may be away too.
+    pub fn excusing<T>(&self, fault: impl FnOnce() -> T) -> T {
+        let from = Timestamp::now();
+        let value = fault();
+        self.faults.borrow_mut().push(Span { from, to: Timestamp::now() });
+        value
     }
 
-    /// The certificate that a control plane's API server presents.
-    pub fn served_certificate(&self, host: &str) -> String {
-        self.wait_on(host, "python3 -c 'import ssl; print(ssl.get_server_certificate((\"127.0.0.1\", 6443)))'")
+    /// Says that a restore has every API server stopped now. The writes so far are lost by the admin's consent.
+    pub fn consent_to_a_restore(&self) {
+        let now = Timestamp::now();
+        self.faults.borrow_mut().push(Span { from: now, to: now + jiff::SignedDuration::from_millis(1) });
+        self.restored.set(now);
     }
 
-    /// The processes of a control plane's API server, controller manager and scheduler.
-    pub fn component_processes(&self, host: &str) -> Vec<String> {
-        let process = |name| self.wait_on(host, &format!("pgrep -f '^kube-{name} '"));
-        ["apiserver", "controller-manager", "scheduler"].map(process).into()
+    /// Holds a run's last message to the cluster as it is now.
+    pub fn hears(&self, run: Ended) -> Ended {
+        claims::assert_true(self.lab, &run);
+        if !run.events(&["line=evicting default/web-"]).is_empty() {
+            self.heard_of_evictions.set(true);
+        }
+        run
     }
 
-    pub fn wait_for_control_plane(&self) {
-        self.kubectl("get --raw /readyz");
-        self.kubectl("-n kube-system wait --for=condition=Ready pod -l tier=control-plane");
-    }
+    pub fn rules(self, last: Ended) -> Counts {
+        let last = self.hears(last);
+        self.lab.assert_nothing_runs();
+        self.assert_it_saw(&last);
 
-    pub fn assert_upgraded(&self) {
-        self.assert_at(NEW);
-    }
-
-    pub fn assert_at(&self, wanted: &str) {
-        assert!(self.kubectl("-n kube-system get ds kube-proxy -o wide").contains(wanted));
-        assert!(
-            self.kubectl("-n kube-system get cm kubeadm-config -o yaml")
-                .contains(&format!("kubernetesVersion: {wanted}"))
+        let mut breaches = self.history.breaches(WINDOW);
+        breaches.extend(absences::breaches(&self.roll_call.stop(), &self.faults.borrow()));
+        let written = self.writers.map(|(connection, writer)| (connection, writer.stop()));
+        let present = writer::present(self.lab);
+        for (connection, writes) in &written {
+            println!("{connection:?} connections: {}", writer::summary(writes));
+            assert!(writes.iter().any(|write| write.answer.is_ok() && write.sent >= self.restored.get()));
+            breaches.extend(writer::breaches(writes, &present, self.restored.get()));
+        }
+        let (sent, failed_calls) = self.service.stop();
+        println!(
+            "The service: {} of {sent} calls failed {:#?}",
+            failed_calls.len(),
+            &failed_calls[..failed_calls.len().min(5)]
         );
-        self.assert_nodes_at(wanted);
+        println!("Seen: {} evictions, {} changes of version", self.history.evictions(), self.history.changes());
+        assert!(breaches.is_empty(), "{breaches:#?}");
+        Counts { failed_calls }
     }
 
-    pub fn assert_nodes_at(&self, wanted: &str) {
-        for host in self.hosts() {
-            assert_eq!(self.kubelet_version(host), wanted, "{host}");
-            assert_eq!(self.on(host, "kubeadm version -o short"), wanted, "{host}");
-            assert!(self.on(host, "kubectl version --client").contains(wanted), "{host}");
+    /// A watcher that saw nothing would find no breach.
+    fn assert_it_saw(&self, last: &Ended) {
+        assert!(!self.heard_of_evictions.get() || self.history.evictions() > 0, "the watcher saw no eviction");
+        let version = claims::claimed_version(last.last_event()["message"].as_str().unwrap());
+        if let Some(version) = version.filter(|_| last.status == Some(0)) {
+            let seen = || self.history.has_seen_all_at(&version).then_some(());
+            eventually(|| seen().ok_or(format!("the watcher has not seen every part at {version}")));
         }
-        for (index, host) in self.masters.iter().enumerate() {
-            let version = self.kubectl(&format!("--server https://10.77.0.{}:6443 get --raw /version", 10 + index));
-            assert!(version.contains(wanted), "{host}: {version}");
-            for component in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
-                let pod = self.get(&format!("-n kube-system pod {component}-{host}"));
-                assert!(
-                    is_ready(&pod) && pod["spec"]["containers"][0]["image"].as_str().unwrap().ends_with(wanted),
-                    "{component} on {host}"
-                );
-            }
-        }
-        self.assert_healthy();
-        self.assert_tidy();
-    }
-
-    pub fn assert_healthy(&self) {
-        for node in items(&self.get("nodes")) {
-            assert!(is_ready(node) && node["spec"]["unschedulable"].is_null(), "{}", node["metadata"]["name"]);
-        }
-        assert_eq!(self.healthy_members(), self.masters.len());
-        if !self.workers.is_empty() {
-            self.kubectl("rollout status deployment web");
-        }
-    }
-
-    /// No stray job, annotation, lock or temporary file.
-    pub fn assert_tidy(&self) {
-        for node in items(&self.get("nodes")) {
-            assert!(!node["metadata"]["annotations"].to_string().contains("upkeel"), "{}", node["metadata"]);
-            assert!(!node["spec"].to_string().contains("upkeel"), "{}", node["spec"]);
-        }
-        let strays = "systemctl list-units --all --no-legend 'upkeel*'
-            find /var/lib/upkeel /run/upkeel -mindepth 1 -maxdepth 1 2>/dev/null | grep -vE '/(format|generation|backups|previous|replaced|history)$' || true
-            find /var/lib/upkeel -name '*.part' 2>/dev/null || true
-            find /usr/bin /usr/local/bin /etc/kubernetes/manifests /var/lib/kubelet /tmp -maxdepth 1 -name '*upkeel*' -o -name '.*.yaml' 2>/dev/null || true
-            find /var/lib/etcd -maxdepth 1 -name 'upkeel*' 2>/dev/null || true
-            ctr -n k8s.io containers ls -q | grep upkeel || true";
-        for host in self.hosts() {
-            assert_eq!(self.on(host, strays), "", "on {host} in {}", home().display());
-        }
-    }
-
-    /// Changes if anything on a host is written, restarted or replaced.
-    pub fn fingerprint(&self) -> Vec<String> {
-        let script = "systemctl show kubelet containerd -p ExecMainStartTimestampMonotonic; pgrep '^(kube|etcd)'
-            find /etc/kubernetes /usr/bin/kube* /var/lib/kubelet/*.yaml -type f -printf '%p %T@\n' | sort";
-        self.hosts().map(|host| self.on(host, script)).collect()
     }
 }

@@ -15,15 +15,18 @@ pub const OLD: &str = "v1.32.3";
 pub const NEW: &str = "v1.33.4";
 pub const NO_MIRROR: &str = "artifacts = { binaries = 'http://127.0.0.1:1', registry = 'http://127.0.0.1:1' }";
 pub const USUAL_SYNC: &str = "1m";
+pub const QUICK: (&str, &str) = ("LAB_QUICK", "1");
 
-/// Whether the cluster that is up is the small one, fit for the next test.
-static REUSABLE: Mutex<bool> = Mutex::new(false);
+const SHARED: &str = "shared";
+
+/// The name of the state that the cluster is in, if a later test may have it.
+static HANDED_ON: Mutex<Option<&'static str>> = Mutex::new(None);
 
 pub struct Lab {
     pub masters: Vec<String>,
     pub workers: Vec<String>,
     pub scratch: TempDir,
-    reusable: MutexGuard<'static, bool>,
+    handed_on: MutexGuard<'static, Option<&'static str>>,
 }
 
 pub fn home() -> PathBuf {
@@ -85,21 +88,28 @@ impl Lab {
     }
 
     pub fn at(version: &str, masters: usize, workers: usize) -> Self {
+        Self::booted_with(&[], version, masters, workers)
+    }
+
+    /// A new cluster whose control plane is probed, and whose service stops, sooner than kubeadm and the manual have it.
+    pub fn quick(version: &str, masters: usize, workers: usize) -> Self {
+        Self::booted_with(&[QUICK], version, masters, workers)
+    }
+
+    /// `settings` are variables that `lab up` reads.
+    pub fn booted_with(settings: &[(&str, &str)], version: &str, masters: usize, workers: usize) -> Self {
         let mut lab = Self::describe(masters, workers);
         lab.use_up();
-        lab.control(&["up", version, &masters.to_string(), &workers.to_string(), "10s"]);
+        let mut up = Command::new(project("tests/lab/lab"));
+        up.args(["up", version, &masters.to_string(), &workers.to_string(), "10s"]);
+        attempt(up.current_dir(&lab.scratch).env("LAB", home()).envs(settings.iter().copied())).unwrap();
         lab
     }
 
     /// `prepare` is a script that runs here before Kubernetes is installed; `config` is a line of ClusterConfiguration.
     pub fn custom(version: &str, workers: usize, prepare: &str, config: &str) -> Self {
-        let mut lab = Self::describe(1, workers);
-        lab.use_up();
-        let mut up = Command::new(project("tests/lab/lab"));
-        up.args(["up", version, "1", &workers.to_string(), "10s"]).current_dir(&lab.scratch).env("LAB", home());
-        attempt(up.env("LAB_PREPARE", prepare).env("LAB_CONFIG", config).env("LAB_TOOL", project("tests/lab/lab")))
-            .unwrap();
-        lab
+        let tool = project("tests/lab/lab");
+        Self::booted_with(&[("LAB_PREPARE", prepare), ("LAB_CONFIG", config), ("LAB_TOOL", &tool)], version, 1, workers)
     }
 
     /// Machines with no cluster. The first stands in for a control plane, which keeps the lock.
@@ -141,29 +151,39 @@ impl Lab {
     /// One control plane and one worker, shared by the tests that leave them as they were.
     pub fn shared() -> Self {
         let mut lab = Self::describe(1, 1);
-        if std::mem::replace(&mut *lab.reusable, true) {
+        if lab.take_over(SHARED) {
             // An earlier test's plan may have left a staged kubeadm.
             lab.on("master0", "rm -rf /var/lib/upkeel/stage");
         } else {
             lab.boot(USUAL_SYNC);
         }
+        lab.hand_on(SHARED);
         lab
     }
 
     /// Says that no later test may have this cluster.
     pub fn use_up(&mut self) {
-        *self.reusable = false;
+        *self.handed_on = None;
+    }
+
+    /// Whether the last test left the cluster in this state.
+    pub(super) fn take_over(&mut self, state: &str) -> bool {
+        self.handed_on.take() == Some(state)
+    }
+
+    pub(super) fn hand_on(&mut self, state: &'static str) {
+        *self.handed_on = Some(state);
     }
 
     /// Names the hosts of a cluster that is yet to be booted.
     pub(super) fn describe(masters: usize, workers: usize) -> Self {
         let names = |role: &str, count| (0..count).map(|n| format!("{role}{n}")).collect();
-        let reusable = REUSABLE.lock().unwrap_or_else(PoisonError::into_inner);
+        let handed_on = HANDED_ON.lock().unwrap_or_else(PoisonError::into_inner);
         let lab = Self {
             masters: names("master", masters),
             workers: names("worker", workers),
             scratch: TempDir::new().unwrap(),
-            reusable,
+            handed_on,
         };
         lab.inventory("");
         lab
@@ -218,7 +238,11 @@ impl Lab {
     }
 
     pub fn control(&self, arguments: &[&str]) {
-        attempt(Command::new(project("tests/lab/lab")).args(arguments)).unwrap();
+        self.try_control(arguments).unwrap();
+    }
+
+    pub fn try_control(&self, arguments: &[&str]) -> Result<String, String> {
+        attempt(Command::new(project("tests/lab/lab")).args(arguments))
     }
 
     pub fn try_on(&self, host: &str, script: &str) -> Result<String, String> {
@@ -252,7 +276,7 @@ impl Lab {
 impl Drop for Lab {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            *self.reusable = false;
+            self.use_up();
             self.scratch.disable_cleanup(true);
             eprintln!("the run folders are kept in {}", self.scratch.path().display());
         }

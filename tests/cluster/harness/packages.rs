@@ -1,11 +1,19 @@
 //! Hosts whose programs belong to a package manager.
 
-use super::{lab::Lab, mirror::Mirror};
+use super::{
+    lab::{Lab, OLD},
+    mirror::Mirror,
+};
 
 /// Has apt or dnf own the three programs, at the old version and held.
 pub fn adopt_by(manager: &str, mirror: &Mirror) -> String {
+    adopt_at(OLD, manager, mirror)
+}
+
+pub fn adopt_at(version: &str, manager: &str, mirror: &Mirror) -> String {
+    let (minor, _) = version.rsplit_once('.').unwrap();
     let packages = format!("http://{}/packages", mirror.files);
-    let (repository, names) = (format!("{packages}/core:/stable:/v1.32"), "kubeadm kubelet kubectl");
+    let (repository, names) = (format!("{packages}/core:/stable:/{minor}"), "kubeadm kubelet kubectl");
     match manager {
         "apt" => format!(
             "curl -sf {packages}/Release.key >/etc/apt/keyrings/k.asc; : >/etc/apt/sources.list

@@ -167,12 +167,23 @@ impl Run {
 
     /// Reads on until an event fits.
     pub fn until(mut self, pattern: &[&str]) -> Self {
-        while let Some(line) = self.next() {
-            if fits(&serde_json::from_str(line).unwrap(), pattern) {
-                return self;
+        assert!(self.next_event(pattern).is_some(), "upkeel ended before {pattern:?}:\n{}", self.end().tail());
+        self
+    }
+
+    /// The same, for a run that may end first.
+    pub fn next_event(&mut self, pattern: &[&str]) -> Option<Value> {
+        loop {
+            let event = serde_json::from_str(self.next()?).unwrap();
+            if fits(&event, pattern) {
+                return Some(event);
             }
         }
-        panic!("upkeel ended before {pattern:?}:\n{}", self.end().tail());
+    }
+
+    /// It may have ended already.
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
     }
 
     pub fn has_ended(&mut self) -> bool {
@@ -227,7 +238,7 @@ impl Drop for Run {
 }
 
 impl Ended {
-    fn tail(&self) -> String {
+    pub fn tail(&self) -> String {
         let last =
             |text: &str| text.lines().skip(text.lines().count().saturating_sub(25)).collect::<Vec<_>>().join("\n");
         let blockers: Vec<&str> = self.stdout.lines().filter(|line| line.contains("blocker")).collect();
@@ -275,10 +286,15 @@ impl Ended {
             .has(&["stage=probe-end", "outcome=ok"])
     }
 
+    #[track_caller]
+    pub fn last_event(&self) -> Value {
+        self.events(&["event=run_finished"]).pop().unwrap_or_else(|| panic!("it never finished:\n{}", self.tail()))
+    }
+
     /// The command that the run says to run next.
     #[track_caller]
     pub fn next(&self) -> Option<String> {
-        self.events(&["event=run_finished"])[0]["next"].as_str().map(String::from)
+        self.last_event()["next"].as_str().map(String::from)
     }
 
     pub fn folder(&self) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{judge::items, lab::Lab};
+use super::{lab::Lab, state::items};
 
 /// A web server that is ready after `start` seconds and takes `stop` to leave. `more` is part of its pod's spec.
 pub fn deployment(name: &str, replicas: usize, (start, stop): (u32, u32), more: &str) -> String {

@@ -1,35 +1,109 @@
 //! A client that keeps writing to the API, and knows which of its writes were acknowledged.
 
-use std::{
-    sync::mpsc::{RecvTimeoutError, Sender, channel},
-    thread::JoinHandle,
-    time::Duration,
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{
+    api::{Api, revision},
+    lab::{Lab, eventually},
+    repeat::Repeated,
 };
 
-use super::lab::{Lab, attempt, kubectl};
+const PAUSE: Duration = Duration::from_secs(1);
 
-pub struct Writer(Sender<()>, JoinHandle<Vec<String>>);
+#[derive(Clone, Copy, Debug)]
+pub enum Connection {
+    /// One for each write, as kubectl makes.
+    New,
+    /// One for as long as it lasts, as a controller has.
+    Kept,
+}
+
+pub struct Write {
+    pub name: String,
+    pub sent: Timestamp,
+    /// The revision that it was acknowledged with.
+    pub answer: Result<u64, String>,
+}
+
+pub struct Writer(Repeated<Write>);
 
 impl Writer {
-    /// Creates a ConfigMap every two seconds, through the load balancer.
-    pub fn start() -> Self {
-        let (stop, stopped) = channel();
-        let write = move || {
-            let goes_on = |_: &String| stopped.recv_timeout(Duration::from_secs(2)) == Err(RecvTimeoutError::Timeout);
-            let create = |name: &String| attempt(kubectl().args(["--request-timeout=5s", "create", "configmap", name]));
-            let names = (0..).map(|number| format!("written-{number}")).take_while(goes_on);
-            names.filter(|name| create(name).is_ok()).collect()
-        };
-        Self(stop, std::thread::spawn(write))
+    /// Creates a ConfigMap every second, through the load balancer, in a namespace of the writers' own.
+    pub fn start(connection: Connection) -> Self {
+        let kept = Api::balanced();
+        eventually(|| {
+            let namespace = json!({"metadata": {"name": "written"}});
+            kept.get("/api/v1/namespaces/written").or_else(|_| kept.create("/api/v1/namespaces", &namespace))
+        });
+        Self(Repeated::start(PAUSE, move || {
+            let sent = Timestamp::now();
+            let name = format!("{connection:?}-{}", sent.as_millisecond()).to_lowercase();
+            let write =
+                |api: &Api| api.create("/api/v1/namespaces/written/configmaps", &json!({"metadata": {"name": name}}));
+            let answer = match connection {
+                Connection::New => write(&Api::balanced()),
+                Connection::Kept => write(&kept),
+            };
+            Write { name, sent, answer: answer.map(|object| revision(&object)) }
+        }))
+    }
+
+    pub fn stop(self) -> Vec<Write> {
+        self.0.stop()
     }
 
     pub fn assert_nothing_lost(self, lab: &Lab) {
-        drop(self.0);
-        let written = self.1.join().unwrap();
-        let present = lab.kubectl("get configmaps -o name");
-        let lost: Vec<&String> =
-            written.iter().filter(|name| !present.lines().any(|line| line.ends_with(*name))).collect();
-        assert!(written.len() > 20 && lost.is_empty(), "of {} writes, these are lost: {lost:?}", written.len());
-        println!("all {} acknowledged writes are there", written.len());
+        let writes = self.stop();
+        println!("{}", summary(&writes));
+        assert!(writes.iter().filter(|write| write.answer.is_ok()).count() > 20);
+        assert_eq!(breaches(&writes, &present(lab), Timestamp::MIN), [""; 0]);
     }
+}
+
+/// The names of the writes that the cluster has.
+pub fn present(lab: &Lab) -> BTreeSet<String> {
+    let names = lab.kubectl("-n written get configmaps -o jsonpath={.items[*].metadata.name}");
+    names.split(' ').map(String::from).collect()
+}
+
+pub fn summary(writes: &[Write]) -> String {
+    let acknowledged: Vec<Timestamp> =
+        writes.iter().filter(|write| write.answer.is_ok()).map(|write| write.sent).collect();
+    let longest = acknowledged.windows(2).map(|pair| pair[1].duration_since(pair[0])).max().unwrap_or_default();
+    let failed = writes.len() - acknowledged.len();
+    format!("{failed} of {} writes failed, with at most {} s between two that did not", writes.len(), longest.as_secs())
+}
+
+/// One writer's acknowledged writes that are lost, or whose revision is not past the last one's.
+/// Those sent before `restored` may be lost, but a revision must not go back even then: clients' caches would stay stale.
+pub fn breaches(writes: &[Write], present: &BTreeSet<String>, restored: Timestamp) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut last = 0;
+    for write in writes {
+        let Ok(revision) = write.answer else { continue };
+        if write.sent >= restored && !present.contains(&write.name) {
+            found.push(format!("{} was acknowledged at {}, and is lost", write.name, write.sent));
+        }
+        if revision <= last {
+            found.push(format!("the revision went from {last} back to {revision} at {}", write.sent));
+        }
+        last = revision;
+    }
+    found
+}
+
+#[test]
+fn a_lost_write_and_a_revision_that_goes_back_are_breaches() {
+    let at = |second| Timestamp::from_second(second).unwrap();
+    let write = |name: &str, second, answer| Write { name: name.into(), sent: at(second), answer };
+    let writes = |last| [write("a", 1, Ok(5)), write("b", 2, Err("refused".into())), write("c", 3, Ok(last))];
+    let present = |names: &str| names.split(' ').map(String::from).collect();
+    assert_eq!(breaches(&writes(6), &present("a c"), at(0)), [""; 0]);
+    assert_eq!(breaches(&writes(6), &present("c"), at(0)).len(), 1);
+    assert_eq!(breaches(&writes(6), &present("c"), at(2)), [""; 0]);
+    assert_eq!(breaches(&writes(6), &present("a"), at(2)).len(), 1);
+    assert_eq!(breaches(&writes(4), &present("c"), at(2)).len(), 1);
 }

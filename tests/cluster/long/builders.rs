@@ -3,51 +3,19 @@
 use serde_json::Value;
 
 use crate::harness::{
-    flavours::Flavour,
+    flavours::{Flavour, assert_services_work, kubesprays_own, sealos_own},
     history::History,
-    judge::items,
     lab::{Lab, NEW, OLD},
+    state::items,
 };
 
 const OLDER: &str = "v1.32.2";
-
-/// All that a rollback must return to, byte for byte.
-fn undone(lab: &Lab) -> Vec<String> {
-    let files = "sha256sum $(which kubeadm kubelet kubectl) /var/lib/kubelet/config.yaml /var/lib/kubelet/*.env
-        sha256sum /etc/kubernetes/kubelet*; find /etc/kubernetes/manifests -type f -exec sha256sum {} + | sort";
-    let objects =
-        "-n kube-system get cm/kubeadm-config cm/kubelet-config cm/kube-proxy cm/coredns ds/kube-proxy deploy/coredns";
-    let objects = lab.kubectl(&format!("{objects} -o jsonpath={{..data}}{{..template}}"));
-    lab.hosts().map(|host| lab.on(host, files)).chain([objects]).collect()
-}
-
-/// Each host reaches a Service through its own kube-proxy, and has its name resolved by the cluster's DNS.
-fn assert_services_work(lab: &Lab, dns: &str) {
-    let web = lab.kubectl("get service web -o jsonpath={.spec.clusterIP}");
-    for host in lab.hosts() {
-        lab.wait_on(host, &format!("busybox nslookup -type=a web.default.svc.cluster.local {dns} | grep -wF {web}"));
-        lab.wait_on(host, &format!("curl -fsS -m 5 http://{web}"));
-    }
-}
-
-/// What Kubespray made, and an upgrade must leave alone.
-fn kubesprays_own(lab: &Lab) -> Vec<String> {
-    let files = "cd /etc/kubernetes; grep server: *.conf; cat kubelet.env kubelet-config.yaml; readlink pki
-        find /usr/bin -name 'kube*'; cat manifests/haproxy.yml 2>/dev/null || systemctl show etcd -p MainPID";
-    let objects = [
-        "-n kube-system get cm/kube-proxy -o jsonpath={.data.kubeconfig\\.conf}",
-        "-n kube-system get cm/coredns deploy/coredns clusterrole/system:coredns -o jsonpath={..data}{..template}{..rules}",
-        "-n kube-system get services -o name",
-        "-n kube-public get rolebindings -o name",
-    ];
-    lab.hosts().map(|host| lab.on(host, files)).chain(objects.map(|arguments| lab.kubectl(arguments))).collect()
-}
 
 /// Upgrades a Kubespray cluster, which must stay as Kubespray made it. Gives what a rollback must return to.
 fn upgrade_kubespray(lab: &Lab, version: &str) -> Vec<String> {
     let own = kubesprays_own(lab);
     assert!(own.iter().all(|part| !part.contains("10.77.0.10:6443") && !part.contains("clusterinfo")), "{own:#?}");
-    let before = undone(lab);
+    let before = lab.way_back();
     lab.upgrade_to(version).exits(0).was_rehearsed_and_probed();
     lab.assert_at(version);
     assert_eq!(kubesprays_own(lab), own);
@@ -66,7 +34,7 @@ fn kubespray_through_a_patch_upgrade_and_back() {
 
     lab.start_agreed(&["rollback"]).end().exits(0);
     lab.assert_at(OLDER);
-    assert_eq!(undone(&lab), before);
+    assert_eq!(lab.way_back(), before);
     assert_eq!(kubesprays_own(&lab), own);
     assert_services_work(&lab, "10.233.0.3");
     history.assert_budget_kept();
@@ -86,15 +54,6 @@ fn kubespray_with_three_control_planes_outlives_the_first() {
     lab.wait_on("worker0", "curl -fsS -m 5 http://10.233.0.80");
 }
 
-/// What sealos made, and an upgrade must leave alone. kubeadm points a control plane's kubelet at its own API server.
-fn sealos_own(lab: &Lab) -> Vec<String> {
-    let files = "cd /etc/kubernetes; find . -name '*.crt' ! -path './tmp/*' -exec sha256sum {} + | sort
-        grep -H -e server: -e client-certificate-data: *.conf | if [ -e admin.conf ]; then grep -v '^kubelet.conf:'; else cat; fi
-        cat /etc/hosts; systemctl cat kubelet
-        find manifests -name '*lvscare*' -exec cat {} +";
-    lab.hosts().map(|host| lab.on(host, files)).collect()
-}
-
 fn images(lab: &Lab, host: &str) -> Vec<String> {
     let names = lab.on(host, "ctr -n k8s.io images ls -q");
     names.lines().filter(|name| !name.starts_with("sha256:")).map(String::from).collect()
@@ -107,8 +66,10 @@ fn running_images(lab: &Lab) -> Vec<String> {
     items(&lab.get("-n kube-system pods -l tier=control-plane")).iter().map(|pod| digest(pod).unwrap()).collect()
 }
 
-fn sealos_there_and_back(masters: usize) {
-    let lab = Lab::flavoured(Flavour::Sealos, OLD, masters, 1);
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn sealos_with_three_control_planes_there_and_back() {
+    let lab = Lab::flavoured(Flavour::Sealos, OLD, 3, 1);
     for host in lab.hosts() {
         let images = images(&lab, host);
         assert!(
@@ -122,7 +83,7 @@ fn sealos_there_and_back(masters: usize) {
     let own = sealos_own(&lab);
     let old_images = running_images(&lab);
     let served = lab.served_certificate("master0");
-    let before = undone(&lab);
+    let before = lab.way_back();
     let history = History::record();
 
     lab.upgrade_to(NEW).exits(0).was_rehearsed_and_probed();
@@ -135,21 +96,9 @@ fn sealos_there_and_back(masters: usize) {
 
     lab.start_agreed(&["rollback", "--restore-etcd"]).end().exits(0);
     lab.assert_at(OLD);
-    assert_eq!(undone(&lab), before);
+    assert_eq!(lab.way_back(), before);
     assert_eq!(sealos_own(&lab), own);
     assert!(!lab.kubectl("get configmaps -o name").contains("later"));
     assert_eq!(running_images(&lab), old_images);
     assert_services_work(&lab, "10.96.0.10");
-}
-
-#[test]
-#[ignore = "needs root and the lab; see docs/testing.md"]
-fn sealos_through_a_minor_upgrade_and_back() {
-    sealos_there_and_back(1);
-}
-
-#[test]
-#[ignore = "needs root and the lab; see docs/testing.md"]
-fn sealos_with_three_control_planes() {
-    sealos_there_and_back(3);
 }

@@ -3,7 +3,7 @@
 use crate::harness::{
     lab::{Lab, NEW, home},
     run::Signal,
-    writer::Writer,
+    writer::{Connection, Writer},
 };
 
 const NEXT: &str = "v1.34.3";
@@ -38,7 +38,7 @@ fn three_members_are_patched_in_turn_though_the_run_is_killed() {
     assert_eq!(versions(&lab), [&*older; 3]);
     lab.wait_for_control_plane();
 
-    let writer = Writer::start();
+    let writer = Writer::start(Connection::New);
     upgrade("good")
         .until(&["event=step_started", "step=patch-etcd", "host=master1"])
         .until(&["step=patch-etcd", "activity=waiting for etcd"])

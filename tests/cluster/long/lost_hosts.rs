@@ -1,9 +1,9 @@
 //! Hosts that die, and what upkeel then says of the cluster.
 
 use crate::harness::{
-    judge::items,
     lab::{Lab, NEW, OLD, release},
     run::Signal,
+    state::items,
 };
 
 impl Lab {

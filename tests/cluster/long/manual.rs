@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::harness::{
     history::History,
-    judge::items,
     lab::{Lab, NEW, OLD, project},
+    state::items,
     upkeep::Updates,
 };
 

@@ -44,15 +44,6 @@ fn assert_as_before(lab: &Lab, before: &[String]) {
     assert_eq!(lacking(before, &now), lacking(&now, before));
 }
 
-fn wait_until_the_copy_has_gone(lab: &Lab) {
-    lab.wait_on(
-        "master0",
-        "! systemctl list-units --no-legend --state=active,deactivating 'upkeel-job*' | grep . &&
-        [ $(pgrep -cx kube-apiserver) = 1 ] && [ $(pgrep -cx etcd) = 1 ] && ! grep upkeel /proc/[0-9]*/mounts",
-    );
-    assert_eq!(lab.on("master0", "find /run /var/lib/upkeel /tmp -name '*.wal' -o -name 'ca.key'"), "");
-}
-
 /// The copy's processes have a network of their own, in which no link leads anywhere.
 fn assert_sealed(lab: &Lab) {
     let links = lab.on(
@@ -99,7 +90,7 @@ fn a_healthy_cluster_passes_and_no_ending_leaves_a_trace() {
         ],
     );
     assert!(!run.stdout.contains("could not be rehearsed"), "{}", run.stdout);
-    wait_until_the_copy_has_gone(&lab);
+    lab.wait_until_the_copy_has_gone();
     assert_as_before(&lab, &before);
     assert_eq!(lab.admission_requests(), asked);
     // Only the new API server creates a ServiceCIDR.
@@ -113,7 +104,7 @@ fn a_healthy_cluster_passes_and_no_ending_leaves_a_trace() {
     let run = start_in_an_upgrade(&lab);
     assert_sealed(&lab);
     run.signal(Signal::KILL).end();
-    wait_until_the_copy_has_gone(&lab);
+    lab.wait_until_the_copy_has_gone();
     assert_as_before(&lab, &before);
 
     let files =
@@ -124,7 +115,7 @@ fn a_healthy_cluster_passes_and_no_ending_leaves_a_trace() {
     run.signal(Signal::KILL).end();
     lab.control(&["reset", "master0"]);
     lab.wait_for_control_plane();
-    wait_until_the_copy_has_gone(&lab);
+    lab.wait_until_the_copy_has_gone();
     assert_eq!((lab.on("master0", files), lab.kubectl(settings)), before);
 
     // A rehearsal counts for an upgrade from another laptop.
@@ -169,13 +160,6 @@ kubectl create secret generic sh.helm.release.v1.ancient.v3 --type=helm.sh/relea
 kubectl label secret sh.helm.release.v1.ancient.v3 owner=helm name=ancient status=deployed
 "#;
 
-/// A policy that refuses what the new API server must create in order to start.
-const NO_SERVICE_RANGES: &str = "---
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: ranges}, webhooks: [{
-  name: ranges.example.com, admissionReviewVersions: [v1], sideEffects: None, timeoutSeconds: 1,
-  clientConfig: {service: {namespace: default, name: uninstalled}},
-  rules: [{apiGroups: [networking.k8s.io], apiVersions: ['*'], operations: [CREATE], resources: [servicecidrs, ipaddresses]}]}]}";
-
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn faults_are_named_before_any_change() {
@@ -194,14 +178,6 @@ fn faults_are_named_before_any_change() {
     lab.kubectl("delete mutatingwebhookconfiguration/judge deployment/picky deployment/retired");
     lab.kubectl("wait --for=delete pods -l app=picky");
     lab.kubectl("wait --for=delete pods -l app=retired");
-
-    lab.apply(NO_SERVICE_RANGES);
-    let before = state(&lab);
-    let run = lab.upgrade_to(NEW).exits(3).has(&["check=rehearsal", "severity=blocker", "message=ranges.example.com"]);
-    run.lacks(&["step=backup"]);
-    wait_until_the_copy_has_gone(&lab);
-    assert_as_before(&lab, &before);
-    lab.kubectl("delete validatingwebhookconfiguration ranges");
 
     let edit = |script: &str| {
         lab.on(
@@ -232,6 +208,6 @@ fn five_hops_are_rehearsed_in_one_copy() {
     for hop in HOPS {
         assert!(log.lines().any(|line| line.contains("SUCCESS!") && line.contains(hop)), "{hop}: {log}");
     }
-    wait_until_the_copy_has_gone(&lab);
+    lab.wait_until_the_copy_has_gone();
     assert_as_before(&lab, &before);
 }

@@ -7,16 +7,20 @@ use crate::{
         history::History,
         lab::{Lab, NEW, OLD, attempt, project, release},
         run::{Run, Signal},
+        trial::Hop,
     },
-    recorded::releases,
+    recorded::{Release, releases, releases_with_trials},
 };
 
 const ADOPTS: [&str; 2] = ["event=step_started", "stage=adopt"];
 
-/// Every release's binary, which is built if need be.
+/// It is built if need be.
+fn binary_of(release: &Release) -> String {
+    attempt(Command::new(project("tests/release/binary")).arg(&release.version)).unwrap()
+}
+
 fn released_binaries() -> Vec<String> {
-    let build = |version: &str| attempt(Command::new(project("tests/release/binary")).arg(version)).unwrap();
-    releases().iter().map(|release| build(&release.version)).collect()
+    releases().iter().map(binary_of).collect()
 }
 
 /// As `Lab::start_agreed`, with another binary.
@@ -33,14 +37,6 @@ fn start_released(lab: &Lab, binary: &str, arguments: &[&str]) -> Run {
     Run::spawn((released, laptop))
 }
 
-/// The programs and files that a rollback must put back.
-fn checksums(lab: &Lab) -> Vec<String> {
-    let script =
-        "sha256sum /usr/bin/kube* /var/lib/kubelet/config.yaml /var/lib/kubelet/*.env /etc/kubernetes/kubelet.conf
-        find /etc/kubernetes/manifests -name '*.yaml' -exec sha256sum {} + | sort";
-    lab.hosts().map(|host| lab.on(host, script)).collect()
-}
-
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn an_upgrade_that_a_release_began_is_finished_and_rolled_back() {
@@ -48,7 +44,7 @@ fn an_upgrade_that_a_release_began_is_finished_and_rolled_back() {
         let lab = Lab::fresh(1, 1);
         lab.inventory(&format!("backup.recipient = '{}'", lab.shell("age-keygen -o key; age-keygen -y key")));
         lab.kubectl("create configmap earlier");
-        let (before, history) = (checksums(&lab), History::record());
+        let (before, history) = (lab.way_back(), History::record());
 
         let killed = start_released(&lab, &binary, &["upgrade", "--to", NEW, "--bundle", &release()])
             .until(&["step=kubeadm-apply", "line=Moving new manifest"])
@@ -78,7 +74,7 @@ fn an_upgrade_that_a_release_began_is_finished_and_rolled_back() {
         ));
         lab.start_agreed(&["rollback", "--restore-etcd"]).end().exits(0);
         lab.assert_at(OLD);
-        assert_eq!(checksums(&lab), before);
+        assert_eq!(lab.way_back(), before);
         assert_eq!(lab.kubectl("get configmaps -o name"), "configmap/earlier\nconfigmap/kube-root-ca.crt");
     }
 }
@@ -105,5 +101,29 @@ fn a_job_that_a_release_started_is_followed_and_cancelled() {
         let run = lab.start_playbook(&playbook, &[]).until(&ADOPTS).interrupt(2).end();
         run.exits(130).has(&["step=held", "outcome=cancelled"]);
         assert_eq!(take_moments(), "start\nstop");
+    }
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_trial_that_a_release_began_is_undone_and_another_is_finished() {
+    for binary in releases_with_trials().iter().map(binary_of) {
+        let lab = Lab::fresh(1, 0);
+        let (hop, before) = (Hop { lab: &lab, from: OLD, to: NEW, bundle: release() }, lab.way_back());
+        let trial = ["upgrade", "--to", NEW, "--bundle", &hop.bundle, "--trial", "--skip-rehearsal"];
+
+        start_released(&lab, &binary, &trial).until(&["stage=probe-first"]).signal(Signal::KILL).end();
+        hop.assert_on_trial();
+        lab.upkeel(&["status"]).exits(0).says("Trial: v1.33.4 runs as 1.32 on master0, since 20");
+        lab.kubectl("create configmap later");
+        hop.rollback().end().exits(0).has(&["stage=probe-end", "outcome=ok"]).lacks(&["check=probe"]);
+        lab.assert_at(OLD);
+        assert_eq!(lab.way_back(), before);
+        lab.get("configmap later");
+
+        start_released(&lab, &binary, &trial).end().exits(0);
+        let run = hop.start(&[]).end().exits(0).says("point of no return");
+        hop.assert_finished();
+        assert!(run.recorded("report.html").contains("<td>trial</td>"));
     }
 }

@@ -10,22 +10,11 @@ use crate::harness::{
 
 const OLDER: &str = "v1.32.2";
 
-/// All that a rollback must return to, byte for byte.
-fn state(lab: &Lab) -> Vec<String> {
-    let files =
-        "sha256sum /usr/bin/kube* /var/lib/kubelet/config.yaml /var/lib/kubelet/*.env /etc/kubernetes/kubelet.conf
-        find /etc/kubernetes/manifests -name '*.yaml' -exec sha256sum {} + | sort";
-    let objects =
-        "-n kube-system get cm/kubeadm-config cm/kubelet-config cm/kube-proxy cm/coredns ds/kube-proxy deploy/coredns";
-    let objects = lab.kubectl(&format!("{objects} -o jsonpath={{..data}}{{..template}}"));
-    lab.hosts().map(|host| lab.on(host, files)).chain([objects]).collect()
-}
-
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn a_patch_upgrade_with_the_rollback_killed_twice() {
     let lab = Lab::custom(OLDER, 1, "", "");
-    let before = state(&lab);
+    let before = lab.way_back();
     lab.start_agreed(&["rollback"]).end().exits(3).says("no control plane has the backup of an upgrade");
     lab.upgrade_to(OLD).exits(0);
     lab.kubectl("create configmap later");
@@ -44,7 +33,7 @@ fn a_patch_upgrade_with_the_rollback_killed_twice() {
     lab.start_agreed(&["rollback"]).end().exits(0).lacks(&["step=drain"]).says("lab is back at v1.32.2");
     lab.assert_at(OLDER);
     history.assert_budget_kept();
-    assert_eq!(state(&lab), before);
+    assert_eq!(lab.way_back(), before);
     lab.get("configmap later");
 
     let untouched = lab.fingerprint();
@@ -59,7 +48,7 @@ fn a_patch_upgrade_with_the_rollback_killed_twice() {
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn a_single_node_whose_api_is_down() {
     let lab = Lab::custom(OLDER, 0, "", "");
-    let before = state(&lab);
+    let before = lab.way_back();
     lab.upgrade_to(OLD).exits(0).lacks(&["step=drain"]);
     lab.assert_at(OLD);
     lab.on("master0", r"cd /etc/kubernetes; sed '/^    - kube-apiserver$/a\    - --no-such-flag' manifests/kube-apiserver.yaml >x; mv x manifests/kube-apiserver.yaml");
@@ -67,14 +56,14 @@ fn a_single_node_whose_api_is_down() {
     lab.start_agreed(&["rollback"]).end().exits(3).has(&["check=edited-since", "message=kube-apiserver.yaml"]);
     lab.start_agreed(&["rollback", "--allow", "edited-since"]).end().exits(0);
     lab.assert_at(OLDER);
-    assert_eq!(state(&lab), before);
+    assert_eq!(lab.way_back(), before);
 }
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn three_control_planes_stopped_after_master0() {
     let lab = Lab::fresh(3, 1);
-    let before = state(&lab);
+    let before = lab.way_back();
     lab.start_upgrade(&release(), &[])
         .until(&["step=kubeadm-apply", "line=Moving new manifest"])
         .interrupt(1)
@@ -88,7 +77,7 @@ fn three_control_planes_stopped_after_master0() {
     lab.start_agreed(&["rollback"]).end().exits(0).lacks(&["step=drain"]);
     assert_eq!(others(), untouched);
     lab.assert_at(OLD);
-    assert_eq!(state(&lab), before);
+    assert_eq!(lab.way_back(), before);
     lab.start_upgrade(&release(), &[]).end().exits(0);
     lab.assert_upgraded();
     lab.get("configmap later");
@@ -102,7 +91,7 @@ fn a_finished_minor_upgrade_of_packages_with_etcd_restored() {
     let (mirror, owners) = (Mirror::start("10.77.0.2", false), [("master0", "apt"), ("worker0", "dnf")]);
     owners.iter().for_each(|(host, manager)| drop(lab.on(host, &adopt_by(manager, &mirror))));
     lab.kubectl("create configmap earlier");
-    let before = state(&lab);
+    let before = lab.way_back();
     lab.upgrade_to(NEW).exits(0);
     drop(mirror);
     lab.kubectl("create configmap later");
@@ -122,7 +111,7 @@ fn a_finished_minor_upgrade_of_packages_with_etcd_restored() {
     lab.upkeel(&["etcd", "snapshot", "--output", "json"]).exits(3).has(&["check=resume", "message=is unfinished"]);
     lab.start_agreed(&restore).end().exits(0).lacks(&["step=etcd-"]);
     lab.assert_at(OLD);
-    assert_eq!(state(&lab), before);
+    assert_eq!(lab.way_back(), before);
     assert_eq!(
         lab.kubectl("get configmaps -o name"),
         "configmap/afterwards\nconfigmap/earlier\nconfigmap/kube-root-ca.crt"

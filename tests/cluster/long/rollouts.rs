@@ -1,9 +1,9 @@
 //! Which workers go together, and what their pods go through.
 
 use crate::harness::{
-    history::{Peak, cordoned},
-    judge::is_ready,
     lab::Lab,
+    state::is_ready,
+    watch::{Peak, cordoned},
     workload::{budget, deployment},
 };
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     harness::{lab::Lab, run::upkeel},
-    recorded::{Answers, Release, releases},
+    recorded::{Answers, Release, releases, releases_with_trials},
 };
 
 /// Unpacks one of the release's archives in a folder of a host.
@@ -94,5 +94,22 @@ fn a_releases_backup_is_listed_and_examined() {
         restore().has(&["check=snapshot", "message=another CA"]).lacks(&["message=damaged"]);
         lab.on("master0", "rm -r /var/lib/upkeel/backups");
         lab.assert_tidy();
+    }
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn a_releases_history_is_reported_and_its_timings_are_used() {
+    for release in releases_with_trials() {
+        let lab = Lab::shared();
+        lab.on("master0", "rm -rf /var/lib/upkeel/history");
+        unpack(&lab, &release, "history", "master0", "/var/lib/upkeel");
+        let report = lab.upkeel(&["report"]).exits(0).stdout;
+        for part in ["alice@laptop", "--trial", "emulate", "<td>master0</td><td>v1.32.3</td>"] {
+            assert!(report.contains(part), "{part} is not in {report}");
+        }
+        let playbook = release.path("given/playbooks/maintenance.toml");
+        lab.upkeel(&["plan", "--playbook", &playbook]).exits(0).says("From this cluster's own timings");
+        lab.on("master0", "rm -r /var/lib/upkeel/history");
     }
 }

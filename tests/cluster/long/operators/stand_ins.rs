@@ -12,8 +12,8 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::harness::{
-    judge::{is_ready, items},
     lab::{Lab, attempt, eventually, kubectl},
+    state::{is_ready, items},
 };
 
 const WORKERS: [&str; 2] = ["worker0", "worker1"];

@@ -1,0 +1,158 @@
+//! Three control planes and two workers: held back for etcd, upgraded through every kind of interruption, and restored.
+
+use crate::harness::{
+    chapter::{Bookmark, judged},
+    judge::Judge,
+    lab::{Lab, NEW, OLD},
+    run::{Ended, Run, Signal},
+};
+
+const BOOTED: Bookmark = Bookmark { name: "control-planes-booted", masters: 3, workers: 2, make: boot };
+const UPGRADED: Bookmark = Bookmark { name: "control-planes-upgraded", make: upgrade_plainly, ..BOOTED };
+
+/// The gateway keeps it, since a later chapter may have only the saved cluster.
+const WAY_BACK: &str = "nodes/gateway/rootfs/root/way-back";
+const API_SERVER_SWAP: &str = "line=Moving new manifest to \"/etc/kubernetes/manifests/kube-apiserver.yaml\"";
+/// 1.32 accepts this gate and 1.33 has dropped it.
+const DROPPED_GATE: &str = "echo KUBELET_EXTRA_ARGS=--feature-gates=AppArmor=true >/etc/default/kubelet";
+
+fn boot() -> Lab {
+    let lab = Lab::quick(OLD, 3, 2);
+    lab.kubectl("create configmap earlier");
+    lab.shell(&format!("cp {} $LAB/{WAY_BACK}", lab.write("way-back", &lab.way_back().join("\n"))));
+    lab
+}
+
+fn upgrade_plainly() -> Lab {
+    let lab = BOOTED.open();
+    lab.upgrade_to(NEW).exits(0);
+    lab
+}
+
+fn etcdctl(lab: &Lab, arguments: &str) -> String {
+    let pki = "/etc/kubernetes/pki/etcd";
+    let etcdctl = format!("etcdctl --cacert {pki}/ca.crt --cert {pki}/peer.crt --key {pki}/peer.key");
+    lab.kubectl(&format!("-n kube-system exec etcd-master0 -- {etcdctl} {arguments}"))
+}
+
+/// A fourth member that never starts leaves every pod healthy, and no vote to spare.
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn ch1_no_control_plane_is_touched_while_etcd_cannot_spare_it() {
+    let lab = BOOTED.open();
+    judged(&lab, |judge| {
+        let playbook = lab.playbook("touch", "master1", &["run = 'touch /root/touched'"]);
+        let added = etcdctl(&lab, "member add ghost --peer-urls=https://10.77.0.20:2380");
+        let held = lab.start_playbook(&playbook, &["--allow", "etcd", "--timeout", "gate=10s"]).end().exits(1);
+        judge.hears(held).has(&["step=gate", "outcome=timed_out", "message=the etcd member"]);
+        lab.on("master1", "test ! -e /root/touched");
+
+        etcdctl(&lab, &format!("member remove {}", added.split_whitespace().nth(1).unwrap()));
+        let run = lab.start_playbook(&playbook, &[]).end().exits(0);
+        lab.on("master1", "rm /root/touched");
+        run
+    });
+    lab.leave_at(&BOOTED);
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn ch2_an_upgrade_is_killed_cut_off_and_cancelled_and_a_kubelet_is_put_back() {
+    let lab = BOOTED.open();
+    judged(&lab, |judge| {
+        let bundle = lab.bundle_with(&[("patches/kubeletconfiguration+merge.yaml", "maxPods: 123")]);
+        let upgrade = |more: &[&str]| lab.start_rehearsed_upgrade(&bundle, more);
+        let backup = || lab.on("master0", "sha256sum /var/lib/upkeel/backups/before-*[0-9]/etcd.db");
+
+        let killed = upgrade(&[]).until(&["step=kubeadm-apply", API_SERVER_SWAP]).signal(Signal::KILL).end();
+        killed.has(&["step=rehearse", "outcome=ok"]).has(&["stage=probe-start", "outcome=ok"]);
+        let first_backup = backup();
+
+        cut_off_and_stopped(&lab, judge, upgrade(&[]));
+
+        let run = upgrade(&[]).until(&["host=worker", "step=drain", "line=evicting"]).interrupt(2).end();
+        let run = judge.hears(run.exits(130)).has(&["step=drain", "outcome=cancelled", "message=not left cordoned"]);
+        run.lacks(&["step=kubeadm"]);
+        assert!(lab.hosts().all(|host| !lab.is_cordoned(host)));
+
+        lab.workers.iter().for_each(|host| drop(lab.on(host, DROPPED_GATE)));
+        judge.hears(upgrade(&[]).end().exits(3)).has(&["check=flags", "host=worker0"]);
+        kubelet_is_put_back(&lab, judge, || upgrade(&["--allow", "flags"]).end());
+
+        lab.workers.iter().for_each(|host| drop(lab.on(host, "rm /etc/default/kubelet")));
+        let last = upgrade(&[]).end().exits(0).has(&["stage=probe-end", "outcome=ok"]);
+        assert_eq!(backup(), first_backup, "the backup was replaced after an API server had moved");
+        judge.history.assert_as_promised(&lab, 1);
+        last.lacks(&["host=master", "step=drain"]).says("lab is at v1.33.4")
+    });
+    lab.leave_at(&UPGRADED);
+}
+
+/// SSH is lost in master1's swap, and Ctrl-C comes in master2's.
+fn cut_off_and_stopped(lab: &Lab, judge: &Judge, run: Run) {
+    let run = run.until(&["host=master1", "line=Moving new manifest"]);
+    lab.control(&["cut", "master1"]);
+    let run = run.until(&["message=master1: the SSH connection was lost"]);
+    lab.control(&["mend", "master1"]);
+    let run = run.until(&["host=master2", API_SERVER_SWAP]).interrupt(1).end();
+    let run = judge.hears(run.exits(130));
+
+    let log = lab.on("master1", "cat $(dirname $(grep -l step=kubeadm-node /var/lib/upkeel/jobs/*/meta))/log");
+    assert_eq!(
+        run.recorded("steps/master1/kubeadm-node.log").trim(),
+        log.replace("upkeel[doing]: ", "upkeel: ").replace("upkeel[notice]: ", "upkeel: ")
+    );
+    run.has(&["stage=adopt", "step=kubeadm-apply", "outcome=ok"])
+        .has(&["host=master2", "step=kubeadm-node", "outcome=ok"])
+        .has(&["host=master2", "step=health", "outcome=ok"])
+        .lacks(&["step=drain"]);
+}
+
+/// Both workers' new kubelets would fail, and only the first is tried.
+fn kubelet_is_put_back(lab: &Lab, judge: &Judge, upgrade: impl FnOnce() -> Ended) {
+    let settings = |host: &str| lab.on(host, "cat /var/lib/kubelet/config.yaml; kubelet --version");
+    let untouched = "systemctl show kubelet -p ExecMainStartTimestampMonotonic; kubeadm version -o short";
+    let before = (settings("worker0"), settings("worker1"), lab.on("worker1", untouched));
+
+    let run = judge.hears(upgrade().exits(1));
+    assert_eq!((settings("worker0"), settings("worker1"), lab.on("worker1", untouched)), before);
+    assert!(lab.on("worker0", "/proc/$(pgrep -x kubelet)/exe --version").contains(OLD));
+    assert!(!lab.is_cordoned("worker1"));
+    let run = run
+        .has(&["event=diagnosis", "host=worker0", "cause=the kubelet does not know the feature gate AppArmor"])
+        .says("the previous kubelet and its configuration are back, and it is running")
+        .says("worker0 (at kubelet, cordoned)");
+    assert!(run.next().unwrap().contains(" upgrade "));
+    for (file, text) in [
+        ("kubelet.log", "unrecognized feature gate: AppArmor"),
+        ("node.json", "worker0"),
+        ("events.txt", "Normal"),
+        ("containerd.log", "containerd"),
+    ] {
+        assert!(run.recorded(&format!("evidence/worker0/{file}")).contains(text), "{file}");
+    }
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn ch3_a_rollback_restores_etcd_by_consent_though_it_is_killed() {
+    let lab = UPGRADED.open();
+    judged(&lab, |judge| {
+        lab.kubectl("create configmap later");
+        lab.kubectl("delete configmap earlier");
+        let untouched = lab.fingerprint();
+        let blocked = judge.hears(lab.start_agreed(&["rollback"]).end().exits(3));
+        blocked.has(&["message=data cannot be kept", "fix=--restore-etcd", "fix=ConfigMap default/later"]);
+        assert_eq!(lab.fingerprint(), untouched);
+
+        let restore = || lab.start_agreed(&["rollback", "--restore-etcd"]);
+        restore().until(&["step=etcd-stop", "line=stopping kube-apiserver"]).signal(Signal::KILL).end();
+        let run = restore().until(&["step=etcd-replace", "event=step_started"]);
+        judge.consent_to_a_restore();
+        let last = run.end().exits(0).has(&["stage=probe-end", "outcome=ok"]).says("lab is back at v1.32.3");
+        assert_eq!(lab.way_back().join("\n"), lab.shell(&format!("cat $LAB/{WAY_BACK}")));
+        assert_eq!(lab.kubectl("get configmaps -o name"), "configmap/earlier\nconfigmap/kube-root-ca.crt");
+        judge.history.assert_budget_kept();
+        last
+    });
+}

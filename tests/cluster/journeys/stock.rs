@@ -1,0 +1,84 @@
+//! One control plane and one worker, just as kubeadm makes them: a trial, a rehearsal that finds a fault, and a crash.
+
+use crate::harness::{
+    chapter::{Bookmark, judged},
+    lab::{Lab, NEW, OLD, USUAL_SYNC, attempt, release},
+    run::upkeel,
+    trial::{Hop, bystanders, manifests, resources},
+};
+
+const BOOTED: Bookmark = Bookmark { name: "stock", masters: 1, workers: 1, make: || Lab::with_sync(1, 1, USUAL_SYNC) };
+
+/// A policy that refuses what the new API server must create in order to start.
+const NO_SERVICE_RANGES: &str = "---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: ranges}, webhooks: [{
+  name: ranges.example.com, admissionReviewVersions: [v1], sideEffects: None, timeoutSeconds: 1,
+  clientConfig: {service: {namespace: default, name: uninstalled}},
+  rules: [{apiGroups: [networking.k8s.io], apiVersions: ['*'], operations: [CREATE], resources: [servicecidrs, ipaddresses]}]}]}";
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn ch1_a_trial_serves_the_old_release_and_its_rollback_loses_nothing() {
+    let lab = BOOTED.open();
+    let hop = Hop { lab: &lab, from: OLD, to: NEW, bundle: release() };
+    let counts = judged(&lab, |judge| {
+        let (served, untouched, before) = (resources(&lab, 0), bystanders(&lab), manifests(&lab));
+        let trial = judge.hears(hop.start(&["--trial"]).end().exits(0));
+        trial.was_rehearsed_and_probed().says("upkeel rollback -i lab.toml");
+        hop.assert_on_trial();
+        assert_eq!((&resources(&lab, 0), &bystanders(&lab)), (&served, &untouched));
+
+        let last = hop.rollback().end().exits(0).has(&["stage=probe-end", "outcome=ok"]).lacks(&["step=drain"]);
+        assert_eq!((resources(&lab, 0), bystanders(&lab), manifests(&lab)), (served, untouched, before));
+        last.says("lab is back at v1.32.3")
+    });
+    assert_eq!(counts.failed_calls, [""; 0]);
+    lab.leave_at(&BOOTED);
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn ch2_a_rehearsal_finds_a_fault_before_any_change() {
+    let lab = BOOTED.open();
+    judged(&lab, |_| {
+        lab.apply(NO_SERVICE_RANGES);
+        let before = (lab.fingerprint(), lab.way_back());
+        let run = lab.upgrade_to(NEW).exits(3).lacks(&["step=backup"]).says("before any change");
+        lab.wait_until_the_copy_has_gone();
+        assert_eq!((lab.fingerprint(), lab.way_back()), before);
+        lab.kubectl("delete validatingwebhookconfiguration ranges");
+        run.has(&["check=rehearsal", "severity=blocker", "message=ranges.example.com"])
+    });
+    lab.leave_at(&BOOTED);
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn ch3_an_api_server_that_crashes_is_put_back_and_the_cause_is_named() {
+    let lab = BOOTED.open();
+    judged(&lab, |_| {
+        let manifest = || lab.on("master0", "cat /etc/kubernetes/manifests/kube-apiserver.yaml");
+        let before = manifest();
+        let flag = r#"[{"op": "add", "path": "/spec/containers/0/command/-", "value": "--no-such-flag"}]"#;
+        let bundle = lab.bundle_with(&[("patches/kube-apiserver+json.json", flag)]);
+        let run = lab.start_upgrade(&bundle, &[]).end().exits(1).lacks(&["step=drain"]);
+        assert_eq!(manifest(), before);
+        assert!(lab.on("master0", "kubectl get --raw /version").contains(OLD));
+
+        let kept = run.folder().join("evidence/master0/kept-pods").read_dir().unwrap();
+        let kept: String = kept.map(|log| std::fs::read_to_string(log.unwrap().path()).unwrap()).collect();
+        let time = |text: &str| text.parse::<jiff::Timestamp>().unwrap();
+        let crashes = kept.lines().filter(|line| line.contains("unknown flag: --no-such-flag"));
+        let crashed = crashes.map(|line| time(line.split(' ').next().unwrap())).min().unwrap();
+        for (what, pattern) in
+            [("shown", "line=has crashed: Error: unknown flag: --no-such-flag"), ("repaired", "outcome=failed")]
+        {
+            let after = time(run.events(&[pattern])[0]["time"].as_str().unwrap()).duration_since(crashed);
+            println!("{what} {:.0}s after the crash", after.as_secs_f64());
+        }
+        let diagnosed = attempt(upkeel().arg("diagnose").arg(run.folder())).unwrap();
+        assert!(diagnosed.contains("master0: cause: kube-apiserver does not know the flag"), "{diagnosed}");
+        run.says("the previous kube-apiserver was put back and is healthy")
+            .has(&["event=diagnosis", "cause=kube-apiserver does not know the flag --no-such-flag"])
+    });
+}
