@@ -18,12 +18,14 @@ mod etcd;
 mod fence;
 mod objects;
 mod operators;
+mod recorded;
 mod server;
 mod transport;
 
 pub use api::Api;
 pub use etcd::Etcd;
 pub use fence::Fence;
+pub use recorded::{recorded, recorded_memos};
 pub use transport::{Reply, Transport};
 
 /// What the API servers and the kubelets run.

@@ -136,3 +136,15 @@ fn warning(reading: &Reading, moment: Moment) -> Finding {
     let message = format!("the probe {} fails {when}: {}", reading.probe, reading.detail);
     Finding::warning("probe", reading.host.clone(), message, fix.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_probes_that_passed_under_a_release_are_known() {
+        for passed in crate::fake::recorded_memos::<BTreeSet<String>>(MEMO).await {
+            assert!(passed.contains("api") && passed.contains("dns@master0"), "{passed:?}");
+        }
+    }
+}

@@ -188,3 +188,15 @@ impl Steps<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn what_a_releases_rehearsal_saw_is_read() {
+        for remembered in crate::fake::recorded_memos::<Remembered>(CHECK).await {
+            assert!(remembered.seen.iter().any(|seen| seen.severity == Severity::Handled));
+        }
+    }
+}

@@ -38,6 +38,14 @@ pub fn releases() -> Vec<Release> {
     releases
 }
 
+#[allow(dead_code, reason = "only the tests with a cluster call it")]
+pub fn releases_with_trials() -> Vec<Release> {
+    let mut releases = releases();
+    releases.retain(|release| release.folder.join("written/on-trial").exists());
+    assert!(!releases.is_empty(), "no release has a trial recorded");
+    releases
+}
+
 impl Release {
     pub fn path(&self, name: &str) -> String {
         self.folder.join(name).display().to_string()
