@@ -62,7 +62,7 @@ fn a_single_node_whose_api_is_down() {
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn three_control_planes_stopped_after_master0() {
-    let lab = Lab::fresh(3, 1);
+    let lab = Lab::quick(OLD, 3, 1);
     let before = lab.way_back();
     lab.start_upgrade(&release(), &[])
         .until(&["step=kubeadm-apply", "line=Moving new manifest"])

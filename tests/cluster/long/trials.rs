@@ -44,7 +44,7 @@ impl Hop<'_> {
         self.assert_on_trial();
 
         first("finish");
-        self.start(&[]).end().exits(0).lacks(&["check=hand-edits"]);
+        self.start(&[]).end().exits(0).lacks(&["check=hand-edits", "message=emulated-version"]);
         self.assert_finished();
         assert_ne!(resources(lab, 0), served, "the comparison cannot tell the two releases apart");
         let (sent, failed) = client.stop();
@@ -57,7 +57,7 @@ impl Hop<'_> {
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn from_1_32_with_each_command_killed() {
-    let lab = Lab::fresh(3, 1);
+    let lab = Lab::quick(OLD, 3, 1);
     let hop = Hop { lab: &lab, from: OLD, to: NEW, bundle: release() };
     hop.there_and_back_and_there(|command| {
         let run = match command {
@@ -87,13 +87,13 @@ fn hop_to_next(lab: &Lab) -> Hop<'_> {
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn from_1_33_there_and_back_and_there() {
-    hop_to_next(&Lab::at(NEW, 3, 1)).there_and_back_and_there(|_| ());
+    hop_to_next(&Lab::quick(NEW, 3, 1)).there_and_back_and_there(|_| ());
 }
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn a_half_made_trial_is_rolled_back() {
-    let lab = Lab::at(NEW, 3, 1);
+    let lab = Lab::quick(NEW, 3, 1);
     let (hop, before) = (hop_to_next(&lab), manifests(&lab));
     let moment = ["host=master1", "activity=waiting for the new kube-apiserver"];
     hop.start(&["--trial", "--skip-rehearsal"]).until(&moment).signal(Signal::KILL).end();
