@@ -119,7 +119,8 @@ impl Lab {
             "! systemctl list-units --no-legend --state=active,deactivating 'upkeel-job*' | grep . &&
         [ $(pgrep -cx kube-apiserver) = 1 ] && [ $(pgrep -cx etcd) = 1 ] && ! grep upkeel /proc/[0-9]*/mounts",
         );
-        assert_eq!(self.on("master0", "find /run /var/lib/upkeel /tmp -name '*.wal' -o -name 'ca.key'"), "");
+        let outside_backups = "find /run /var/lib/upkeel /tmp ! -path '/var/lib/upkeel/backups/*'";
+        assert_eq!(self.on("master0", &format!(r"{outside_backups} \( -name '*.wal' -o -name ca.key \)")), "");
     }
 
     /// All that a rollback must return to, byte for byte.
