@@ -67,6 +67,14 @@ impl Lab {
         ["succeeded", "failed"].map(|count| job["status"][count].as_u64().unwrap_or(0))
     }
 
+    /// An earlier test's drain may have left no replica there.
+    pub fn move_the_service_to_the_worker(&self) {
+        for command in ["cordon master0", "delete pods -l app=web", "uncordon master0", "rollout status deployment web"]
+        {
+            self.kubectl(command);
+        }
+    }
+
     /// Puts a pod on worker0, cordoned or not, that its budget never lets go.
     pub fn pin_a_pod(&self) {
         self.apply(&(deployment("pinned", 1, (0, 0), "nodeName: worker0,") + &budget("pinned", 0)));

@@ -10,10 +10,7 @@ const DRAIN: [&str; 2] = ["uses = 'drain'", "uses = 'uncordon'"];
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn a_drain_respects_running_work() {
     let lab = Lab::shared();
-    // An earlier test's drain may have left no replica on the worker.
-    for command in ["cordon master0", "delete pods -l app=web", "uncordon master0", "rollout status deployment web"] {
-        lab.kubectl(command);
-    }
+    lab.move_the_service_to_the_worker();
     lab.apply(&deployment("agent", 1, (0, 0), "nodeName: worker0,"));
     for name in ["brief", "endless", "nightly"] {
         lab.start_job(name, "worker0");

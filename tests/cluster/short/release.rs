@@ -35,6 +35,7 @@ fn own_steps(answers: &Answers) -> Vec<[&Value; 6]> {
 fn a_releases_calls_are_answered_as_they_were() {
     for release in releases() {
         let lab = Lab::shared();
+        lab.move_the_service_to_the_worker();
         let now = release.repeat("lab", upkeel().get_program(), lab.scratch.path());
         assert_eq!(own_steps(&now), own_steps(&release.answers("lab")));
         lab.assert_tidy();
@@ -105,7 +106,7 @@ fn a_releases_history_is_reported_and_its_timings_are_used() {
         lab.on("master0", "rm -rf /var/lib/upkeel/history");
         unpack(&lab, &release, "history", "master0", "/var/lib/upkeel");
         let report = lab.upkeel(&["report"]).exits(0).stdout;
-        for part in ["alice@laptop", "--trial", "emulate", "<td>master0</td><td>v1.32.3</td>"] {
+        for part in ["alice@laptop", "<h1>upkeel trial: lab</h1>", "emulate", "<td>master0</td><td>v1.32.3</td>"] {
             assert!(report.contains(part), "{part} is not in {report}");
         }
         let playbook = release.path("given/playbooks/maintenance.toml");
