@@ -71,9 +71,7 @@ mod short {
 /// The longest comes first, since they start in this order.
 mod journeys {
     mod control_planes;
-    mod maintenance;
     mod stock;
-    mod with_kubespray;
     mod with_sealos;
 }
 
@@ -105,9 +103,11 @@ mod long {
     mod rollouts;
     mod runtimes;
     mod trials;
+    mod two_hops;
     mod upgrades;
     mod upkeep;
     mod virtual_worker;
+    mod with_kubespray;
 }
 
 mod bench {
