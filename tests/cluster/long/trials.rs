@@ -87,7 +87,7 @@ fn hop_to_next(lab: &Lab) -> Hop<'_> {
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn from_1_33_there_and_back_and_there() {
-    hop_to_next(&Lab::quick(NEW, 3, 1)).there_and_back_and_there(|_| ());
+    hop_to_next(&Lab::at(NEW, 3, 1)).there_and_back_and_there(|_| ());
 }
 
 #[test]
