@@ -112,7 +112,7 @@ fn a_trial_that_a_release_began_is_undone_and_another_is_finished() {
         let (hop, before) = (Hop { lab: &lab, from: OLD, to: NEW, bundle: release() }, lab.way_back());
         let trial = ["upgrade", "--to", NEW, "--bundle", &hop.bundle, "--trial", "--skip-rehearsal"];
 
-        start_released(&lab, &binary, &trial).until(&["stage=probe-first"]).signal(Signal::KILL).end();
+        start_released(&lab, &binary, &trial).until(&["stage=probe-end"]).signal(Signal::KILL).end();
         hop.assert_on_trial();
         lab.upkeel(&["status"]).exits(0).says("Trial: v1.33.4 runs as 1.32 on master0, since 20");
         lab.kubectl("create configmap later");
