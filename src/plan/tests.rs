@@ -1,6 +1,6 @@
 //! The rules that every plan is held to, whatever its playbook says.
 
-use super::Plan;
+use super::{Brief, Plan, Situation};
 use crate::{
     facts::*,
     model::{source::Source, *},
@@ -49,6 +49,17 @@ fn a_drain_has_a_gate_before_it_and_is_followed_by_ready() {
     let plan = plan(&fleet, &fleet.survey(), "rolling", DRAIN);
     assert_eq!(steps(&plan, "w1"), "gate, drain, run, uncordon, ready");
     assert_eq!(steps(&plan, "m1"), "gate, drain, run, uncordon, ready, health");
+}
+
+#[test]
+fn the_api_is_not_said_to_stay_up_under_the_admins_own_steps() {
+    let fleet = SimulatedFleet::new(1, 1);
+    let survey = fleet.survey();
+    let options = fleet.options();
+    let situation = Situation::new(&options, &survey, "run-p".into(), true);
+    let said = |steps| Brief::of(&situation, &plan(&fleet, &survey, "rolling", steps)).unwrap().api.detail;
+    assert!(said("{ run = 'x' }").contains("cannot know"));
+    assert_eq!(said("{ uses = 'gate' }"), "upkeel restarts no API server.");
 }
 
 #[test]

@@ -45,4 +45,14 @@ OLD_FAULTS = [
             "undo() {\n  set +e\n": "undo() {\n  set -e; KEPT_FILES=''; list_kept; set +e\n",
         },
     ),
+    OldFault(
+        "an automatic snapshot prunes the admin's own",
+        "backup-prunes-no-snapshot-of-the-admins",
+        {'  [ "$(value "$other/meta" series)" = "$series" ] || continue\n': ""},
+    ),
+    OldFault(
+        "a fourth hop prunes the first backup of its own change",
+        "backup-prunes-no-hop-of-its-own-change",
+        {'  [ "$of_change" != "$change" ] || continue\n': ""},
+    ),
 ]

@@ -58,6 +58,33 @@ fn a_shortage_whose_end_no_run_saw_is_not_passed_over() {
 }
 
 #[test]
+fn a_version_is_shown_only_for_a_time_at_which_it_was_seen() {
+    let both = json!({"versions": {"a": {"kubelet": "v1.32.3"}, "b": {"kubelet": "v1.32.3"}}});
+    let only_before = render("prod", &[run("alice", &[(0, both.clone())])]);
+    assert!(only_before.contains("<td>a</td><td>v1.32.3</td>"), "{only_before}");
+
+    let without_b = json!({"versions": {"a": {"kubelet": "v1.33.4"}}});
+    let html = render("prod", &[run("alice", &[(0, both.clone())]), run("alice", &[(1, both), (2, without_b)])]);
+    assert!(html.contains("<td>a</td><td>v1.32.3</td><td>v1.33.4</td>"), "{html}");
+    assert!(
+        html.contains("<td>b</td><td>v1.32.3</td>") && !html.contains("<td>v1.32.3</td><td>v1.32.3</td>"),
+        "{html}"
+    );
+}
+
+#[test]
+fn a_trial_that_was_finished_is_headed_as_an_upgrade() {
+    let entries = [(0, json!({"versions": {}}))];
+    let trial = || {
+        let mut log = run("alice", &entries);
+        log.header.subject = TRIAL.into();
+        log
+    };
+    assert!(render("prod", &[trial()]).contains("<h1>upkeel trial: prod</h1>"));
+    assert!(render("prod", &[trial(), run("alice", &entries)]).contains("<h1>upkeel upgrade: prod</h1>"));
+}
+
+#[test]
 fn versions_go_from_the_first_run_to_the_last_and_shortages_count_once() {
     let at = |version| json!({"versions": {"w": {"kubelet": version}}});
     let short = |since: i64, seconds| json!({"event": "workload_restored", "host": "w", "workload": "a/web", "since": Timestamp::from_second(since).unwrap(), "seconds": seconds});

@@ -34,7 +34,12 @@ impl Lab {
         ["apiserver", "controller-manager", "scheduler"].map(process).into()
     }
 
+    /// Each API server is asked too, since a pod's Ready can be stale.
     pub fn wait_for_control_plane(&self) {
+        for host in &self.masters {
+            let number: usize = host.trim_start_matches("master").parse().unwrap();
+            self.kubectl(&format!("--server https://10.77.0.{}:6443 get --raw /readyz", 10 + number));
+        }
         self.kubectl("get --raw /readyz");
         self.kubectl("-n kube-system wait --for=condition=Ready pod -l tier=control-plane");
     }

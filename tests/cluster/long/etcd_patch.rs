@@ -36,8 +36,6 @@ fn three_members_are_patched_in_turn_though_the_run_is_killed() {
     let failed = unrehearsed.end().exits(1).says("keeps crashing").says("the previous etcd is back, and is serving");
     failed.lacks(&["step=patch-etcd", "host=master1"]);
     assert_eq!(versions(&lab), [&*older; 3]);
-    // An API server that has been without its etcd for a minute may be restarted by its kubelet.
-    lab.wait_on("master0", "curl -fsSk https://127.0.0.1:6443/readyz");
     lab.wait_for_control_plane();
 
     let writer = Writer::start(Connection::New);

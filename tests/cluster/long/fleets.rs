@@ -60,7 +60,10 @@ fn packages_behind_a_bastion_with_a_sudo_password() {
 
 /// Debian 13 has containerd 1.7. worker1 keeps 1.6.
 const NEWER_RUNTIME: &str = r#"from=$LAB/containerd-trixie
-  [ -e $from/usr/bin/ctr ] || mmdebstrap --quiet --variant=extract --include=containerd trixie $from
+  if [ ! -e $from/usr/bin/ctr ]; then
+    rm -rf $from
+    ${LAB_TOOL%/*}/outside mmdebstrap --quiet --variant=extract --include=containerd trixie $from
+  fi
   for node in master0 worker0; do install $from/usr/bin/{ctr,containerd,containerd-shim-runc-v2} $LAB/nodes/$node/rootfs/usr/bin; done"#;
 
 /// etcd runs on the gateway, with its own CA. The hosts know the site's registry, and have its images under its name.
@@ -144,14 +147,10 @@ fn a_backlog_of_five_minor_releases_from_a_mirror_and_a_created_bundle() {
     assert_eq!(run.events(&["step=rehearse", "line=SUCCESS!"]).len(), 4);
     println!("four hops took {:.0?}", started.elapsed());
     assert_eq!(run.events(&["event=step_finished", "step=kubeadm-apply"]).len(), 4);
-    // Three backups stay, and the programs and pinned images of the last hop.
+    // Every hop's backup stays, and the programs and pinned images of the last hop.
     let kept = lab.on("master0", "cd /var/lib/upkeel; echo backups/*/etcd.db previous/*");
-    assert_eq!(
-        kept,
-        format!(
-            "backups/before-v1.31.4/etcd.db backups/before-{OLD}/etcd.db backups/before-{NEW}/etcd.db previous/before-{NEW}"
-        )
-    );
+    let backups = hops.map(|hop| format!("backups/before-{hop}/etcd.db")).join(" ");
+    assert_eq!(kept, format!("{backups} previous/before-{NEW}"));
     let pinned = lab.on(
         "worker0",
         "ctr -n k8s.io images ls | grep pinned=pinned | grep -o '^[^ ]*kube-proxy:[^ ]*' | cut -d: -f2 | xargs",

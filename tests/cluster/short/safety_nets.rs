@@ -10,6 +10,12 @@ const BROKEN_WEBHOOK: &str = "---
   matchConditions: [{name: web, expression: 'request.name.startsWith(\"web-\")'}],
   rules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}]}]}";
 
+/// The microseconds in each 100 ms that the kernel gives the copy's etcd, under either version of cgroups.
+const QUOTA_OF_THE_COPY: &str = r#"for pid in $(pgrep -x etcd); do
+      group=$(grep -E -m1 '^[0-9]+:(cpu|cpu,cpuacct)?:.*upkeel-job' /proc/$pid/cgroup | cut -d: -f3)
+      [ -z "$group" ] || cat /sys/fs/cgroup/cpu$group/cpu.cfs_quota_us /sys/fs/cgroup$group/cpu.max 2>/dev/null | cut -d' ' -f1
+    done"#;
+
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn a_rehearsal_blocks_unless_it_finishes_and_comes_before_the_question() {
@@ -29,7 +35,10 @@ fn a_rehearsal_blocks_unless_it_finishes_and_comes_before_the_question() {
     lab.kubectl("label namespace kube-system pod-security.kubernetes.io/enforce-");
 
     lab.apply(BROKEN_WEBHOOK);
-    let blocked = lab.start_rehearsed_upgrade(&release, &[]).end().exits(3).lacks(&["step=backup"]);
+    let run = lab.start_rehearsed_upgrade(&release, &[]).until(&["activity=waiting for the copy's new kube-apiserver"]);
+    let processors: u32 = lab.on("master0", "nproc").parse().unwrap();
+    assert_eq!(lab.on("master0", QUOTA_OF_THE_COPY), (processors * 50_000).to_string());
+    let blocked = run.end().exits(3).lacks(&["step=backup"]);
     blocked.has(&["allow=rehearsal=default/web", "message=the drain cannot finish"]);
     assert_eq!(lab.fingerprint(), before);
 

@@ -214,6 +214,21 @@ fn the_estimate_is_the_clusters_own_times_by_the_window() {
 }
 
 #[test]
+fn the_run_that_only_ends_an_upgrade_still_names_the_way_back() {
+    let mut fleet = SimulatedFleet::new(1, 1);
+    (fleet.configured, fleet.kube_proxy) = (NEW, NEW);
+    for machine in fleet.machines.values_mut() {
+        (machine.kubeadm, machine.kubelet) = (NEW, NEW);
+        machine.control_plane = machine.control_plane.map(|_| NEW);
+    }
+    fleet.machine("m1").backed_up = true;
+    fleet.machine("w1").journals = journal(&["drain", "kubelet"], &["uncordon"]);
+    fleet.machine("w1").cordoned_by_us = true;
+    let way_back = plan_with(&fleet, |_, _| {}).brief.unwrap().way_back.concat();
+    assert!(way_back.contains("`upkeel rollback") && !way_back.contains("no part"), "{way_back}");
+}
+
+#[test]
 fn the_brief_says_what_is_down_and_a_blocked_plan_keeps_its_steps() {
     let plan = plan_with(&SimulatedFleet::new(1, 2), |_, survey| {
         let on = |nodes: &[&str]| Workload {

@@ -7,7 +7,7 @@ use crate::{
     facts::*,
     model::{Next, Severity, Version, text},
     ops::{
-        checked_plan,
+        Operation, Planned, checked_plan,
         upgrade::{
             Upgrade,
             checks::tests::Case,
@@ -104,6 +104,17 @@ fn hosts_with(plan: &Plan, wanted: &Action) -> String {
 fn blocker(plan: &Plan, words: &str) -> Next {
     let found = plan.findings.iter().find(|finding| finding.blocks && finding.message.contains(words));
     found.unwrap_or_else(|| panic!("{:?}", plan.findings)).next.clone()
+}
+
+#[test]
+fn the_command_that_finishes_a_trial_is_rehearsed_and_asks() {
+    let mut cluster = Cluster::old();
+    cluster.request.options.command.arguments.extend(["--yes".into(), "--skip-rehearsal".into()]);
+    let Request { options, hop } = cluster.request.clone();
+    let trial = Trial::of(Upgrade::new(Some(NEW), hop.playbook.clone(), vec![])).unwrap();
+    let done = Planned { plan: cluster.trial(NEW), survey: cluster.survey, facts: hop };
+    let message = trial.summary(&options, &done, None).message;
+    assert!(message.lines().any(|line| line.starts_with("To finish") && line.ends_with(" upgrade")), "{message}");
 }
 
 #[test]
