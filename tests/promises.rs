@@ -10,9 +10,8 @@ use std::{
 use regex::Regex;
 use serde::Deserialize;
 
-/// These describe the project, or walk through what other pages promise.
-const PAGES_WITHOUT_PROMISES: [&str; 5] =
-    ["architecture.md", "getting-started.md", "performance.md", "support.md", "testing.md"];
+/// These describe the project.
+const PAGES_WITHOUT_PROMISES: [&str; 4] = ["architecture.md", "performance.md", "support.md", "testing.md"];
 /// What the ledger calls `tests/sweep/run`.
 const SWEEP: &str = "the sweep";
 

@@ -1,4 +1,4 @@
-//! Every example that the project ships is one that upkeel accepts.
+//! Every example that the project ships is one that upkeel accepts, and the manual leaves out no command or flag.
 
 use std::{fs, path::PathBuf};
 
@@ -62,4 +62,27 @@ fn commands_parse() {
         let words = shlex::split(command.split(['>', '|']).next().unwrap()).unwrap();
         assert!(Cli::try_parse_from(words).is_ok(), "{command}");
     }
+}
+
+#[test]
+fn the_manual_has_every_command_and_flag() {
+    let manual: String = files("docs").map(|(_, text)| text).collect();
+    let table = include_str!("../../docs/commands.md");
+    let mut missing = Vec::new();
+    let cli = Cli::command();
+    let mut commands: Vec<_> = cli.get_subcommands().map(|command| (command.get_name().to_owned(), command)).collect();
+    while let Some((name, command)) = commands.pop() {
+        commands.extend(command.get_subcommands().map(|own| (format!("{name} {}", own.get_name()), own)));
+        if !table.contains(&format!("`{name}")) {
+            missing.push(name.clone());
+        }
+        for flag in command.get_arguments() {
+            let spellings =
+                [flag.get_long().map(|long| format!("--{long}")), flag.get_short().map(|short| format!("`-{short}"))];
+            if !flag.is_positional() && !spellings.iter().flatten().any(|spelling| manual.contains(spelling)) {
+                missing.push(format!("{name}: {}", flag.get_id()));
+            }
+        }
+    }
+    assert_eq!(missing, [""; 0]);
 }

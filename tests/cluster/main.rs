@@ -19,6 +19,7 @@ mod harness {
     pub mod jobs;
     pub mod judge;
     pub mod lab;
+    pub mod manual;
     pub mod mirror;
     pub mod order;
     pub mod packages;
@@ -96,6 +97,7 @@ mod long {
     mod playbooks;
     mod probes;
     mod quorum;
+    mod recovery;
     mod rehearsals;
     mod release;
     mod restores;

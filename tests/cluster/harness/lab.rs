@@ -241,6 +241,13 @@ impl Lab {
         self.try_control(arguments).unwrap();
     }
 
+    /// Cuts the host off and freezes it, and waits until the cluster has noticed.
+    pub fn lose(&self, host: &str) {
+        self.control(&["cut", host]);
+        self.control(&["freeze", host]);
+        self.kubectl(&format!("wait --for=condition=Ready=Unknown node {host} --timeout=3m"));
+    }
+
     pub fn try_control(&self, arguments: &[&str]) -> Result<String, String> {
         attempt(Command::new(project("tests/lab/lab")).args(arguments))
     }

@@ -6,14 +6,6 @@ use crate::harness::{
     state::items,
 };
 
-impl Lab {
-    fn lose(&self, host: &str) {
-        self.control(&["cut", host]);
-        self.control(&["freeze", host]);
-        self.kubectl(&format!("wait --for=condition=Ready=Unknown node {host} --timeout=3m"));
-    }
-}
-
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn a_rollback_without_master0() {

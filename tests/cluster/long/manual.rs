@@ -1,25 +1,17 @@
-//! The commands of docs/maintenance.md, in its order, with its inventory and on a cluster with work in progress.
+//! The maintenance of docs/getting-started.md: its commands in its order, with its inventory, on a cluster with work in progress.
 
 use serde_json::Value;
 
 use crate::harness::{
     history::History,
-    lab::{Lab, NEW, OLD, project},
+    lab::{Lab, NEW, OLD},
+    manual::{blocks, commands},
     state::items,
     upkeep::Updates,
 };
 
-/// The page's blocks of one language.
-fn blocks(language: &str) -> Vec<String> {
-    let page = std::fs::read_to_string(project("docs/maintenance.md")).unwrap();
-    page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)).map(String::from).collect()
-}
-
-/// A command's arguments, without the file that its output goes to. The window is `length` long.
-fn words(line: &str, length: &str) -> Vec<String> {
-    let command = line.split('>').next().unwrap();
-    shlex::split(&command.replace("05:30", length)).unwrap().split_off(1)
-}
+const PAGE: &str = "getting-started.md";
+const HEADING: &str = "A whole maintenance";
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
@@ -29,16 +21,11 @@ fn the_manuals_maintenance_over_two_windows() {
     lab.hosts().for_each(|host| updates.offer(&lab, host, "apt"));
     lab.shell(&format!("mkdir {NEW}; ln -s $LAB/release/{NEW}/{{bin,images}} $LAB/packages/updates/runtime {NEW}"));
     lab.shell("printf '#!/bin/sh\\ncat >>told\\n' >tell-the-team; chmod +x tell-the-team");
-    let [settings] = &blocks("toml")[..] else { panic!("the page has one inventory") };
+    let [settings] = &blocks(PAGE, HEADING, "toml")[..] else { panic!("the page has one inventory") };
     let settings = settings.replace("rack1-n01", "worker3").replace("30m", "20s").replace("2.1.9", &updates.containerd);
     lab.shell(&format!("(echo 'name = \"lab\"'; cat lab.toml {}) >prod.toml", lab.write("settings", &settings)));
-    let commands = blocks("sh").concat();
-    let commands: Vec<&str> = commands.lines().filter(|line| line.starts_with("upkeel ")).collect();
-    let [plan, first_night, watch, second_night, spread, report] = commands[..] else { panic!("{commands:?}") };
-    let start = |line: &str, length: &str, more: &[&str]| {
-        let words = words(line, length);
-        lab.start(&words.iter().map(String::as_str).chain(more.iter().copied()).collect::<Vec<_>>())
-    };
+    let [plan, first_night, watch, second_night, spread, report] = &commands(PAGE, HEADING);
+    let start = |line: &str, window: &str, more: &[&str]| lab.start_as_printed(&line.replace("05:30", window), more);
     let agreed = ["--yes", "--output", "json"];
     lab.start_job("export", "worker0");
     lab.start_job("nightly", "worker1");

@@ -2,17 +2,15 @@
 
 use crate::{
     harness::{
-        lab::{Lab, home, project},
+        lab::{Lab, home},
+        manual::blocks,
         run::Signal,
     },
     short::ssh::configure,
 };
 
-/// The manual's shell block that has these words.
-fn from_the_manual(words: &str) -> String {
-    let page = std::fs::read_to_string(project("docs/rollback.md")).unwrap();
-    let mut blocks = page.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
-    blocks.find(|block| block.contains(words)).unwrap().to_owned()
+fn from_the_manual(heading: &str) -> String {
+    blocks("rollback.md", heading, "sh").concat()
 }
 
 #[test]
@@ -29,7 +27,7 @@ fn one_given_up_and_one_from_the_laptops_copy() {
     lab.wait_on("master0", "! systemctl is-active 'upkeel-job-*'");
     let blocked = lab.upkeel(&["etcd", "snapshot", "--output", "json"]).exits(3).says("is unfinished");
     blocked.has(&["event=run_finished", "next=upkeel etcd restore ", "next=lab.toml"]);
-    lab.on("master0", &from_the_manual("restore/held"));
+    lab.on("master0", &from_the_manual("If a restore is interrupted"));
     lab.wait_for_control_plane();
     lab.get("configmap later");
     lab.upkeel(&["etcd", "snapshot"]).exits(0);
@@ -41,7 +39,7 @@ fn one_given_up_and_one_from_the_laptops_copy() {
     lab.shell(&format!(
         "ssh() {{ shift; command ssh -F /dev/null -i {home}/id_ed25519 -o UserKnownHostsFile={home}/known_hosts ops@10.77.0.10 \"$@\"; }}
         cp {laptop}/upkeel/backups/*/master0/*.tar.age COPY.tar.age\n{}",
-        from_the_manual("age -d")
+        from_the_manual("If the control planes have lost their backups")
     ));
     restore().end().exits(0);
     assert!(!lab.kubectl("get configmaps").contains("later"));
