@@ -116,17 +116,22 @@ fn worst(complaints: &[Complaint]) -> Option<&Complaint> {
 
 /// A fatal error that says little, such as a timeout, is told after the error that led to it.
 fn from_logs(complaints: &[Complaint]) -> Option<Diagnosis> {
-    let main = worst(complaints)?;
+    let mut times = BTreeMap::<_, usize>::new();
+    complaints.iter().for_each(|complaint| *times.entry(shape(complaint)).or_default() += 1);
+    // What is retried in vain is said again and again.
+    let has_passed = |other: &Complaint| times.get(&shape(other)).is_none_or(|times| *times < PERSISTENT);
+    let mut main = worst(complaints)?;
+    // A program has got over such an error, so a known fault that persists is the likelier cause, even as a warning.
+    if main.level != Level::Fatal && has_passed(main) {
+        let persists = |other: &&Complaint| other.worth <= main.worth && !has_passed(other) && is_known(other);
+        main = complaints.iter().find(persists).unwrap_or(main);
+    }
     let found = wording::explain(main);
     if let Some(reason) = known_reason(complaints, main) {
         return Some(joined(wording::explain(reason), &found));
     }
     let is_news = |other: &Complaint| !main.error.contains(other.error.trim_start_matches("upkeel: "));
     let better = complaints.iter().filter(|other| other.worth < main.worth && is_news(other));
-    let mut times = BTreeMap::<_, usize>::new();
-    complaints.iter().for_each(|complaint| *times.entry(shape(complaint)).or_default() += 1);
-    // What was retried until the time ran out has been said again and again.
-    let has_passed = |other: &Complaint| times.get(&shape(other)).is_none_or(|times| *times < PERSISTENT);
     Some(match better.min_by_key(|other| (other.worth, has_passed(other), other.level)) {
         // A mere warning is no more than a lead.
         Some(lead) if lead.level == Level::Doubt && has_passed(lead) => joined(found, &wording::explain(lead)),
@@ -138,9 +143,12 @@ fn from_logs(complaints: &[Complaint]) -> Option<Diagnosis> {
 /// A program that gives up over a fallback has often just named the real fault, which a rule then knows.
 fn known_reason<'a>(complaints: &'a [Complaint], fatal: &Complaint) -> Option<&'a Complaint> {
     let before = complaints.iter().take_while(|other| !std::ptr::eq(*other, fatal)).last()?;
-    let is_known = |complaint: &Complaint| KNOWN.rule(&complaint.error).is_some();
     let fits = before.program == fatal.program && before.level == Level::Error && before.worth == Worth::Specific;
     (fatal.level == Level::Fatal && fits && is_known(before) && !is_known(fatal)).then_some(before)
+}
+
+fn is_known(complaint: &Complaint) -> bool {
+    KNOWN.rule(&complaint.error).is_some()
 }
 
 fn joined(first: Diagnosis, second: &Diagnosis) -> Diagnosis {

@@ -140,6 +140,20 @@ fn what_was_said_before_the_step_is_noise() {
 }
 
 #[test]
+fn a_known_fault_that_persists_outweighs_an_error_that_has_passed() {
+    let at_the_start =
+        r#"E0101 00:00:01.000000 1 controller.go:145] "Failed to ensure lease exists" err="no namespace""#;
+    let cause_with = |warning: &str, times| {
+        let later = format!("W0101 00:09:00.000000 1 logging.go:55] failed to connect: {warning}\n").repeat(times);
+        cause_of(&[("pods/kube-apiserver-a-0.log", at_the_start), ("pods/kube-apiserver-a-1.log", &later)])
+    };
+    let expired = "x509: certificate has expired or is not yet valid";
+    assert!(cause_with(expired, 9).contains(expired));
+    assert!(cause_with(expired, 1).contains("no namespace"));
+    assert!(cause_with("the peer is slow", 9).contains("no namespace"));
+}
+
+#[test]
 fn facts_come_before_logs() {
     let log = journal(&[("00:00:01", "kubelet", GIVES_UP)]);
     let with = |name, text| cause_of(&[("kubelet.log", &log), (name, text)]);

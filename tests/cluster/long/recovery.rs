@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::harness::{
-    lab::{Lab, NEW, OLD},
+    lab::{Lab, NEW, OLD, attempt},
     manual::commands,
     mirror::Mirror,
-    run::Signal,
+    run::{Signal, upkeel},
 };
 
 const PAGE: &str = "recovery.md";
@@ -29,11 +29,16 @@ fn the_api_is_down_for_its_certificates_and_then_for_etcds_data() {
         lab.shorten_certificate("master0", file, "pki/etcd/ca", 0);
     }
     lab.on("master0", "pkill -KILL -x kube-apiserver");
-    lab.wait_on("master0", "grep -qs 'certificate has expired' /var/log/pods/*/kube-apiserver/*.log");
+    // First the API server only warns, and then it gives up.
+    for sign in ["[ $(grep -c 'certificate has expired') -ge 10 ]", "grep -q 'error creating storage factory'"] {
+        lab.wait_on("master0", &format!("cat /var/log/pods/*/kube-apiserver/*.log | {sign}"));
+        let collected = lab.start_as_printed(&logs, &["--output", "json"]).end().exits(0);
+        let collected: Value = serde_json::from_str(&collected.stdout).unwrap();
+        let diagnosis =
+            attempt(upkeel().args(["diagnose", collected["hosts"][0]["folder"].as_str().unwrap()])).unwrap();
+        assert!(diagnosis.contains("`upkeel certs renew`"), "{diagnosis}");
+    }
     lab.start_as_printed(&status, &[]).end().exits(1).says("The API could not be asked");
-    let collected = lab.start_as_printed(&logs, &["--output", "json"]).end().exits(0);
-    let collected: Value = serde_json::from_str(&collected.stdout).unwrap();
-    lab.upkeel(&["diagnose", collected["hosts"][0]["folder"].as_str().unwrap()]).exits(0).says("expired");
     lab.start_as_printed(&renew, &AGREED).end().exits(0);
     lab.assert_healthy();
 
