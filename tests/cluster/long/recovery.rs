@@ -55,35 +55,38 @@ fn the_api_is_down_for_its_certificates_and_then_for_etcds_data() {
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn a_host_dies_the_laptop_is_lost_and_a_step_fails() {
-    let (lab, mirror) = (Lab::quick(OLD, 1, 1), Mirror::start("127.0.0.1", false));
+    let (lab, mirror) = (Lab::quick(OLD, 1, 2), Mirror::start("127.0.0.1", false));
     mirror.publish(NEW);
     write_inventory(&lab, &mirror.settings());
 
     let [without_the_host] = commands(PAGE, "A host is dead");
-    lab.lose("worker0");
-    let run = lab.start_as_printed(&without_the_host.replace("worker7", "worker0"), &AGREED).end().exits(0);
-    assert_eq!(run.last_event()["unfinished"], json!(["worker0"]));
-    assert_eq!(["master0", "worker0"].map(|host| lab.kubelet_version(host)), [NEW, OLD]);
-    lab.control(&["thaw", "worker0"]);
-    lab.control(&["mend", "worker0"]);
-    lab.kubectl("wait --for=condition=Ready node worker0 --timeout=3m");
+    // Kubernetes would take five minutes to replace a dead Node's pods.
+    lab.kubectl("drain worker1 --ignore-daemonsets");
+    lab.kubectl("uncordon worker1");
     lab.kubectl("rollout status deployment web");
+    lab.lose("worker1");
+    let run = lab.start_as_printed(&without_the_host.replace("worker7", "worker1"), &AGREED).end().exits(0);
+    assert_eq!(run.last_event()["unfinished"], json!(["worker1"]));
+    assert_eq!(["worker0", "worker1"].map(|host| lab.kubelet_version(host)), [NEW, OLD]);
+    lab.control(&["thaw", "worker1"]);
+    lab.control(&["mend", "worker1"]);
+    lab.kubectl("wait --for=condition=Ready node worker1 --timeout=3m");
 
     // Each command has a state folder of its own, as on another laptop. Only the old kubelet can start.
     let [status, upgrade] = commands(PAGE, "The laptop is lost");
     let drop_in = "/etc/systemd/system/kubelet.service.d";
     let refusal = format!(r#"[Service]\nExecStartPre=sh -c "kubelet --version | grep {OLD}"\n"#);
-    lab.on("worker0", &format!("mkdir -p {drop_in}; printf '{refusal}' >{drop_in}/x.conf"));
+    lab.on("worker1", &format!("mkdir -p {drop_in}; printf '{refusal}' >{drop_in}/x.conf"));
     let lost = lab.start_as_printed(&upgrade, &AGREED).until(&["step=kubeadm-node", "event=step_started"]);
     lost.signal(Signal::KILL).end();
     lab.start_as_printed(&status, &[]).end().exits(0).says("cordoned");
     let failed = lab.start_as_printed(&upgrade, &AGREED).end().exits(1).has(&["check=resume"]);
-    let failed = failed.says("worker0 (at kubelet, cordoned)");
+    let failed = failed.says("worker1 (at kubelet, cordoned)");
 
     let [status, upgrade] = commands(PAGE, "A step failed");
     assert!(failed.next().unwrap().starts_with(&upgrade), "{:?}", failed.next());
     lab.start_as_printed(&status, &[]).end().exits(0).says("cordoned");
-    lab.on("worker0", &format!("rm {drop_in}/x.conf"));
+    lab.on("worker1", &format!("rm {drop_in}/x.conf"));
     lab.start_as_printed(&upgrade, &AGREED).end().exits(0);
     lab.assert_upgraded();
 }
