@@ -120,11 +120,12 @@ fn from_logs(complaints: &[Complaint]) -> Option<Diagnosis> {
     complaints.iter().for_each(|complaint| *times.entry(shape(complaint)).or_default() += 1);
     // What is retried in vain is said again and again.
     let has_passed = |other: &Complaint| times.get(&shape(other)).is_none_or(|times| *times < PERSISTENT);
+    let is_known_and_persists = |other: &Complaint| !has_passed(other) && is_known(other);
     let mut main = worst(complaints)?;
     // A program has got over such an error, so a known fault that persists is the likelier cause, even as a warning.
     if main.level != Level::Fatal && has_passed(main) {
-        let persists = |other: &&Complaint| other.worth <= main.worth && !has_passed(other) && is_known(other);
-        main = complaints.iter().find(persists).unwrap_or(main);
+        main =
+            complaints.iter().find(|other| other.worth <= main.worth && is_known_and_persists(other)).unwrap_or(main);
     }
     let found = wording::explain(main);
     if let Some(reason) = known_reason(complaints, main) {
@@ -132,12 +133,14 @@ fn from_logs(complaints: &[Complaint]) -> Option<Diagnosis> {
     }
     let is_news = |other: &Complaint| !main.error.contains(other.error.trim_start_matches("upkeel: "));
     let better = complaints.iter().filter(|other| other.worth < main.worth && is_news(other));
-    Some(match better.min_by_key(|other| (other.worth, has_passed(other), other.level)) {
-        // A mere warning is no more than a lead.
-        Some(lead) if lead.level == Level::Doubt && has_passed(lead) => joined(found, &wording::explain(lead)),
-        Some(reason) => joined(wording::explain(reason), &found),
-        None => found,
-    })
+    Some(
+        match better.min_by_key(|other| (other.worth, !is_known_and_persists(other), has_passed(other), other.level)) {
+            // A mere warning is no more than a lead.
+            Some(lead) if lead.level == Level::Doubt && has_passed(lead) => joined(found, &wording::explain(lead)),
+            Some(reason) => joined(wording::explain(reason), &found),
+            None => found,
+        },
+    )
 }
 
 /// A program that gives up over a fallback has often just named the real fault, which a rule then knows.

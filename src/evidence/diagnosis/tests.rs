@@ -151,6 +151,13 @@ fn a_known_fault_that_persists_outweighs_an_error_that_has_passed() {
     assert!(cause_with(expired, 9).contains(expired));
     assert!(cause_with(expired, 1).contains("no namespace"));
     assert!(cause_with("the peer is slow", 9).contains("no namespace"));
+
+    let timed_out = "F0101 00:09:20.000000 1 instance.go:226] Error creating leases: context deadline exceeded";
+    let last = format!("W0101 00:09:00.000000 1 logging.go:55] failed to connect: {expired}\n").repeat(9) + timed_out;
+    let noise = format!("{at_the_start}\n").repeat(9);
+    assert!(
+        cause_of(&[("pods/kube-apiserver-a-0.log", &noise), ("pods/kube-apiserver-a-1.log", &last)]).contains(expired)
+    );
 }
 
 #[test]

@@ -60,6 +60,7 @@ fn a_host_dies_the_laptop_is_lost_and_a_step_fails() {
     write_inventory(&lab, &mirror.settings());
 
     let [without_the_host] = commands(PAGE, "A host is dead");
+    lab.kubectl("taint node master0 node-role.kubernetes.io/control-plane-");
     // Kubernetes would take five minutes to replace a dead Node's pods.
     lab.kubectl("drain worker1 --ignore-daemonsets");
     lab.kubectl("uncordon worker1");
