@@ -46,6 +46,11 @@ OLD_FAULTS = [
         },
     ),
     OldFault(
+        "a cancellation just before the manifest changes calls the untouched component NOT running",
+        "etcd",
+        {'answer.\n  original=$(processes "$component")\n': "answer.\n"},
+    ),
+    OldFault(
         "an automatic snapshot prunes the admin's own",
         "backup-prunes-no-snapshot-of-the-admins",
         {'  [ "$(value "$other/meta" series)" = "$series" ] || continue\n': ""},

@@ -90,6 +90,7 @@ def faults_of(case, lines, shell):
 
     Short of `--all`, the two shells take turns. And a command that changes neither the disks nor the services is only
     failed, and only at its first call: a full disk or a SIGTERM does there what it does at the next command that does.
+    That does not hold where a script first notes what runs, since a put-back needs the answer.
     """
     points = [line.split("\t", 2) for line in lines if line.count("\t") >= 2]
     times, has_begun = Counter(), False
@@ -99,8 +100,10 @@ def faults_of(case, lines, shell):
         has_begun = has_begun or command.startswith(case.first_point)
         is_last = number + 1 == len(points)
         changes_something = is_last or points[number + 1][1] != room or command.startswith(CHANGING_SERVICES)
+        notes_what_runs = command.startswith("basename /proc") and times[key] <= 2
         for turn, kind in enumerate(KINDS, number):
-            is_chosen = SHELLS[turn % 2] == shell and (changes_something or (kind == "fail" and times[key] == 1))
+            matters = changes_something or (kind == "fail" and times[key] == 1) or (kind == "term" and notes_what_runs)
+            is_chosen = SHELLS[turn % 2] == shell and matters
             if has_begun and (is_chosen or ALL):
                 yield Fault(kind, key, times[key])
     assert has_begun or case.first_point == "never", f"{case.name} never runs {case.first_point}"

@@ -66,6 +66,8 @@ start_previous() {
 # replace_pod NEW_NAME
 replace_pod() {
   NEW_NAME=$1
+  # `install_new` looks again, but may be stopped before it has its answer.
+  original=$(processes "$component")
   replace "$component" "the previous $component is back, and is serving"
 }
 
