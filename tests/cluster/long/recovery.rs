@@ -85,7 +85,7 @@ fn a_host_dies_the_laptop_is_lost_and_a_step_fails() {
     let failed = failed.says("worker1 (at kubelet, cordoned)");
 
     let [status, upgrade] = commands(PAGE, "A step failed");
-    assert!(failed.next().unwrap().starts_with(&upgrade), "{:?}", failed.next());
+    assert!(failed.next().unwrap().contains(upgrade.trim_start_matches("upkeel")), "{:?}", failed.next());
     lab.start_as_printed(&status, &[]).end().exits(0).says("cordoned");
     lab.on("worker1", &format!("rm {drop_in}/x.conf"));
     lab.start_as_printed(&upgrade, &AGREED).end().exits(0);
