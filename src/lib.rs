@@ -2,6 +2,7 @@
 //!
 //! The command line is the interface; `docs/architecture.md` maps the modules.
 
+mod action;
 mod bundle;
 mod cli;
 mod cluster;
@@ -10,15 +11,14 @@ mod evidence;
 mod facts;
 #[cfg(test)]
 mod fake;
+mod features;
 mod fetch;
 mod history;
 mod host;
 mod inventory;
 mod model;
-mod ops;
 mod plan;
 mod playbook;
-mod probe;
 mod report;
 mod run;
 #[cfg(test)]
@@ -26,5 +26,6 @@ mod simulation;
 mod ssh;
 mod steps;
 mod store;
+mod survey;
 
 pub use cli::main;

@@ -24,34 +24,30 @@ MACRO = re.compile(r"^macro_rules! (\w+) \{\n(.*?)^\}", re.DOTALL | re.MULTILINE
 INCLUDE = re.compile(r'include_str!\(\s*"([^"]+\.sh)"\s*\)')
 CONCATENATION = re.compile(rf"concat!\((?:\s*{INCLUDE.pattern}\s*,?)+\s*\)")
 AFTER = re.compile(r'after\s+"([^"]+)"')
+OWN = re.compile(r'own\s+"([^"]+)"')
 NO_STATUS = re.compile(r"(?:^|[;&|({)]|\b(?:then|else|do) )\s*(exit|return)\s*(?:$|[;&|)}#])")
 
 
-def script_macros(sources: dict[Path, str]) -> dict[str, tuple[str, list[str]]]:
-    """For each macro that leads to `assemble!`: its scripts' folder, and the libraries that it always adds."""
-    bodies = {name: body for text in sources.values() for name, body in MACRO.findall(text)}
-    macros: dict[str, tuple[str, list[str]]] = {}
-    for name, body in bodies.items():
-        if direct := re.search(r'assemble!\(\s*"([^"]+)"', body):
-            macros[name] = (direct[1], AFTER.findall(body))
-    for name, body in bodies.items():
-        inner = re.search(r"(\w+)!\(\s*\$name", body)
-        if inner and inner[1] in macros:
-            folder, libraries = macros[inner[1]]
-            macros[name] = (folder, libraries + AFTER.findall(body))
-    return macros
+def script_folders(sources: dict[Path, str]) -> dict[str, Path]:
+    """For each macro that leads to `assemble!`, its scripts' folder."""
+    folders = {}
+    for text in sources.values():
+        for name, body in MACRO.findall(text):
+            if call := re.search(r'assemble!\(\s*"([^"]+)"', body):
+                folders[name] = SOURCE / call[1]
+    return folders
 
 
 def find_assemblies() -> set[Assembly]:
     sources = {path: path.read_text() for path in SOURCE.rglob("*.rs") if not path.stem.endswith("tests")}
-    macros = script_macros(sources)
-    call = re.compile(rf'\b({"|".join(macros)})!\(\s*"([^"]+)"([^)]*)\)')
+    folders = script_folders(sources)
+    call = re.compile(rf'\b({"|".join(folders)})!\(\s*"([^"]+)"([^)]*)\)')
     assemblies: set[Assembly] = set()
     for path, text in sources.items():
         for macro, name, rest in call.findall(text):
-            folder, always = macros[macro]
-            libraries = [LIBRARIES / f"{library}.sh" for library in ["common", *always, *AFTER.findall(rest)]]
-            assemblies.add((*libraries, SOURCE / folder / f"{name}.sh"))
+            libraries = [LIBRARIES / f"{library}.sh" for library in ["common", *AFTER.findall(rest)]]
+            own = [folders[macro] / f"{file}.sh" for file in [*OWN.findall(rest), name]]
+            assemblies.add((*libraries, *own))
         for concatenation in CONCATENATION.finditer(text):
             assemblies.add(tuple((path.parent / name).resolve() for name in INCLUDE.findall(concatenation[0])))
         for name in INCLUDE.findall(CONCATENATION.sub("", text)):

@@ -22,10 +22,7 @@ pub use label::{Label, UNFINISHED};
 pub use parcel::{Parcel, Parcels};
 pub use patches::Patches;
 
-use crate::{
-    facts::image_version,
-    model::{Binary, Contents, InputError, Program, Version, split_image},
-};
+use crate::model::{Binary, Contents, InputError, Program, Version, image_version, split_image};
 
 #[derive(Clone, Debug, Default)]
 pub struct Bundle {

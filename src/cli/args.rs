@@ -2,19 +2,16 @@
 
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
-use super::Exit;
+use super::{Exit, validate};
 use crate::{
     bundle::{self, Bundle},
+    features::upgrade::{self, Upgrade},
     inventory::{Inventory, MaxUnavailable, Selector},
     model::{Allowance, Allowances, CommandLine, Deadline, InputError, Version, clock},
-    ops::{
-        self, Operation,
-        upgrade::{self, Upgrade},
-    },
     plan::Options,
     playbook::{Playbook, Purpose},
     report::{Format, Reporter},
-    run::{Connections, Live, Recorder, Recording},
+    run::{Connections, Live, Operation, Recorder, Recording},
 };
 
 /// `F` is the forms that the command's results can take.
@@ -53,7 +50,7 @@ impl Common {
     /// Reads the inventory for a command that runs no step.
     pub fn plain_inventory(&self) -> Result<Inventory, InputError> {
         let inventory = Inventory::read(&self.inventory)?;
-        ops::check_timeouts(&inventory, None)?;
+        validate::check_timeouts(&inventory, None)?;
         Ok(inventory)
     }
 
@@ -89,7 +86,7 @@ impl Common {
         command: &str,
         recording: Recording,
     ) -> Result<Live, InputError> {
-        ops::validate(operation, &options)?;
+        validate::validate(operation, &options)?;
         if recording == (Recording::Events { yes: false }) && !Reporter::can_ask() {
             return Err(InputError::new("there is no terminal to ask for confirmation on").hint("pass --yes"));
         }

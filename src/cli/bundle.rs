@@ -12,16 +12,14 @@ use super::{
 };
 use crate::{
     bundle::{Bundle, Label, UNFINISHED},
-    facts::{self, Reach, Release, Survey},
+    facts::{Release, Survey},
+    features::upgrade::{Gatherer, etcd_patch_image},
     fetch::{Fetcher, Folder},
     model::{Answer, Event, InputError, Sources, Verdict, Version, normal_image},
-    ops::{
-        API_PATIENCE,
-        upgrade::{Gatherer, etcd_patch_image},
-    },
     playbook::Playbook,
     report::{self, Format, Reporter},
-    run::{Live, Recording},
+    run::{API_PATIENCE, Live, Recording},
+    survey::{self, Reach},
 };
 
 #[derive(clap::Subcommand)]
@@ -140,7 +138,7 @@ impl Create {
         sources.registry = registry.or(sources.registry.take());
         sources.ca_file = self.ca_file.clone().or(sources.ca_file.take());
         let connections = common.connect(&options.inventory, "bundle", Recording::Nothing)?;
-        let mut survey = facts::hosts(connections.fleet.values()).await;
+        let mut survey = survey::hosts(connections.fleet.values()).await;
         let cluster = connections.survey_cluster(&options.inventory, &mut survey, Reach::Api, API_PATIENCE).await;
         if let Err(why) = &survey.cluster {
             return Ok(Err(format!("the cluster cannot be asked: {why}; `upkeel status` says more")));

@@ -4,7 +4,7 @@ use super::{
     Exit,
     args::{Common, Tuning},
 };
-use crate::ops::certs::RenewCertificates;
+use crate::features::certs::RenewCertificates;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

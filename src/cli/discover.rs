@@ -4,12 +4,11 @@ use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use super::args::Common;
 use crate::{
-    facts,
     inventory::{Draft, Inventory},
     model::{Answer, Host, InputError, Role, source::Source, text},
     report::Format,
     run::{Connections, Recording},
-    ssh,
+    ssh, survey,
 };
 
 #[derive(clap::Args)]
@@ -47,8 +46,8 @@ async fn add_the_others(
     first: &Host,
     draft: &mut Draft,
 ) -> Answer<()> {
-    let mut survey = facts::hosts(connections.fleet.values()).await;
-    connections.survey_cluster(inventory, &mut survey, facts::Reach::Api, Duration::ZERO).await;
+    let mut survey = survey::hosts(connections.fleet.values()).await;
+    connections.survey_cluster(inventory, &mut survey, survey::Reach::Api, Duration::ZERO).await;
     let facts =
         survey.hosts.values().next().ok_or("")?.as_ref().map_err(|why| format!("{}; {}", why.message, why.fix))?;
     if !facts.manifests.contains_key("kube-apiserver") {

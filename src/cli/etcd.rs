@@ -4,7 +4,7 @@ use super::{
     Exit,
     args::{Common, Tuning},
 };
-use crate::ops::etcd::{Restore, Snapshot};
+use crate::features::etcd::{Restore, Snapshot};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -4,7 +4,7 @@ use super::{
     Exit,
     args::{Common, Tuning},
 };
-use crate::{model::InputError, ops::exec::Exec, run::Recording};
+use crate::{features::exec::Exec, model::InputError, run::Recording};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,12 +7,13 @@ use serde_json::json;
 
 use super::{Exit, args::Common};
 use crate::{
-    evidence, facts,
+    evidence,
     host::Remote,
     model::{Verdict, clock},
     report::{self, Format},
     run::Recording,
     steps::Laptop,
+    survey,
 };
 
 #[derive(clap::Args)]
@@ -32,8 +33,8 @@ pub async fn run(Args { common, since }: Args) -> Exit {
         .fleet
         .values()
         .filter(|remote| selected.contains(remote.name()) || remote.host().is_control_plane());
-    let survey = facts::hosts(asked).await;
-    let (cluster, _) = facts::connect(&inventory.hosts, &connections.fleet, &survey, facts::Reach::Api).await;
+    let survey = survey::hosts(asked).await;
+    let (cluster, _) = survey::connect(&inventory.hosts, &connections.fleet, &survey, survey::Reach::Api).await;
     let collect = async |remote: &Remote| {
         let name = survey.host(remote.name()).and_then(|facts| facts.node_name.as_deref());
         let evidence = evidence::collect(remote, &cluster, name, since, "").await;

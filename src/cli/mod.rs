@@ -21,6 +21,7 @@ mod run;
 mod spread;
 mod status;
 mod upgrade;
+mod validate;
 mod watch;
 
 use std::process::ExitCode;

@@ -6,17 +6,12 @@ use super::{
 };
 use crate::{
     evidence::redact,
-    model::{Finding, InputError, Verdict, text},
-    ops::{
-        Operation,
-        playbook::RunPlaybook,
-        upgrade::{Rehearsing, trial::Trial},
-    },
+    features::{rehearsal, run_playbook::RunPlaybook, trial::Trial, upgrade::Rehearsing},
+    model::{Finding, InputError, REHEARSAL, Verdict, text},
     plan::{Options, Plan},
     playbook::{Playbook, Purpose},
     report::{self, Format},
-    run::{Live, Recording, redacted},
-    steps::{REHEARSAL, REHEARSE},
+    run::{Live, Operation, Recording, redacted},
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -98,11 +93,11 @@ async fn in_a_copy(
 ) -> Exit {
     let live = common.open(options, operation, "rehearse", Recording::Progress)?;
     let reporter = &live.connections.recorder.reporter;
-    match live.preview_with(operation, REHEARSE.name).await {
+    match live.preview_with(operation, rehearsal::SPEC.name).await {
         Ok(mut plan) => {
             if plan.is_blocked() && !plan.findings.iter().any(|finding| finding.check == REHEARSAL) {
                 reporter.remark("Nothing was rehearsed: that needs a plan with no blocker.");
-            } else if !plan.stages.is_empty() && plan.stages.iter().all(|stage| stage.name != REHEARSE.name) {
+            } else if !plan.stages.is_empty() && plan.stages.iter().all(|stage| stage.name != rehearsal::SPEC.name) {
                 plan.add_findings(&[nothing_to_rehearse()]);
             }
             Ok(show(&live, &plan, subject, form))

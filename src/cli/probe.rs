@@ -7,11 +7,10 @@ use serde_json::json;
 use super::{Exit, args::Common};
 use crate::{
     evidence::redact,
+    features::probe::{self, Reading},
     model::{InputError, Verdict},
-    ops::API_PATIENCE,
-    probe::{self, Reading},
     report::{self, Format},
-    run::Recording,
+    run::{API_PATIENCE, Recording},
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);

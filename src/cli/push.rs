@@ -6,7 +6,7 @@ use super::{
     Exit,
     args::{Common, Tuning, read_bundles},
 };
-use crate::ops::push::Push;
+use crate::features::upgrade::push::Push;
 
 #[derive(clap::Args)]
 pub struct Args {

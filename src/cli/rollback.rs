@@ -4,7 +4,7 @@ use super::{
     Exit,
     args::{Common, Tuning},
 };
-use crate::{model::Version, ops::rollback::Rollback};
+use crate::{features::rollback::Rollback, model::Version};
 
 #[derive(clap::Args)]
 pub struct Args {

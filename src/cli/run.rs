@@ -7,7 +7,7 @@ use super::{
     args::{Common, Tuning, Window},
 };
 use crate::{
-    ops::playbook::RunPlaybook,
+    features::run_playbook::RunPlaybook,
     playbook::{Playbook, Purpose},
 };
 

@@ -4,7 +4,7 @@ use super::{
     Exit,
     args::{Common, Tuning},
 };
-use crate::ops::spread::Spread;
+use crate::features::spread::Spread;
 
 #[derive(clap::Args)]
 pub struct Args {

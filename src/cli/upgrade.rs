@@ -4,7 +4,7 @@ use super::{
     Exit,
     args::{Common, Destination, Tuning, Window},
 };
-use crate::ops::upgrade::{Rehearsing, trial::Trial};
+use crate::features::{trial::Trial, upgrade::Rehearsing};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -79,7 +79,7 @@ fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
         .flatten()
 }
 
-pub(super) fn examine(pod: &Pod) -> AwaitedPod {
+pub fn examine(pod: &Pod) -> AwaitedPod {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let unplaced = conditions.find(|condition| condition.type_ == "PodScheduled" && condition.status == "False");
     AwaitedPod {

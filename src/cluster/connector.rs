@@ -28,8 +28,8 @@ use tower_http::decompression::DecompressionLayer;
 
 use super::{Error, throttle};
 use crate::{
-    facts::{HttpProbe, bounded},
-    host::{self, Remote},
+    facts::HttpProbe,
+    host::{self, Remote, bounded},
     model::{Answer, clock},
     ssh::Tunnel,
 };

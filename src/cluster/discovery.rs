@@ -34,7 +34,7 @@ pub fn name_of(object: &Value) -> String {
 
 impl Cluster {
     /// `elsewhere` has the versions of groups that another server provides.
-    pub(super) async fn discover(&self, elsewhere: &[String]) -> Result<Discovery, Error> {
+    pub async fn discover(&self, elsewhere: &[String]) -> Result<Discovery, Error> {
         let groups = self.json("/apis").await?;
         let all = groups.items("/groups").iter().flat_map(|group| group.items("/versions"));
         let versions = ["v1"].into_iter().chain(all.filter_map(|version| version.text("/groupVersion")));
@@ -57,7 +57,7 @@ impl Cluster {
     }
 
     /// The metadata of a resource's objects. A conversion webhook that hangs is not waited for.
-    pub(super) async fn headers_of(&self, resource: &Resource, query: &str) -> Result<Vec<Value>, Error> {
+    pub async fn headers_of(&self, resource: &Resource, query: &str) -> Result<Vec<Value>, Error> {
         let listed = clock::within(LIST_TIME, self.headers(&resource.path, query)).await;
         listed.unwrap_or_else(|| Err(Error::passing(format!("no answer in {}", clock::show(LIST_TIME)))))
     }

@@ -179,7 +179,7 @@ impl Cluster {
     }
 
     /// As `evict`, but never the last ready pod of a workload that has more than one, with a budget or without.
-    pub(super) async fn evict_sparing(&self, pod: &Pod) -> Result<Option<String>, Error> {
+    pub async fn evict_sparing(&self, pod: &Pod) -> Result<Option<String>, Error> {
         let Some(key) = workload(pod).filter(|_| pods::is_ready(pod) && !is_batch(pod)) else {
             return self.evict(pod).await;
         };
@@ -195,7 +195,7 @@ impl Cluster {
     }
 
     /// Asks to evict this very pod. `Some` is why that is refused for now.
-    pub(super) async fn evict(&self, pod: &Pod) -> Result<Option<String>, Error> {
+    pub async fn evict(&self, pod: &Pod) -> Result<Option<String>, Error> {
         let name = &pod.name_any();
         let namespace = &pod.namespace().unwrap_or_default();
         let eviction = &json!({

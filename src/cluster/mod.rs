@@ -1,11 +1,11 @@
 //! What is read or done through the Kubernetes API.
 
 mod apply;
-mod awaited;
+pub mod awaited;
 mod budgets;
 mod components;
 mod connector;
-mod discovery;
+pub mod discovery;
 pub mod drain;
 mod etcd;
 mod events;
@@ -15,16 +15,13 @@ mod inspect;
 mod metrics;
 mod objects;
 mod past;
-mod pods;
-mod probe_pods;
+pub mod pods;
 mod raw;
 mod readiness;
-pub mod rehearsal;
-mod replicas;
+pub mod replicas;
 mod requests;
 mod reverting;
 mod selectors;
-mod spread;
 mod stalled;
 pub mod storage;
 #[cfg(test)]
@@ -55,10 +52,10 @@ use kube::{
     api::{ApiResource, DynamicObject, ListParams},
 };
 use parking_lot::Mutex;
-pub use probe_pods::ProbePod;
 pub use readiness::{Fresh, Return};
 use serde::de::DeserializeOwned;
 pub use stalled::StalledRollout;
+pub use trimmed::Pod;
 pub use view::Lookout;
 pub use webhooks::Webhook;
 
@@ -73,7 +70,7 @@ const LARGEST_PAGE: u32 = 4000;
 const QUICK_PAGE: Duration = Duration::from_secs(1);
 /// The field manager of what upkeel writes.
 const MANAGER: &str = "upkeel";
-const SYSTEM: &str = "kube-system";
+pub const SYSTEM: &str = "kube-system";
 
 /// `None` once a condition holds; until then, what is being waited for.
 pub type Pending = Option<String>;
@@ -97,7 +94,7 @@ impl Error {
         Self { code: None, message: message.into(), passing: true, retry_after: None, timed_out: false }
     }
 
-    fn lasting(message: impl ToString) -> Self {
+    pub fn lasting(message: impl ToString) -> Self {
         Self { code: None, message: message.to_string(), passing: false, retry_after: None, timed_out: false }
     }
 }
@@ -148,6 +145,11 @@ impl Cluster {
     /// `etcd` has the members by host, or by URL if they are external.
     pub fn new(endpoints: Vec<Endpoint>, etcd: Vec<(String, Answer<Endpoint>)>) -> Self {
         Self { endpoints, etcd: etcd::Members::new(etcd), ..Self::default() }
+    }
+
+    /// Each control plane's own API server.
+    pub fn endpoints(&self) -> &[Endpoint] {
+        &self.endpoints
     }
 
     pub fn has_endpoints(&self) -> bool {
@@ -255,7 +257,7 @@ impl Cluster {
         }
     }
 
-    async fn list<K>(&self, filter: ListParams) -> Result<Vec<K>, Error>
+    pub async fn list<K>(&self, filter: ListParams) -> Result<Vec<K>, Error>
     where
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
     {
@@ -265,7 +267,7 @@ impl Cluster {
     }
 
     /// One object, if it exists. A cluster-wide kind has no namespace.
-    async fn get<K>(&self, namespace: Option<&str>, name: &str) -> Result<Option<K>, Error>
+    pub async fn get<K>(&self, namespace: Option<&str>, name: &str) -> Result<Option<K>, Error>
     where
         K: Resource<DynamicType = ()> + DeserializeOwned,
     {
@@ -280,7 +282,7 @@ impl Cluster {
     }
 }
 
-fn absent_is_none<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub fn absent_is_none<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(error) if error.code == Some(404) => Ok(None),
         result => result.map(Some),
@@ -296,7 +298,7 @@ fn dynamic(client: Client, namespace: Option<&str>, resource: &ApiResource) -> A
 
 impl Endpoint {
     /// Reads from this server and no other. Each try has `time` to itself.
-    async fn ask<T, F: Future<Output = kube::Result<T>>>(
+    pub async fn ask<T, F: Future<Output = kube::Result<T>>>(
         &self,
         time: Duration,
         request: impl Fn(Client) -> F,
@@ -305,7 +307,7 @@ impl Endpoint {
     }
 
     /// What this server has at a path that is no object, such as `/metrics`.
-    async fn text(&self, path: &str, time: Duration) -> Result<String, Error> {
+    pub async fn text(&self, path: &str, time: Duration) -> Result<String, Error> {
         self.ask(time, |client| async move {
             client.request_text(http::Request::get(path).body(vec![]).map_err(kube::Error::HttpError)?).await
         })

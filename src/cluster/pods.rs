@@ -183,16 +183,16 @@ pub fn node_is_cordoned(node: &Node) -> bool {
 }
 
 impl Cluster {
-    pub(super) async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, Error> {
+    pub async fn pods_on(&self, node: &str) -> Result<Vec<Pod>, Error> {
         self.list(ListParams::default().fields(&format!("spec.nodeName={node}"))).await
     }
 
-    pub(super) async fn pods_in(&self, namespace: &str) -> Result<Vec<Pod>, Error> {
+    pub async fn pods_in(&self, namespace: &str) -> Result<Vec<Pod>, Error> {
         self.list(ListParams::default().fields(&format!("metadata.namespace={namespace}"))).await
     }
 
     /// As of now.
-    pub(super) async fn exemptions(&self) -> Result<Exemptions, Error> {
+    pub async fn exemptions(&self) -> Result<Exemptions, Error> {
         Ok(self.exemptions_among(&*self.view.daemon_sets.current(self).await?))
     }
 
@@ -212,7 +212,7 @@ impl Cluster {
         Ok(nodes.all().filter(|node| node_is_ready(node)).map(ResourceExt::name_any).collect())
     }
 
-    pub(super) async fn node(&self, name: &str) -> Result<Node, Error> {
+    pub async fn node(&self, name: &str) -> Result<Node, Error> {
         self.get(None, name).await?.ok_or_else(|| Error::lasting(format!("the Node {name} no longer exists")))
     }
 }

@@ -22,7 +22,7 @@ pub fn api_path(api_version: &str) -> String {
 }
 
 impl Cluster {
-    pub(super) async fn json(&self, path: &str) -> Result<Value, Error> {
+    pub async fn json(&self, path: &str) -> Result<Value, Error> {
         self.json_as(path, WHOLE).await
     }
 
@@ -55,7 +55,7 @@ impl Cluster {
     }
 
     /// A change that is safe to repeat. A PATCH is a merge patch.
-    pub(super) async fn send(&self, method: Method, path: &str, body: &Value) -> Result<Value, Error> {
+    pub async fn send(&self, method: Method, path: &str, body: &Value) -> Result<Value, Error> {
         let method = &method;
         self.write(|client| async move { client.request(request(method, path, WHOLE, body)?).await }).await
     }

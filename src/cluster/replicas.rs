@@ -44,7 +44,7 @@ impl Workloads {
 
 impl Cluster {
     /// How many replicas the pod's controller wants, if it is of a kind that says so.
-    pub(super) async fn wanted_replicas(&self, pod: &Pod) -> Result<Option<i32>, Error> {
+    pub async fn wanted_replicas(&self, pod: &Pod) -> Result<Option<i32>, Error> {
         let Some((owner, key)) = pods::controller(pod).zip(workload(pod)) else { return Ok(None) };
         let (api, kinds) = match (owner.api_version.as_str(), owner.kind.as_str()) {
             ("apps/v1", "ReplicaSet") => ("apis/apps/v1", "replicasets"),
@@ -90,7 +90,7 @@ impl Cluster {
     }
 
     /// The workload's pods that have not finished and are not leaving.
-    pub(super) async fn pods_of(&self, key: &str) -> Result<Vec<Pod>, Error> {
+    pub async fn pods_of(&self, key: &str) -> Result<Vec<Pod>, Error> {
         Ok(self.pods_with_leaving(key).await?.into_iter().filter(|pod| !pods::is_leaving(pod)).collect())
     }
 

@@ -1,15 +1,15 @@
 //! Whether the storage that operators run in the cluster is healthy.
 
-pub(super) mod operators;
+pub mod operators;
 
 use std::collections::BTreeMap;
 
+use self::operators::{Health, OPERATORS, Report};
 use futures::future::join_all;
 use jiff::Timestamp;
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
-use self::operators::{Health, OPERATORS, Report};
 use super::{Cluster, Error, absent_is_none, dynamic, pods};
 use crate::{
     facts::{Hindrance, Storage, StorageFault},

@@ -19,7 +19,7 @@ const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Webhook {
     /// The path of the configuration that holds it.
-    pub(super) holder: String,
+    pub holder: String,
     pub name: String,
     spec: Value,
 }

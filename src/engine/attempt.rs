@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::{Context, Cordon, Done, Place, Step, Trouble, context::Shortfall, turn::Turn};
 use crate::{
+    action::PlannedStep,
     model::{
         Event, Events, Failure, Outcome,
         clock::{self, Stopwatch},
     },
-    plan::PlannedStep,
 };
 
 /// Beyond its grace, the time that a step has to undo what it began.

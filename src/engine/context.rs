@@ -7,11 +7,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Cordon, Place, Progress, turn::Turn};
 use crate::{
+    action::PlannedStep,
     model::{
         Event, Events, Failure,
         clock::{self, Stopwatch},
     },
-    plan::PlannedStep,
 };
 
 const KEPT_LINES: usize = 200;

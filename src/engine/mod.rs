@@ -20,8 +20,9 @@ pub use tally::{FailedStep, HalfDone, Tally};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    action::PlannedStep,
     model::{Event, Events, Failure, Finding},
-    plan::{Plan, PlannedStep, Stage},
+    plan::{Plan, Stage},
 };
 
 /// How a step succeeded, with anything worth saying.

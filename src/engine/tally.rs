@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::Cordon;
-use crate::{model::Finding, plan::Task, steps::Effect};
+use crate::{action::Effect, model::Finding, plan::Task};
 
 #[derive(Debug, Default)]
 pub struct Tally {

@@ -10,9 +10,9 @@ use super::{
     turn::{Request, Turn},
 };
 use crate::{
+    action::{Action, Effect, PlannedStep},
     model::{Deadline, Journal, Outcome},
-    plan::{PlannedStep, Stage, Task},
-    steps::{Action, Effect},
+    plan::{Stage, Task},
 };
 
 /// Where a task stopped short.

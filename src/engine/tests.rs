@@ -6,9 +6,9 @@ use tokio::time::{Instant, sleep};
 
 use super::*;
 use crate::{
+    action::{Action, specs},
     model::Outcome,
     plan::{Task, Window},
-    steps::Action,
 };
 
 /// Each host's name says how its `kubelet` step behaves; other steps take a second.
@@ -20,7 +20,7 @@ impl Step for Scripted {
         let step = &context.step;
         context.activity("pulling images");
         context.output("last words");
-        match if matches!(step.action, Action::Kubelet | Action::Drain) { host } else { "" } {
+        match if matches!(*step.action.spec(), specs::KUBELET | specs::DRAIN) { host } else { "" } {
             "fails" => return Err(Failure::Failed("no".into())),
             "deaf" => std::future::pending().await,
             "overruns" => {
@@ -50,7 +50,9 @@ async fn run_hosts(
     size: usize,
     interrupt: impl AsyncFn(&Controls),
 ) -> (Tally, Vec<String>, Vec<Event>) {
-    let steps = [Action::Gate, Action::Kubelet, Action::Uncordon].map(|action| PlannedStep::new("s", action)).to_vec();
+    let steps = [Action::Gate, Action::Unbound(&specs::KUBELET), Action::Uncordon]
+        .map(|action| PlannedStep::new("s", action))
+        .to_vec();
     let tasks = hosts.iter().map(|&host| Task { host: host.into(), steps: steps.clone(), ..Task::default() });
     let stage = Stage::unchecked(Window { size, ..Window::default() }, tasks.collect());
     let plan = Plan { stages: vec![stage], ..Plan::default() };
@@ -139,8 +141,11 @@ async fn a_blocked_drain_is_set_aside_until_three_in_a_row_are() {
 #[tokio::test(start_paused = true)]
 async fn one_ctrl_c_never_parts_a_stage_from_the_one_that_mends_what_it_did() {
     let stage = |name: &str, inseparable| {
-        let task =
-            Task { host: "fine".into(), steps: vec![PlannedStep::new(name, Action::Kubelet)], ..Task::default() };
+        let task = Task {
+            host: "fine".into(),
+            steps: vec![PlannedStep::new(name, Action::Unbound(&specs::KUBELET))],
+            ..Task::default()
+        };
         let mut stage = Stage::unchecked(Window::default(), vec![task]);
         stage.inseparable = inseparable;
         stage

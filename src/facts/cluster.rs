@@ -1,22 +1,11 @@
 //! What the API says about the cluster.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::DefaultWrites;
-use crate::{
-    cluster::{Cluster, Error},
-    model::{
-        Answer, Resources, Version,
-        clock::{self, Patience},
-    },
-};
+use crate::model::{Answer, Resources, Version};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -198,24 +187,4 @@ impl NodeFacts {
 pub struct Component {
     pub image: String,
     pub ready: bool,
-}
-
-/// The cluster's part of a survey, asked for until `patience` runs out. `failures` is from `connect`.
-pub async fn cluster(cluster: &Cluster, failures: Vec<(String, String)>, patience: Duration) -> Answer<ClusterFacts> {
-    if !cluster.has_endpoints() {
-        let reasons: String = failures.iter().map(|(host, why)| format!("; {host}: {why}")).collect();
-        return Err(format!("no control plane leads to the API{reasons}"));
-    }
-    let asked = clock::retry(Patience::Pauses(patience), |error: &Error| error.passing, || cluster.facts());
-    let mut facts = asked.await.map_err(|error| error.message)?;
-    for (host, why) in failures {
-        facts.api_servers.insert(host, Err(why));
-    }
-    Ok(facts)
-}
-
-/// Notes which of the bundle's objects applying would change.
-pub async fn manifests(cluster: &Cluster, objects: &[Value], facts: &mut ClusterFacts) {
-    let tried: Vec<_> = stream::iter(objects).map(|object| cluster.unapplied(object)).buffered(8).collect().await;
-    facts.unapplied = tried.into_iter().flatten().collect();
 }

@@ -1,22 +1,11 @@
 //! What a host says about itself.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::{HOSTS_AT_ONCE, Restoring, Survey, TrialRecord, Unreachable};
-use crate::{
-    host::{Error, Remote},
-    model::{
-        Image, Journal, Manager, Program, Timings, Version,
-        clock::{self, Patience},
-        split_image, stored_image,
-    },
-};
+use super::{Restoring, TrialRecord};
+use crate::model::{Image, Journal, Manager, Program, Timings, Version, image_version, split_image, stored_image};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -196,10 +185,6 @@ impl StaticPod {
     }
 }
 
-pub fn image_version(image: &str) -> Option<Version> {
-    Version::find(split_image(image).1)
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum JobPhase {
@@ -252,29 +237,6 @@ impl Lock {
 /// `address:port`, with an IPv6 address in brackets.
 pub fn authority((address, port): &(String, u16)) -> String {
     if address.contains(':') { format!("[{address}]:{port}") } else { format!("{address}:{port}") }
-}
-
-const FACTS_TIME: Duration = Duration::from_secs(300);
-const ATTEMPTS: usize = 3;
-
-/// The hosts' part of a survey. It changes nothing.
-pub async fn hosts<'a>(remotes: impl Iterator<Item = &'a Remote>) -> Survey {
-    hosts_until(remotes, std::future::pending::<()>()).await
-}
-
-/// The same, of the hosts that have answered when `end` comes.
-pub async fn hosts_until<'a>(remotes: impl Iterator<Item = &'a Remote>, end: impl Future) -> Survey {
-    let ask = async |remote: &Remote| (remote.name().to_owned(), facts(remote).await.map_err(Unreachable::from));
-    let hosts = stream::iter(remotes).map(&ask).buffer_unordered(HOSTS_AT_ONCE).take_until(end).collect().await;
-    Survey { hosts, cluster: Err("it was not asked".into()), release: None, inspection: None, past: None }
-}
-
-async fn facts(remote: &Remote) -> Result<HostFacts, Error> {
-    let attempts = clock::retry(Patience::Tries(ATTEMPTS), Error::is_worth_another_try, || remote.facts());
-    match clock::within(FACTS_TIME, attempts).await {
-        Some(result) => result,
-        None => Err(Error::Host(format!("it did not finish describing itself in {}", clock::show(FACTS_TIME)))),
-    }
 }
 
 #[cfg(test)]

@@ -1,14 +1,7 @@
 //! The objects that kubeadm writes in the API: as the old release has them, as the new one has, and as they are.
 
-use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use super::inspector::asked;
-use crate::{
-    cluster::{Cluster, describe},
-    model::Answer,
-};
 
 /// The part of an upgrade that writes an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -76,36 +69,4 @@ pub struct ObjectRecord {
 
 impl ObjectRecord {
     pub const FORMAT: u32 = 1;
-}
-
-/// What the new rendering is compared with.
-pub(super) enum Earlier {
-    Rendered(RenderedObjects),
-    Recorded(ObjectRecord),
-}
-
-pub(super) async fn gather(cluster: &Cluster, earlier: &Earlier, new: RenderedObjects) -> Answer<Vec<KubeadmObject>> {
-    try_join_all(new.into_iter().map(|(phase, new)| one(cluster, earlier, phase, new))).await
-}
-
-async fn one(cluster: &Cluster, earlier: &Earlier, phase: ObjectPhase, new: Value) -> Answer<KubeadmObject> {
-    let name = describe(&new);
-    let live = asked(|| cluster.object(&new)).await?;
-    let defaulted = async |object: &Value| asked(|| cluster.with_defaults(object)).await;
-    let as_stored = if live.is_null() { new.clone() } else { defaulted(&new).await? };
-    let (old, before) = match earlier {
-        Earlier::Recorded(record) => match record.objects.iter().find(|object| describe(&object.new) == name) {
-            // The API adds no defaults to an object that it does not have, so the two may differ by those alone.
-            Some(object) if object.old == object.new => (as_stored.clone(), Some(object.live.clone())),
-            Some(object) => (object.old.clone(), Some(object.live.clone())),
-            None => (as_stored.clone(), None),
-        },
-        Earlier::Rendered(objects) => match objects.iter().find(|(_, object)| describe(object) == name) {
-            Some((_, old)) if *old == new => (as_stored.clone(), None),
-            Some((_, old)) if !live.is_null() => (defaulted(old).await?, None),
-            Some((_, old)) => (old.clone(), None),
-            None => (Value::Null, None),
-        },
-    };
-    Ok(KubeadmObject { phase, old, new: as_stored, live, before })
 }

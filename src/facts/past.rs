@@ -1,22 +1,13 @@
 //! What the hosts keep of the past: backups, and the programs that an upgrade replaced.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::host::Fleet;
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{COMPONENTS, HOSTS_AT_ONCE, StaticPod, Survey, bounded};
-use crate::{
-    cluster::Cluster,
-    host::Remote,
-    model::{Answer, Program, Version},
-};
+use super::{COMPONENTS, StaticPod};
+use crate::model::{Answer, Program, Version};
 
 /// Names the backup, and the kept programs, of the hop to `target`.
 pub fn hop_name(target: Version) -> String {
@@ -163,49 +154,4 @@ pub enum RestorePhase {
     Stopped,
     Replacing,
     Done,
-}
-
-/// What a member's new data is made from.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Restoration {
-    pub backup: String,
-    /// The host whose snapshot every member takes.
-    pub source: String,
-    pub sha256: String,
-    pub size: u64,
-    /// The etcd that will run on the data.
-    pub image: String,
-    /// As `--initial-cluster` takes them.
-    pub members: String,
-    /// Added to the revision, so that no watcher mistakes the past for news.
-    pub bump: u64,
-}
-
-/// Long enough to hash a full-sized snapshot on a slow disk.
-const EXAMINING_TIME: Duration = Duration::from_secs(600);
-
-/// Examines one backup on every host, and what has happened in the cluster since.
-pub async fn past(fleet: &Fleet, cluster: &Cluster, survey: &Survey, name: String) -> Past {
-    let examine =
-        async |remote: &Remote| (remote.name().to_owned(), bounded(EXAMINING_TIME, remote.examine(&name)).await);
-    let remotes = stream::iter(survey.reachable().filter_map(|(host, _)| fleet.get(host)));
-    let hosts = remotes.map(&examine).buffer_unordered(HOSTS_AT_ONCE).collect().await;
-    let mut past = Past {
-        name,
-        now: jiff::Timestamp::now(),
-        hosts,
-        since: None,
-        altered: vec![],
-        etcd_version: cluster.etcd_version().await,
-    };
-    if let Some((_, taken)) =
-        survey.backups().into_iter().find(|(name, _)| **name == past.name && survey.cluster.is_ok())
-    {
-        let revision = past.backups().filter_map(|(_, backup)| backup.revision).min();
-        let (since, altered) =
-            tokio::join!(cluster.written_since(taken, revision), cluster.edited_since(past.objects(), taken));
-        past.since = since.ok();
-        past.altered = altered;
-    }
-    past
 }

@@ -5,11 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{COMPONENTS, HostFacts, StaticPod, Survey, inspector::asked};
-use crate::{
-    cluster::Cluster,
-    model::{Program, Version, text},
-};
+use super::{COMPONENTS, HostFacts, StaticPod, Survey};
+use crate::model::{Program, Version, text};
 
 pub const EMULATION_FLAG: &str = "--emulated-version";
 const API_SERVER: &str = COMPONENTS[0];
@@ -113,21 +110,5 @@ impl Survey {
                 text::list(touched, 5)
             )),
         }
-    }
-}
-
-/// Adds what `Survey::emulation` needs, if there is a trial.
-pub async fn default_writes(cluster: &Cluster, survey: &mut Survey) {
-    if survey.trial().is_some()
-        && let Ok(facts) = &mut survey.cluster
-    {
-        facts.default_writes = asked(|| cluster.default_writes()).await.ok();
-    }
-}
-
-/// Adds the gates that are alpha in the release that the API servers act as.
-pub async fn alpha_gates(cluster: &Cluster, survey: &mut Survey) {
-    if let Ok(facts) = &mut survey.cluster {
-        facts.alpha_gates = cluster.alpha_gates().await;
     }
 }

@@ -4,10 +4,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
 
-use super::{Header, RunLog, log::Entry};
+use super::{Header, RunLog, log::Entry, remote::Listing};
 use crate::{
-    facts::bounded,
-    host::{Remote, history::Listing},
+    host::{Remote, bounded},
     model::Answer,
 };
 

@@ -10,10 +10,11 @@ use super::{
     Item,
     chronicle::{Wait, Waits, log_name},
     log::Entry,
+    remote::Present,
 };
 use crate::{
     facts::Lock,
-    host::{Remote, history::Present},
+    host::Remote,
     model::{Answer, Event, Verdict, clock},
 };
 

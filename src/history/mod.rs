@@ -4,6 +4,7 @@ mod change;
 mod chronicle;
 mod follow;
 mod log;
+pub mod remote;
 
 pub use change::{ROLLBACK, TRIAL, UPGRADE, runs_of_the_change, runs_of_the_last_upgrade};
 pub use chronicle::Chronicle;

@@ -21,7 +21,7 @@ pub enum Copy<'a> {
 }
 
 impl Copy<'_> {
-    pub(super) fn argument(self, program: Program) -> String {
+    pub fn argument(self, program: Program) -> String {
         match self {
             Self::Installed => String::new(),
             Self::Staged(file) => file.sha256.clone(),
@@ -40,7 +40,7 @@ pub struct Recipe<'a> {
 }
 
 impl Recipe<'_> {
-    pub(super) fn text(&self, version: &str) -> Result<String, Error> {
+    pub fn text(&self, version: &str) -> Result<String, Error> {
         let lacking = || Error::Host("kube-apiserver.yaml lacks kubeadm's advertise-address annotation".into());
         self.documents(version).ok_or_else(lacking)
     }
@@ -61,7 +61,7 @@ impl Recipe<'_> {
     }
 }
 
-pub(super) fn pairs(listing: &str) -> impl Iterator<Item = (String, String)> {
+pub fn pairs(listing: &str) -> impl Iterator<Item = (String, String)> {
     listing
         .lines()
         .filter_map(|line| line.split_once(' '))

@@ -25,7 +25,7 @@ impl Remote {
     }
 }
 
-pub(super) fn split(text: &str) -> (&str, &str) {
+pub fn split(text: &str) -> (&str, &str) {
     text.split_once(' ').unwrap_or((text, ""))
 }
 
@@ -90,7 +90,7 @@ fn parse(text: &str) -> Result<HostFacts, String> {
             "generation" => {
                 facts.generation = rest.parse().map_err(|_| format!("{TOP}/generation does not hold a number"))?
             }
-            "lock" => facts.lock = lock(first, &decode(second)),
+            "lock" => facts.lock = read_lock(first, &decode(second)),
             _ => {}
         }
     }
@@ -105,11 +105,11 @@ fn is_same_socket(one: &str, other: &str) -> bool {
     one.trim_start_matches("/var") == other.trim_start_matches("/var")
 }
 
-pub(super) fn certificates(encoded: &str) -> Vec<Pem> {
+pub fn certificates(encoded: &str) -> Vec<Pem> {
     Pem::iter_from_buffer(decode(encoded).as_bytes()).map_while(Result::ok).collect()
 }
 
-pub(super) fn fingerprints(encoded: &str) -> BTreeSet<String> {
+pub fn fingerprints(encoded: &str) -> BTreeSet<String> {
     certificates(encoded).iter().map(|pem| hex::encode(Sha256::digest(&pem.contents))).collect()
 }
 
@@ -184,7 +184,7 @@ fn job(id: &str, rest: &str) -> JobRecord {
     }
 }
 
-pub(super) fn lock(silent: &str, text: &str) -> Option<Lock> {
+pub fn read_lock(silent: &str, text: &str) -> Option<Lock> {
     Some(Lock {
         run: value(text, "run").into(),
         generation: value(text, "generation").parse().ok()?,

@@ -12,14 +12,10 @@ const SUPERVISOR: &str = concat!(
     include_str!("sh/supervise.sh")
 );
 
-const TURNS: &str =
-    concat!(include_str!("sh/common.sh"), include_str!("sh/job-control.sh"), include_str!("sh/turns.sh"));
-
-/// The two programs are part of the script's text, which a shell is sent only once.
+/// The supervisor is part of the script's text, which a shell is sent only once.
 fn job_script() -> Script {
     static TEXT: LazyLock<String> = LazyLock::new(|| {
-        let [supervisor, turns] = [SUPERVISOR, TURNS].map(|program| ssh::quote(program).unwrap_or_default());
-        format!("SUPERVISOR_TEXT={supervisor}\nTURNS_TEXT={turns}\n{}", script!("job").text())
+        format!("SUPERVISOR_TEXT={}\n{}", ssh::quote(SUPERVISOR).unwrap_or_default(), script!("job").text())
     });
     Script::new("job", &TEXT)
 }
@@ -41,7 +37,7 @@ impl Payload {
 
     /// Repeats a user's shell command until it succeeds.
     pub fn until(command: &str, environment: &[(&str, String)]) -> Result<Self, Error> {
-        Self::command(&Script::new("until", include_str!("../steps/until.sh")).arg(command).program(":")?, environment)
+        Self::command(&Script::new("until", include_str!("sh/until.sh")).arg(command).program(":")?, environment)
     }
 
     /// A user's shell command. Values reach it only through the environment.
@@ -60,14 +56,6 @@ pub struct Job<'a> {
     /// The journal key that the supervisor marks as done if the job succeeds.
     pub key: Option<&'a str>,
     pub payload: &'a Payload,
-    pub neighbours: Neighbours,
-}
-
-/// Which of the steps beside a job's own may share its unit.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Neighbours {
-    pub before: bool,
-    pub after: bool,
 }
 
 /// How a job ended. The texts are the supervisor's account of it.
@@ -90,7 +78,6 @@ impl Remote {
         offset: &mut u64,
         output: impl FnMut(&[u8]) + Send,
     ) -> Result<Option<JobEnd>, Error> {
-        let yes_or_no = |answer: bool| if answer { "yes" } else { "no" }.to_owned();
         let mut meta = vec![
             ("step", job.step.to_owned()),
             ("run", claim.run.clone()),
@@ -98,8 +85,6 @@ impl Remote {
             ("grace", job.grace.as_secs().to_string()),
             ("work", claim.work.clone()),
             ("key", job.key.unwrap_or_default().to_owned()),
-            ("follows", yes_or_no(job.neighbours.before)),
-            ("followed", yes_or_no(job.neighbours.after)),
         ];
         meta.extend(job.payload.meta.iter().cloned());
         let meta: Vec<String> = meta.iter().map(|(key, value)| format!("{key}={}", value.replace('\n', " "))).collect();

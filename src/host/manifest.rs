@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use k8s_openapi::api::core::v1::{Pod, VolumeMount};
 
 use crate::{
-    facts::{EMULATION_FLAG, EtcdClient, HttpProbe, Member, StaticPod, authority, image_version},
-    model::{Version, flags::canonical},
+    facts::{EMULATION_FLAG, EtcdClient, HttpProbe, Member, StaticPod, authority},
+    model::{Version, flags::canonical, image_version},
 };
 
 /// kubeadm mounts the system's trust stores, which are not the cluster's to back up.

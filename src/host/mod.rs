@@ -1,33 +1,26 @@
 //! What is read or done on one host.
 
 mod backup;
-pub mod containerd;
 mod dry_run;
 mod evidence;
 mod facts;
-pub mod history;
 mod inspect;
 mod job;
 mod journal;
 mod kubelet;
 mod lock;
-mod manifest;
+pub mod manifest;
 mod memo;
-mod objects;
-mod os;
 mod packages;
-mod past;
-mod probe;
 pub mod relay;
-mod restore;
-pub mod sandbox;
 mod stage;
 mod transport;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-pub use dry_run::{Copy, Recipe};
-pub use job::{Job, JobEnd, Neighbours, Payload};
+pub use dry_run::{Copy, Recipe, pairs};
+pub use facts::{certificates, fingerprints, read_lock, split};
+pub use job::{Job, JobEnd, Payload};
 pub use lock::{Claim, Lease};
 pub use manifest::text as manifest_text;
 pub use packages::Supply;
@@ -37,7 +30,7 @@ use crate::{
     bundle::Parcels,
     facts::Unreachable,
     model::{
-        Host,
+        Answer, Host,
         clock::{self, Patience},
         text,
     },
@@ -48,14 +41,16 @@ use crate::{
 pub const TOP: &str = "/var/lib/upkeel";
 const MOST_OUTPUT: usize = 64 << 20;
 
-/// The script `src/FOLDER/NAME.sh`, after the common prelude and the libraries from `sh/` that it builds on.
+/// The script `src/FOLDER/NAME.sh`, after the common prelude and the libraries that it builds on: those in `sh/`, and
+/// then its `own` in FOLDER.
 macro_rules! assemble {
-    ($folder:literal, $name:literal $(, after $library:literal)*) => {
+    ($folder:literal, $name:literal $(, after $library:literal)* $(, own $own:literal)*) => {
         $crate::ssh::Script::new(
             $name,
             concat!(
                 include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/host/sh/common.sh")),
                 $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/host/sh/", $library, ".sh")),)*
+                $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/", $folder, "/", $own, ".sh")),)*
                 include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/", $folder, "/", $name, ".sh")),
             ),
         )
@@ -75,14 +70,13 @@ macro_rules! step_script {
 }
 pub(crate) use step_script;
 
-/// A step's script that replaces programs.
-macro_rules! installer {
-    ($name:literal $(, after $library:literal)*) => {
-        $crate::host::step_script!($name, after "runtime", after "owner", after "place", after "repositories",
-            after "package-install", after "install" $(, after $library)*)
+/// A script from a feature's folder.
+macro_rules! feature_script {
+    ($name:literal $(, after $library:literal)* $(, own $own:literal)*) => {
+        $crate::host::assemble!("features", $name $(, after $library)* $(, own $own)*)
     };
 }
-pub(crate) use installer;
+pub(crate) use feature_script;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -132,7 +126,7 @@ impl From<Error> for Unreachable {
 #[derive(Clone)]
 pub struct Remote {
     host: Arc<Host>,
-    transport: Arc<dyn Transport>,
+    pub transport: Arc<dyn Transport>,
     parcels: Arc<Parcels>,
 }
 
@@ -210,7 +204,7 @@ pub async fn patiently<T, F: Future<Output = Result<T, Error>>>(attempt: impl Fn
     clock::retry(Patience::Endless, Error::is_passing, attempt).await
 }
 
-fn stdout(script: &Script, finished: Finished) -> Result<String, Error> {
+pub fn stdout(script: &Script, finished: Finished) -> Result<String, Error> {
     if finished.status == 0 {
         return Ok(String::from_utf8_lossy(&finished.stdout).into_owned());
     }
@@ -222,7 +216,7 @@ fn stdout(script: &Script, finished: Finished) -> Result<String, Error> {
 }
 
 /// The value of a `KEY=VALUE` line, or nothing.
-fn value<'a>(text: &'a str, key: &str) -> &'a str {
+pub fn value<'a>(text: &'a str, key: &str) -> &'a str {
     text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap_or_default()
 }
 
@@ -231,9 +225,17 @@ pub fn yaml(text: &str) -> serde_json::Value {
     serde_saphyr::from_str_with_options(text, serde_saphyr::options! { legacy_octal_numbers: true }).unwrap_or_default()
 }
 
-fn decode(encoded: &str) -> String {
+pub fn decode(encoded: &str) -> String {
     use base64::Engine;
     String::from_utf8_lossy(&base64::engine::general_purpose::STANDARD.decode(encoded).unwrap_or_default()).into_owned()
+}
+
+/// Gives a question to a host this much waking time.
+pub async fn bounded<T>(time: Duration, work: impl Future<Output = Result<T, Error>>) -> Answer<T> {
+    clock::within(time, work)
+        .await
+        .ok_or_else(|| format!("it did not answer in {}", clock::show(time)))?
+        .map_err(|error| error.to_string())
 }
 
 #[cfg(test)]

@@ -7,7 +7,6 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use super::{Claim, Error, Payload, Remote, patiently, script, stdout};
 use crate::{
     bundle::{Parcel, Patches},
-    host::step_script,
     model::{Archive, Artifact, Program, Version, normal_image},
 };
 
@@ -133,7 +132,7 @@ impl Payload {
         let renamed = renamed.chain(names.iter().flatten());
         let distinct = archives.iter().filter(|archive| seen.insert(&archive.file.sha256));
         let archives = distinct.map(described).collect::<Result<Vec<_>, _>>()?.concat();
-        Self::of(&step_script!("import", after "runtime").args(archives).arg("--").args(renamed).arg("--").args(images))
+        Self::of(&script!("import", after "runtime").args(archives).arg("--").args(renamed).arg("--").args(images))
     }
 }
 

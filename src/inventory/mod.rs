@@ -105,7 +105,7 @@ pub struct KubeadmSettings {
 
 impl KubeadmSettings {
     pub fn skips_addon(&self, name: &str) -> bool {
-        crate::plan::skips_addon(&self.skip_phases, name)
+        skips_addon(&self.skip_phases, name)
     }
 }
 
@@ -159,4 +159,8 @@ impl FromStr for MaxUnavailable {
         parsed
             .ok_or_else(|| format!("{text:?} is neither a number of hosts from 1 up nor a percentage from 1% to 100%"))
     }
+}
+
+pub fn skips_addon(phases: &[String], name: &str) -> bool {
+    phases.iter().any(|phase| phase == "addon" || phase.strip_prefix("addon/") == Some(name))
 }

@@ -219,6 +219,13 @@ pub fn split_image(name: &str) -> (&str, &str) {
     last.split_once(':').unwrap_or((last, ""))
 }
 
+pub fn image_version(image: &str) -> Option<Version> {
+    Version::find(split_image(image).1)
+}
+
+/// The addons that kubeadm manages.
+pub const ADDONS: [&str; 2] = ["kube-proxy", "coredns"];
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -66,3 +66,6 @@ pub enum Next {
     /// The arguments themselves are the blocker, and only the admin can choose others.
     Unknown,
 }
+
+/// The check whose findings come from a rehearsal.
+pub const REHEARSAL: &str = "rehearsal";

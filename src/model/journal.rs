@@ -2,6 +2,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::Version;
+
 const REFUSED: &str = "=no";
 
 /// What a host remembers of one piece of work: the steps begun and done there, as `stage/step`.
@@ -126,4 +128,13 @@ impl Journal {
 
 fn names(key: &str, step: &str) -> bool {
     Journal::step_of(key) == step
+}
+
+/// Names the hosts' journals of the hop to `target`.
+pub fn upgrade_journal(target: Version) -> String {
+    format!("upgrade-{target}")
+}
+
+pub fn trial_journal(target: Version) -> String {
+    format!("trial-{target}")
 }

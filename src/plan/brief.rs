@@ -9,9 +9,9 @@ use serde::Serialize;
 
 use super::{Plan, Situation};
 use crate::{
+    action::{Action, Effect, Goal, Mark},
     facts::Hold,
     model::{clock, text},
-    steps::{Action, Effect, Goal},
 };
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -108,7 +108,7 @@ fn workloads(situation: &Situation, plan: &Plan) -> Vec<Impact> {
     let node_of = |host: &String| situation.survey.host(host)?.node_name.as_ref();
     // Whether each is drained first.
     let mut nodes: BTreeMap<&String, bool> =
-        plan.hosts_with(Action::reboots).filter_map(node_of).map(|node| (node, false)).collect();
+        plan.hosts_with(|action| action.has(Mark::Reboots)).filter_map(node_of).map(|node| (node, false)).collect();
     nodes.extend(plan.hosts_with(|action| *action == Action::Drain).filter_map(node_of).map(|node| (node, true)));
     let mut losing_data = BTreeSet::new();
     for node in nodes.iter().filter(|(_, is_drained)| **is_drained).filter_map(|(name, _)| cluster.nodes.get(*name)) {
@@ -159,14 +159,12 @@ fn api(situation: &Situation, plan: &Plan) -> Api {
     let control_planes: Vec<&String> = situation.options.inventory.control_planes().map(|host| &host.name).collect();
     let count =
         |wanted: fn(&Action) -> bool| plan.hosts_with(wanted).filter(|host| control_planes.contains(host)).count();
-    let restarts = count(|action| {
-        matches!(action, Action::KubeadmApply | Action::KubeadmNode | Action::PatchEtcd | Action::Emulate)
-    });
+    let restarts = count(|action| action.has(Mark::RestartsControlPlane));
     let has_own_etcd = situation.cluster().is_some_and(|cluster| !cluster.external_etcd);
     // kubeadm restarts etcd before the API server, if only to load its renewed certificates.
     let of_etcd = if has_own_etcd { count(|action| action.goal() == Some(Goal::Kubeadm)) } else { 0 };
     let restarts = restarts + of_etcd;
-    let reboots = count(Action::reboots);
+    let reboots = count(|action| action.has(Mark::Reboots));
     let has_endpoint = situation.survey.settings().is_none_or(|all| all.cluster.get("controlPlaneEndpoint").is_some());
     let cause = match control_planes.len() {
         _ if restarts + reboots == 0 => {

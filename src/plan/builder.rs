@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Canaries, Plan, PlannedStep, Situation, Task, Window, notes};
+use super::{Canaries, Plan, Situation, Task, Window, notes};
 use crate::{
+    action::{Action, Bound, Completion, Effect, PlannedStep},
     model::{Footprint, Host, Journal, Limits, PlaybookNote, Role},
-    steps::{Action, Completion, Effect},
 };
 
 /// Hosts that do their steps before the next stage begins.
@@ -127,7 +127,7 @@ impl<'a> PlanBuilder<'a> {
                 continue;
             }
             steps.iter_mut().for_each(|step| self.situation.set_times(step));
-            pair_commands(&mut steps);
+
             let changes = steps.iter().any(|step| step.action.spec().effect > Effect::Harmless);
             tasks.push(Task {
                 host: host.name.clone(),
@@ -165,13 +165,21 @@ impl<'a> PlanBuilder<'a> {
         self.plan.stages.push(stage);
     }
 
-    /// Has a host probe the cluster after the canaries of each stage so far that upgrades further hosts.
-    pub fn probe_after_canaries(&mut self, host: &Host, probe: &Action) {
-        for stage in self.plan.stages.iter_mut().filter(|stage| stage.window.canary && stage.after_canary.is_none()) {
+    /// Has a host probe the cluster after the canaries of each stage so far that upgrades further hosts, or in their soak.
+    pub fn probe_after_canaries(&mut self, host: &Host, probe: &Bound) {
+        for stage in self.plan.stages.iter_mut().filter(|stage| stage.window.canary) {
+            if let Some(soak) = &mut stage.after_canary {
+                for step in &mut soak.steps {
+                    if let Action::Soak { probe: own, .. } = &mut step.action {
+                        *own = Some(probe.clone());
+                    }
+                }
+                continue;
+            }
             let upgraded =
                 stage.tasks.iter().filter(|task| !task.exclusive && task.has(|action| action.goal().is_some()));
             if upgraded.count() > stage.tasks.iter().filter(|task| task.canary).count().max(1) {
-                let mut step = PlannedStep::new(&stage.name, probe.clone());
+                let mut step = PlannedStep::new(&stage.name, Action::Bound(probe.clone()));
                 self.situation.set_times(&mut step);
                 stage.after_canary = Some(Task { host: host.name.clone(), steps: vec![step], ..Task::default() });
             }
@@ -249,17 +257,6 @@ fn give_journal_keys(stage: &str, steps: &mut [PlannedStep]) {
                 step.journal = Some(Journal::key(stage, &step.name));
             }
             Completion::Unrecorded | Completion::Chore => {}
-        }
-    }
-}
-
-/// The admin's commands that come one after another share a unit on their host. upkeel's own jobs are long, and each has its own.
-fn pair_commands(steps: &mut [PlannedStep]) {
-    let is_command = |step: &PlannedStep| matches!(step.action, Action::Run { .. }) && step.journal.is_some();
-    for next in 1..steps.len() {
-        if is_command(&steps[next - 1]) && is_command(&steps[next]) {
-            steps[next - 1].neighbours.after = true;
-            steps[next].neighbours.before = true;
         }
     }
 }

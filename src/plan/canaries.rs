@@ -2,8 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{PlannedStep, Situation, Stage, Task};
-use crate::{facts::HostFacts, model::Role, steps::Action};
+use super::{Situation, Stage, Task};
+use crate::{
+    action::{Action, PlannedStep},
+    facts::HostFacts,
+    model::Role,
+};
 
 /// What a stage knows of its canaries, beyond the marks on its tasks. With none marked, the first host to end is one.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,7 +49,7 @@ impl Situation<'_> {
             let mut canaries = fresh_hosts.iter().filter(|host| chosen.contains(**host)).chain(earlier.keys());
             let host = canaries.next().map_or(&first.host, |host| *host).clone();
             let earlier = earlier.keys().map(|host| (*host).clone()).collect();
-            let mut step = PlannedStep::new(&stage.name, Action::Soak { time, earlier });
+            let mut step = PlannedStep::new(&stage.name, Action::Soak { time, earlier, probe: None });
             step.timeout += time;
             self.set_times(&mut step);
             stage.after_canary = Some(Task { host, steps: vec![step], ..Task::default() });

@@ -2,28 +2,15 @@
 
 use std::time::Duration;
 
-use super::{Plan, PlannedStep, Situation, Stage, Task};
+use super::{Plan, Situation, Stage, Task};
 use crate::{
+    action::{Action, Effect, Mark, PlannedStep},
     model::{Deadline, Journal, Timings},
-    steps::{Action, Effect},
 };
 
 const USUAL_SURVEY: Duration = Duration::from_secs(30);
 /// For releasing the lock and writing the report.
 const LEAVING: Duration = Duration::from_secs(5);
-
-/// What a step that this cluster has never run is taken to need.
-fn usual_time(action: &Action) -> Duration {
-    Duration::from_secs(match action {
-        Action::Reboot | Action::OsReboot => 300,
-        Action::KubeadmApply | Action::Emulate | Action::OsPackages => 180,
-        Action::Rehearse { .. } | Action::PatchEtcd | Action::KubeadmNode | Action::Push | Action::Pull => 60,
-        Action::Drain | Action::Run { .. } | Action::Wait { .. } | Action::FetchUpdates => 60,
-        Action::Ready | Action::Health | Action::RuntimeSwap | Action::Backup | Action::Snapshot => 30,
-        Action::Kubelet | Action::Probe { .. } | Action::Soak { .. } | Action::Verify => 15,
-        _ => 5,
-    })
-}
 
 impl Situation<'_> {
     /// Gives a step the admin's timeout, and the time that it is expected to take.
@@ -33,8 +20,8 @@ impl Situation<'_> {
         step.was_timed = past.is_some();
         step.expected = match step.action {
             // Its rounds of checks come within its own time, which a window may divide.
-            Action::Soak { .. } => usual_time(&step.action),
-            _ => past.unwrap_or_else(|| usual_time(&step.action).min(step.timeout)),
+            Action::Soak { .. } => step.action.spec().usual_time,
+            _ => past.unwrap_or_else(|| step.action.spec().usual_time.min(step.timeout)),
         };
     }
 
@@ -71,15 +58,12 @@ impl Stage {
 
     /// Whether a window may end before it. The other stages are short, and complete the one that they follow.
     fn may_be_put_off(&self) -> bool {
-        let is_long = |action: &Action| {
-            matches!(action, Action::Push | Action::Pull | Action::FetchUpdates | Action::Rehearse { .. })
-                || action.spec().effect >= Effect::Unknown
-        };
+        let is_long = |action: &Action| action.has(Mark::Lengthy) || action.spec().effect >= Effect::Unknown;
         !self.inseparable && (self.backs_up() || self.tasks.iter().any(|task| task.has(is_long)))
     }
 
     fn backs_up(&self) -> bool {
-        self.tasks.iter().any(|task| task.has(|action| matches!(action, Action::Backup | Action::Snapshot)))
+        self.tasks.iter().any(|task| task.has(|action| action.has(Mark::BacksUp)))
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Plan, Situation, Stage};
 use crate::{
+    action::{Action, Effect, Mark},
     facts::NodeFacts,
     model::{Footprint, Limits, Resources},
-    steps::{Action, Effect},
 };
 
 /// Numbers things in the order in which they are first met.
@@ -19,9 +19,9 @@ impl Plan {
     /// Whether its gates wait for storage. Work on the control plane alone stops no storage, and a rollback cannot wait.
     pub fn minds_storage(&self) -> bool {
         let stops_pods = self.steps().any(|(task, step)| match step.action {
-            Action::Drain | Action::Reboot | Action::OsReboot => true,
+            Action::Drain => true,
             Action::Gate => !task.exclusive,
-            _ => false,
+            _ => step.action.has(Mark::Reboots),
         });
         stops_pods && self.undoes.is_none()
     }

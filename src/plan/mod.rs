@@ -21,4 +21,4 @@ pub use canaries::Canaries;
 pub use options::Options;
 pub use review::{Check, Review, review};
 pub use situation::Situation;
-pub use types::{Change, Plan, PlannedStep, Remedies, RuntimeWork, Task, TrialWork, Window, skips_addon};
+pub use types::{Change, Plan, Task, Window};

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Plan, Situation};
 use crate::{
+    action::Completion,
     model::{Host, Note, PlaybookNote, Unready},
-    steps::Completion,
 };
 
 pub fn of(situation: &Situation, plan: &Plan) -> BTreeMap<String, Note> {

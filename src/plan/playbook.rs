@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Assignment, Pace, Plan, PlanBuilder, PlannedStep, Situation, Stance};
+use super::{Assignment, Pace, Plan, PlanBuilder, Situation, Stance};
 use crate::{
+    action::{Action, Completion, Goal, PlannedStep, StepSpec},
     model::{Host, Journal, PlaybookNote, Role, text},
     playbook::{Hosts, Playbook, PlaybookStage, Strategy},
-    steps::{Action, Completion, Goal},
 };
 
 const SEAL: &str = "seal";
@@ -19,6 +19,9 @@ pub trait Remaining {
 
     /// Whether the host is to run the stages that reach no goal, unless its journal has them as done.
     fn wants_other_stages(&self, host: &Host) -> bool;
+
+    /// A step that the playbook only names, with its inputs for this host. `None` if a blocker keeps them from being known.
+    fn bind(&self, host: &Host, spec: &'static StepSpec) -> Option<Action>;
 
     /// A lesser step that takes the place of one whose goal is not due.
     fn stand_in(&self, host: &Host, goal: Goal) -> Option<Action>;
@@ -45,6 +48,10 @@ pub fn plan(situation: &Situation, stance: Stance, playbook: &Playbook) -> Plan 
 
         fn wants_other_stages(&self, _: &Host) -> bool {
             !self.sealed
+        }
+
+        fn bind(&self, _: &Host, _: &StepSpec) -> Option<Action> {
+            None
         }
 
         fn stand_in(&self, _: &Host, _: Goal) -> Option<Action> {
@@ -215,7 +222,13 @@ fn what_is_left<'a>(
         if keep {
             let was_begun = journal.unfinished().any(|key| Some(key) == step.journal.as_ref());
             let was_refused = journal.refused().any(|key| Some(key) == step.journal.as_deref());
-            steps.push(PlannedStep { was_begun, was_refused, ..step.clone() });
+            let mut step = PlannedStep { was_begun, was_refused, ..step.clone() };
+            if let Action::Unbound(spec) = step.action
+                && let Some(bound) = remaining.bind(host, spec)
+            {
+                step.action = bound;
+            }
+            steps.push(step);
         } else if let Some(lesser) = step.action.goal().and_then(|goal| remaining.stand_in(host, goal)) {
             steps.push(PlannedStep::new(&step.stage, lesser));
         }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{Plan, Situation};
 use crate::{
+    action::Action,
     facts::{HostFacts, HostInspection, KubeadmConfigMaps},
     model::{Finding, Host, Next, Severity},
-    steps::Action,
 };
 
 /// One check. `F` is the facts that its operation gathered beyond the survey.

@@ -3,9 +3,10 @@
 use super::{Brief, Plan, Situation};
 use crate::{
     facts::*,
+    features::run_playbook::RunPlaybook,
     model::{source::Source, *},
-    ops::{checked_plan, playbook::RunPlaybook},
     playbook::{Playbook, Purpose},
+    run::checked_plan,
     simulation::SimulatedFleet,
 };
 

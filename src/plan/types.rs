@@ -3,29 +3,25 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::LazyLock,
-    time::Duration,
 };
 
 use serde::{Serialize, Serializer};
 
 use super::{Brief, Stage};
 use crate::{
+    action::{Action, Mark, PlannedStep},
     bundle::Bundle,
-    facts::{HostFacts, ManifestFile, RuntimeSwap, Survey},
-    host::Neighbours,
+    facts::{HostFacts, Survey},
     model::{
-        Artifact, Contents, Deadline, Finding, Footprint, Note, PlaybookNote, Severity, Unready, Version,
-        merge::Rewrite, split_image,
+        Artifact, Contents, Deadline, Finding, Footprint, Note, PlaybookNote, Severity, Unready, Version, split_image,
     },
-    steps::Action,
 };
 
 /// What `plan` prints and `upgrade` runs.
 #[derive(Clone, Default)]
 pub struct Plan {
     pub target: Option<Version>,
-    /// The version that the whole command is to reach, of which `target` may be a hop.
-    pub destination: Option<Version>,
+
     /// The name of the hosts' journals for this work.
     pub work: String,
     pub findings: Vec<Finding>,
@@ -36,7 +32,7 @@ pub struct Plan {
     pub pushes: BTreeMap<String, Contents>,
     /// The images that each host takes from a registry instead.
     pub pulls: BTreeMap<String, Vec<String>>,
-    pub remedies: Remedies,
+
     pub changes: Vec<Change>,
     /// Hosts that will still have work left when this plan has run.
     pub unfinished: Vec<String>,
@@ -48,6 +44,8 @@ pub struct Plan {
     pub uses_api: bool,
     /// The files that it sends, and the manifests that it applies.
     pub bundle: Bundle,
+    /// What it may stage besides the bundle's files.
+    pub other_files: Vec<Artifact>,
     /// The admin's playbook that it was made from.
     pub playbook: Option<PlaybookNote>,
     /// What each host's journal is told before its first step.
@@ -60,67 +58,9 @@ pub struct Plan {
     pub later: Vec<Plan>,
     /// The end of the maintenance window.
     pub until: Option<Deadline>,
-    pub runtime: RuntimeWork,
-    pub trial: Option<TrialWork>,
+
     /// What a change board is told of all the hops.
     pub brief: Option<Brief>,
-}
-
-/// How the control planes are put on trial.
-#[derive(Clone)]
-pub struct TrialWork {
-    /// The oldest release that they run, whose minor release is emulated.
-    pub from: Version,
-    /// Each host's new manifests, with the checksums of those that they replace.
-    pub manifests: BTreeMap<String, Vec<ManifestFile>>,
-}
-
-impl TrialWork {
-    pub fn manifests_of(&self, host: &str) -> &[ManifestFile] {
-        self.manifests.get(host).map_or(&[], Vec::as_slice)
-    }
-}
-
-/// How containerd is replaced.
-#[derive(Clone, Default)]
-pub struct RuntimeWork {
-    /// All that the bundles have under `runtime/`.
-    pub offered: Vec<Artifact>,
-    /// By host.
-    pub swaps: BTreeMap<String, RuntimeSwap>,
-}
-
-/// How kubeadm is called, and what is done to get it past what the checks foresaw.
-#[derive(Clone, Debug, Default)]
-pub struct Remedies {
-    pub skip_phases: Vec<String>,
-    pub ignore_preflight_errors: Vec<String>,
-    pub force: bool,
-    /// Each host's own patches, by file name.
-    pub patches: BTreeMap<String, BTreeMap<String, String>>,
-    /// Each host's manifests that must be replaced by these equivalent ones first.
-    pub rewrites: BTreeMap<String, Vec<ManifestFile>>,
-    /// The phases that kubeadm skips because upkeel writes their objects.
-    pub withheld_phases: Vec<String>,
-    /// This kubeadm cannot skip an addon, and must be kept from them all.
-    pub holds_addons: bool,
-    /// What upkeel writes after `kubeadm upgrade apply`, and after the last control plane.
-    pub objects: Vec<Rewrite>,
-    pub addons: Vec<Rewrite>,
-    /// An `ObjectRecord`, for master0 to keep.
-    pub object_record: Option<String>,
-    /// The control planes on which kubeadm is not to renew every certificate, each with those that it does renew.
-    pub sole_renewals: BTreeMap<String, Vec<String>>,
-    /// The image that etcd's members are brought to first.
-    pub etcd_patch: Option<String>,
-    /// Flags to take out of `kubeadm-flags.env`.
-    pub stripped_flags: Vec<String>,
-    pub needs_instance_config: bool,
-    /// The control planes on which kubeadm skips the addons. It goes by the API servers' images, so at the end of a
-    /// trial it would upgrade them while some servers still emulate.
-    pub too_early_for_addons: BTreeSet<String>,
-    /// The control planes whose backup of this hop dates from an earlier try or from its trial, and is taken afresh.
-    pub retaken_backups: BTreeSet<String>,
 }
 
 /// An object or a file that the plan changes.
@@ -131,17 +71,6 @@ pub struct Change {
     pub what: String,
     /// The paths of the values that change. With none, it is created or replaced whole.
     pub fields: Vec<String>,
-}
-
-impl Remedies {
-    pub fn runs_health_job(&self) -> bool {
-        let ignored = |name: &String| name.eq_ignore_ascii_case("CreateJob") || name.eq_ignore_ascii_case("all");
-        !self.ignore_preflight_errors.iter().any(ignored) && !self.skip_phases.iter().any(|phase| phase == "preflight")
-    }
-
-    pub fn skips_addon(&self, name: &str) -> bool {
-        skips_addon(&self.skip_phases, name)
-    }
 }
 
 /// How many hosts of a stage may be in flight.
@@ -180,62 +109,6 @@ pub struct Task {
 impl Task {
     pub fn has(&self, wanted: impl Fn(&Action) -> bool) -> bool {
         self.steps.iter().any(|step| wanted(&step.action))
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct PlannedStep {
-    pub stage: String,
-    #[serde(rename = "step")]
-    pub name: String,
-    #[serde(flatten)]
-    pub action: Action,
-    #[serde(rename = "timeout_seconds", serialize_with = "seconds")]
-    pub timeout: Duration,
-    #[serde(rename = "grace_seconds", serialize_with = "seconds")]
-    pub grace: Duration,
-    /// The key under which the host's journal records this step, if it does.
-    #[serde(skip)]
-    pub journal: Option<String>,
-    /// The admin's command that says whether the step is to run.
-    #[serde(skip)]
-    pub condition: Option<String>,
-    /// An earlier run began it, and did not finish it.
-    #[serde(skip)]
-    pub was_begun: bool,
-    /// It asks a question that an earlier run got "no" for.
-    #[serde(skip)]
-    pub was_refused: bool,
-    /// Variables for its command, beyond the usual ones.
-    #[serde(skip)]
-    pub environment: Vec<(&'static str, String)>,
-    /// How long it should take, and whether that comes from this cluster's past.
-    #[serde(skip)]
-    pub expected: Duration,
-    #[serde(skip)]
-    pub was_timed: bool,
-    #[serde(skip)]
-    pub neighbours: Neighbours,
-}
-
-impl PlannedStep {
-    /// A step with its default name and times.
-    pub fn new(stage: &str, action: Action) -> Self {
-        Self {
-            stage: stage.to_owned(),
-            name: action.spec().name.to_owned(),
-            timeout: action.spec().timeout,
-            grace: action.spec().grace,
-            journal: None,
-            condition: None,
-            was_begun: false,
-            was_refused: false,
-            environment: vec![],
-            expected: Duration::ZERO,
-            was_timed: false,
-            neighbours: Neighbours::default(),
-            action,
-        }
     }
 }
 
@@ -288,7 +161,7 @@ impl Plan {
     /// How many of its first stages only rehearse or probe. They run before the admin is asked, so that the answer is
     /// given with their findings in view. A rollback's probe reports nothing, and its question does not wait for it.
     pub fn stages_before_the_question(&self) -> usize {
-        let acts = |action: &Action| !matches!(action, Action::Rehearse { .. } | Action::Probe { .. });
+        let acts = |action: &Action| !action.has(Mark::BeforeTheQuestion);
         let only_looks = |stage: &&Stage| self.undoes.is_none() && !stage.tasks.iter().any(|task| task.has(acts));
         self.stages.iter().take_while(only_looks).count()
     }
@@ -366,12 +239,4 @@ impl Serialize for Plan {
         };
         document.serialize(serializer)
     }
-}
-
-pub fn skips_addon(phases: &[String], name: &str) -> bool {
-    phases.iter().any(|phase| phase == "addon" || phase.strip_prefix("addon/") == Some(name))
-}
-
-fn seconds<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_u64(duration.as_secs())
 }

@@ -8,9 +8,9 @@ use super::{
     step::{self, Written},
 };
 use crate::{
+    action::{Action, Completion},
     inventory::Selector,
     model::{InputError, source::Source, text},
-    steps::{Action, Completion},
 };
 
 #[derive(Deserialize)]

@@ -10,12 +10,12 @@ use std::path::Path;
 use serde::Deserialize;
 
 use crate::{
+    action::PlannedStep,
     inventory::Selector,
     model::{
         InputError,
         source::{self, Source},
     },
-    plan::PlannedStep,
 };
 
 #[derive(Clone, Debug)]

@@ -7,10 +7,9 @@ use toml::Spanned;
 
 use super::Purpose;
 use crate::{
+    action::{Action, Completion, PlannedStep, WaitFor, reserved_names},
     bundle,
     model::{InputError, source::Source, text},
-    plan::PlannedStep,
-    steps::{Action, Completion, WaitFor},
 };
 
 type Text = Option<Spanned<String>>;
@@ -61,7 +60,7 @@ pub fn parse(
     let mut step = PlannedStep::new(stage, action);
     if let Some(given) = &fields.name {
         let given_name = name(source, given)?;
-        let reserved = Action::reserved_names().any(|name| name == given_name);
+        let reserved = reserved_names().any(|name| name == given_name);
         if given_name != step.name && (reserved || step.action.spec().completion != Completion::Journal) {
             let hint = "a built-in step keeps its name, and no other step may take it";
             return Err(source.error(given.span(), format!("this step cannot be named `{given_name}`")).hint(hint));

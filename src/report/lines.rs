@@ -6,8 +6,8 @@ use console::{Color, style};
 
 use super::clean;
 use crate::{
+    action::built_in_names,
     model::{Diagnosis, Event, Outcome, Verdict, clock, text},
-    steps::Action,
 };
 
 /// Whether an event only says that things are going as planned.
@@ -61,7 +61,7 @@ pub fn describe(event: &Event, live: bool) -> Option<String> {
         Event::StepProgress { host, step, activity } => (None, format!("{host}: {step}: {activity}")),
         Event::StepOutput { host, step, line, urgent } => {
             // A built-in step's output is in the run folder.
-            if !urgent && Action::built_in_names().any(|name| name == step) {
+            if !urgent && built_in_names().any(|name| name == step) {
                 return None;
             }
             (None, format!("{host}: {step} | {line}"))

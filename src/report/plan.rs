@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::{
+    action::{Action, Bound, PlannedStep},
     model::{Finding, Severity, clock, text},
-    plan::{Plan, PlannedStep, Stage, Task},
-    steps::Action,
+    plan::{Plan, Stage, Task},
 };
 
 const MOST_HOSTS: usize = 8;
@@ -121,7 +121,7 @@ pub(super) fn parts(stage: &Stage, most_hosts: usize) -> Vec<(String, String)> {
     let steps = |task: &Task| {
         let name = |step: &PlannedStep| match &step.action {
             Action::Soak { time, .. } => format!("{} ({})", step.name, clock::show(*time)),
-            Action::Spread { workload } => format!("{} ({workload})", step.name),
+            Action::Bound(Bound { detail: Some(detail), .. }) => format!("{} ({detail})", step.name),
             _ if step.condition.is_some() => format!("{} (if needed)", step.name),
             _ => step.name.clone(),
         };

@@ -2,11 +2,12 @@
 
 use super::Ending;
 use crate::{
+    action::PlannedStep,
     engine::FailedStep,
     evidence::redact,
     facts::Survey,
     model::Host,
-    plan::{Assignment, Options, Pace, Plan, PlanBuilder, PlannedStep, Situation, Stance, playbook::members},
+    plan::{Assignment, Options, Pace, Plan, PlanBuilder, Situation, Stance, playbook::members},
     playbook::{Playbook, PlaybookStep},
 };
 

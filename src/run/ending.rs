@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::operation::Locking;
 use crate::{
+    action::Effect,
     engine::{Cordon, HalfDone, Tally},
-    model::{CommandLine, Next, Verdict, text},
-    ops::Locking,
+    model::{CommandLine, Next, REHEARSAL, Verdict, text},
     plan::Plan,
-    steps::{Effect, REHEARSAL},
 };
 
 #[derive(Clone, Debug)]

@@ -11,11 +11,15 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Ending, Recorder, Runner, World, signals};
+use super::{
+    Ending, Recorder, Runner, World,
+    operation::{Locking, Operation, Surveyor},
+    signals,
+};
 use crate::{
     cluster::Cluster,
     engine::{self, Controls, Tally},
-    facts::{self, Reach, Survey},
+    facts::Survey,
     history,
     host::{self, Claim, Fleet, Lease, Remote},
     inventory::Inventory,
@@ -23,10 +27,10 @@ use crate::{
         Event, Events, InputError, TakenOver, Timings, Verdict,
         clock::{self, Stopwatch},
     },
-    ops::{Locking, Operation, Surveyor},
     plan::{Options, Plan},
     ssh::Dialer,
     steps::{Scene, Steps},
+    survey::{self, Reach},
 };
 
 const TELLING_TIME: Duration = Duration::from_secs(30);
@@ -63,7 +67,7 @@ impl Connections {
         patience: Duration,
     ) -> (Survey, Arc<Cluster>) {
         let is_asked = |remote: &&Remote| selected.contains(remote.name()) || remote.host().is_control_plane();
-        let mut survey = facts::hosts(self.fleet.values().filter(is_asked)).await;
+        let mut survey = survey::hosts(self.fleet.values().filter(is_asked)).await;
         let cluster = self.survey_cluster(inventory, &mut survey, Reach::Api, patience).await;
         (survey, cluster)
     }
@@ -76,9 +80,9 @@ impl Connections {
         reach: Reach,
         patience: Duration,
     ) -> Arc<Cluster> {
-        let (cluster, failures) = facts::connect(&inventory.hosts, &self.fleet, survey, reach).await;
+        let (cluster, failures) = survey::connect(&inventory.hosts, &self.fleet, survey, reach).await;
         cluster.heed(&inventory.drain.pods);
-        survey.set_cluster(facts::cluster(&cluster, failures, patience).await);
+        survey.set_cluster(survey::cluster(&cluster, failures, patience).await);
         cluster
     }
 }
@@ -219,11 +223,11 @@ impl Live {
 impl<O: Operation> World<O> for Live {
     async fn survey_hosts(&self, only: Option<&BTreeSet<String>>) -> Survey {
         let remotes = self.connections.fleet.values();
-        facts::hosts(remotes.filter(|remote| only.is_none_or(|names| names.contains(remote.name())))).await
+        survey::hosts(remotes.filter(|remote| only.is_none_or(|names| names.contains(remote.name())))).await
     }
 
     async fn survey_briefly(&self, time: Duration) -> Survey {
-        facts::hosts_until(self.connections.fleet.values(), clock::awake_for(time)).await
+        survey::hosts_until(self.connections.fleet.values(), clock::awake_for(time)).await
     }
 
     async fn gather(&self, operation: &O, survey: &mut Survey) -> Result<O::Facts, InputError> {

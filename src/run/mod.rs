@@ -4,6 +4,7 @@ mod closing;
 mod ending;
 mod live;
 mod notifier;
+mod operation;
 mod privacy;
 mod recorder;
 mod runner;
@@ -13,6 +14,9 @@ mod world;
 
 pub use ending::Ending;
 pub use live::{Connections, Live};
+pub use operation::{
+    API_PATIENCE, API_PATIENCE_ON_RESUME, Locking, Operation, Phase, Planned, Surveyor, checked_plan, usual_patience,
+};
 pub use recorder::{Recorder, Recording, redacted};
 pub use runner::Runner;
 pub use world::{Audience, World};

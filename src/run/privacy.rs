@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use crate::{
+    action::{Action, Effect},
     model::{Diagnosis, Event},
     plan::Plan,
-    steps::{Action, Effect},
 };
 
 const WITHHELD: &str = "its output is only in the run folder, on the machine that ran upkeel";

@@ -9,8 +9,13 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Audience, Ending, World, closing, settle};
+use super::{
+    Audience, Ending, World, checked_plan, closing,
+    operation::{Locking, Operation, Phase, Planned},
+    settle,
+};
 use crate::{
+    action::Effect,
     engine::{Controls, FailedStep, Tally},
     facts::Survey,
     host::Claim,
@@ -19,10 +24,8 @@ use crate::{
         clock::{self, Patience, Stopwatch},
         text,
     },
-    ops::{self, Locking, Operation, Phase, Planned},
     plan::{Options, Plan, Situation},
     playbook::Playbook,
-    steps::Effect,
 };
 
 /// A job that is adopted may be lost, and then needs recovering.
@@ -273,7 +276,7 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
             }
         }
         let facts = self.with_notices("the cluster", self.world.gather(operation, &mut survey)).await?;
-        let plan = ops::checked_plan(operation, options, &survey, &facts);
+        let plan = checked_plan(operation, options, &survey, &facts);
         Ok(Planned { plan, survey, facts: Some(facts) })
     }
 

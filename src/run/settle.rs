@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use crate::{
+    action::{Action, PlannedStep},
     facts::{JobPhase, JobRecord, Survey},
-    plan::{Assignment, Options, Pace, Plan, PlanBuilder, PlannedStep, Situation, Stance, checks, review},
-    steps::Action,
+    plan::{Assignment, Options, Pace, Plan, PlanBuilder, Situation, Stance, checks, review},
 };
 
 const STAGE: &str = "adopt";

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeSet, ops::Range, time::Duration};
 
+use super::operation::Operation;
 use crate::{
     engine::{Controls, Tally},
     facts::Survey,
     host::Claim,
     model::{InputError, TakenOver},
-    ops::Operation,
     plan::Plan,
 };
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    action::PlannedStep,
     bundle::Bundle,
     facts::*,
+    features::upgrade::Hop,
     inventory::Inventory,
     model::{source::Source, *},
-    ops::upgrade::Hop,
-    plan::{Options, PlannedStep},
+    plan::Options,
     playbook::Playbook,
 };
 

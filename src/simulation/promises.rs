@@ -18,16 +18,15 @@ use super::{
 };
 use crate::{
     engine::Controls,
-    inventory::MaxUnavailable,
-    model::{Event, Events, Verdict, source::Source},
-    ops::{
-        Operation,
-        playbook::RunPlaybook,
+    features::{
+        run_playbook::RunPlaybook,
         upgrade::{Hop, Upgrade},
     },
+    inventory::MaxUnavailable,
+    model::{Event, Events, Verdict, source::Source},
     plan::Options,
     playbook::{Playbook, Purpose},
-    run::Runner,
+    run::{Operation, Runner},
 };
 
 const HOOKED: &str = "extends = 'upgrade'

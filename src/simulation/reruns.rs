@@ -8,17 +8,16 @@ use super::{
     world::{Admin, SimulatedWorld},
 };
 use crate::{
+    action::{Action, PlannedStep},
     engine::Controls,
-    model::{Finding, Verdict, source::Source},
-    ops::{
-        Operation,
-        playbook::RunPlaybook,
+    features::{
+        run_playbook::RunPlaybook,
         upgrade::{Hop, Upgrade},
     },
-    plan::{Options, PlannedStep},
+    model::{Finding, Verdict, source::Source},
+    plan::Options,
     playbook::{Playbook, Purpose},
-    run::{Ending, Runner},
-    steps::Action,
+    run::{Ending, Operation, Runner},
 };
 
 const PATCHING: &str = "extends = 'upgrade'

@@ -9,13 +9,14 @@ use tokio::{
 
 use super::SimulatedFleet;
 use crate::{
+    action::{PlannedStep, specs},
     engine::{self, Context, Controls, Done, Step, Trouble},
     facts::*,
+    features::upgrade::Upgrade,
     inventory::MaxUnavailable,
     model::*,
-    ops::upgrade::Upgrade,
-    plan::{Options, PlannedStep},
-    steps::Action,
+    plan::Options,
+    run::checked_plan,
 };
 
 const PODS_EACH: usize = 30;
@@ -38,9 +39,9 @@ impl Step for Workloads {
             let _place = self.budgets[*budget].acquire().await;
             sleep(MOVE).await;
         };
-        match step.action {
-            Action::Drain => drop(futures::future::join_all(pods.iter().map(evict)).await),
-            Action::Kubelet => sleep(*kubelet).await,
+        match *step.action.spec() {
+            specs::DRAIN => drop(futures::future::join_all(pods.iter().map(evict)).await),
+            specs::KUBELET => sleep(*kubelet).await,
             _ => {}
         }
         Ok(Done::OK)
@@ -79,7 +80,7 @@ fn build(workers: usize) -> (Options, Survey, Workloads) {
         workloads.budgets.push(Semaphore::new(allowed));
         budgets.push(Budget { name, allowed: allowed as i32, pods, ..Budget::default() });
     }
-    let recorded: Survey = serde_json::from_str(include_str!("../ops/upgrade/checks/lab-survey.json")).unwrap();
+    let recorded: Survey = serde_json::from_str(include_str!("../features/upgrade/checks/lab-survey.json")).unwrap();
     let recorded = recorded.inspection.unwrap();
     let hosts = fleet.machines.keys().map(|host| (host.clone(), recorded.hosts["worker0"].clone())).collect();
     survey.inspection = Some(Inspection { hosts, renderings: Default::default(), budgets: Ok(budgets), ..recorded });
@@ -97,7 +98,7 @@ async fn measure(workers: usize) -> Duration {
     let hop = SimulatedFleet::hop();
     let upgrade = Upgrade::new(Some(super::NEW), hop.playbook.clone(), vec![]);
     let before = cpu();
-    let mut plan = crate::ops::checked_plan(&upgrade, &options, &survey, &hop);
+    let mut plan = checked_plan(&upgrade, &options, &survey, &hop);
     let planning = cpu() - before;
     plan.stages.retain(|stage| stage.name == "workers");
     let (started, events): (_, Events) = (Instant::now(), Arc::new(drop));

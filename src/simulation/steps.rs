@@ -9,10 +9,10 @@ use tokio::time::sleep;
 
 use super::{NEW, SimulatedFleet};
 use crate::{
+    action::{Action, Effect, Goal, PlannedStep, built_in_names, specs},
     engine::{Context, Done, Step, Trouble},
     model::{Event, Failure},
-    plan::{Plan, PlannedStep},
-    steps::{Action, Effect, Goal},
+    plan::Plan,
 };
 
 pub struct Simulated {
@@ -73,8 +73,8 @@ impl Simulated {
             "{host} changed with no backup"
         );
         let control_planes = || fleet.inventory.control_planes().map(|host| (&host.name, &fleet.machines[&host.name]));
-        if action.goal() == Some(Goal::Kubeadm) || *action == Action::Kubelet {
-            let mut ahead = control_planes().take_while(|(name, _)| *name != host || *action == Action::Kubelet);
+        if action.goal() == Some(Goal::Kubeadm) || action.is(&specs::KUBELET) {
+            let mut ahead = control_planes().take_while(|(name, _)| *name != host || action.is(&specs::KUBELET));
             assert!(
                 ahead.all(|(_, machine)| machine.control_plane == Some(NEW)),
                 "promise 2: {} on {host} is out of turn",
@@ -99,20 +99,22 @@ impl Simulated {
             journal.note = plan.notes.get(host).cloned().or(journal.note.take());
             journal.begin(key);
         }
-        match step.action {
-            Action::Drain => {
+        match *step.action.spec() {
+            specs::DRAIN => {
                 own.cordoned_by_us = !own.cordoned_by_admin;
                 own.evicted = true;
             }
-            Action::KubeadmApply | Action::KubeadmNode => own.kubeadm = NEW,
+            specs::KUBEADM_APPLY | specs::KUBEADM_NODE => own.kubeadm = NEW,
             _ => {}
         }
-        if step.action.goal() == Some(Goal::Kubeadm) || matches!(step.action, Action::Kubelet | Action::Run { .. }) {
+        if step.action.goal() == Some(Goal::Kubeadm) || matches!(*step.action.spec(), specs::KUBELET | specs::RUN) {
             own.job = Some(step.clone());
         }
     }
 
     fn complete(&self, host: &str, step: &PlannedStep) {
+        assert!(!matches!(step.action, Action::Unbound(_)), "{} has no inputs", step.name);
+        assert!(built_in_names().any(|name| name == step.name) || !matches!(step.action, Action::Bound(_)));
         let mut fleet = self.fleet();
         let own = fleet.machine(host);
         own.job = None;
@@ -124,17 +126,17 @@ impl Simulated {
             }
         }
         let plan = self.plan();
-        match step.action {
-            Action::Push => own.staged = true,
-            Action::Backup => own.backed_up = true,
-            Action::KubeadmApply | Action::KubeadmNode => own.control_plane = own.control_plane.and(Some(NEW)),
-            Action::Kubelet => own.kubelet = NEW,
-            Action::Uncordon => own.cordoned_by_us = false,
-            Action::Ready => own.evicted = false,
-            Action::CleanUp if plan.finishing.contains(host) => drop(own.journals.remove(&plan.work)),
+        match *step.action.spec() {
+            specs::PUSH => own.staged = true,
+            specs::BACKUP => own.backed_up = true,
+            specs::KUBEADM_APPLY | specs::KUBEADM_NODE => own.control_plane = own.control_plane.and(Some(NEW)),
+            specs::KUBELET => own.kubelet = NEW,
+            specs::UNCORDON => own.cordoned_by_us = false,
+            specs::READY => own.evicted = false,
+            specs::CLEAN_UP if plan.finishing.contains(host) => drop(own.journals.remove(&plan.work)),
             _ => {}
         }
-        if step.action == Action::KubeadmApply {
+        if step.action.is(&specs::KUBEADM_APPLY) {
             fleet.configured = NEW;
         }
         if step.action.goal() == Some(Goal::Kubeadm)

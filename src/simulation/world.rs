@@ -8,9 +8,8 @@ use crate::{
     facts::Survey,
     host::Claim,
     model::{Events, InputError, TakenOver},
-    ops::Operation,
     plan::Plan,
-    run::{Audience, World},
+    run::{Audience, Operation, World},
 };
 
 pub struct SimulatedWorld<'a, F> {

@@ -1,32 +1,10 @@
 //! Takes over a job that an earlier run left on a host.
 
-use std::time::Duration;
-
-use super::{Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE, job};
-use crate::{engine::Done, host::JobEnd, model::Failure, steps::lines::Lines};
-
-pub const ADOPT: StepSpec = StepSpec {
-    name: "adopt",
-    effect: Effect::Changes,
-    timeout: Duration::from_hours(24),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Unrecorded,
-    records_itself: false,
-};
-
-pub const RECOVER: StepSpec = StepSpec {
-    name: "recover",
-    effect: Effect::Changes,
-    timeout: Duration::from_mins(5),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Unrecorded,
-    records_itself: false,
+use super::{Site, job, lines::Lines};
+use crate::{
+    engine::Done,
+    host::{Claim, Error, JobEnd, Remote, step_script},
+    model::Failure,
 };
 
 /// Follows the job to its end. If the earlier run cancelled it, the next plan does what is left.
@@ -47,4 +25,11 @@ pub async fn follow(site: Site<'_>, id: &str) -> Result<Done, Failure> {
 pub async fn recover(site: Site<'_>, id: &str) -> Result<Done, Failure> {
     let said = site.context.cancellable(site.host.recover(site.claim, id)).await?;
     Ok(Done::Ok(said.lines().map(super::lines::words).collect::<Vec<_>>().join("; ")))
+}
+
+impl Remote {
+    /// Puts back any file that a lost kubeadm job left missing or empty, and says which.
+    async fn recover(&self, claim: &Claim, job: &str) -> Result<String, Error> {
+        self.call(&step_script!("recover", after "place", after "manifests").arg(claim.generation).arg(job)).await
+    }
 }

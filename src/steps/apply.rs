@@ -1,41 +1,12 @@
 //! Applies objects server-side, and waits for their rollouts.
 
-use std::time::Duration;
-
 use serde_json::Value;
 
-use super::{
-    Completion, Effect, Goal, RunsOn, StepSpec, USUAL_GRACE,
-    wait::{self, met},
-};
+use super::wait::{self, met};
 use crate::{
     cluster::{Cluster, describe},
     engine::{Context, Done},
     model::{Failure, text},
-};
-
-pub const MANIFESTS: StepSpec = StepSpec {
-    name: "manifests",
-    effect: Effect::Changes,
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
-    completion: Completion::Goal(Goal::Manifests),
-    records_itself: false,
-};
-
-pub const APPLY: StepSpec = StepSpec {
-    name: "apply",
-    effect: Effect::Changes,
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: false,
 };
 
 pub async fn run(context: &Context, cluster: &Cluster, objects: &[Value]) -> Result<Done, Failure> {

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::{Action, Completion, Effect, Site, Steps, gate, wait};
+use super::{Site, Steps, gate, wait};
 use crate::{
+    action::{Action, Completion, Effect, Mark, PlannedStep},
     engine::Done,
     host::Lease,
     model::{Failure, Fence, clock::Stopwatch},
-    plan::PlannedStep,
 };
 
 /// After a step that takes this long, what the gate saw is too old to take a host out of service on.
@@ -114,7 +114,7 @@ impl Steps<'_> {
         }
         if let Some(passage) = self.passages.lock().get_mut(site.host.name()) {
             passage.outdated |= took > LONG_STEP
-                && (step.action.spec().completion == Completion::Journal || step.action == Action::OsPackages);
+                && (step.action.spec().completion == Completion::Journal || step.action.has(Mark::OutdatesTheGate));
         }
         Ok(())
     }

@@ -2,32 +2,23 @@
 
 use std::time::Duration;
 
-use super::{Action, Completion, Effect, Laptop, RunsOn, Site, StepSpec, USUAL_GRACE, job, wait};
+use serde_json::{Value, json};
+
+use super::{Perform, Scene, Site, Steps, job, wait};
 use crate::{
+    action::{Completion, Effect, Mark, RunsOn, StepSpec, USUAL_GRACE, specs},
     cluster::Cluster,
     engine::Done,
     facts::{Survey, hop_name},
     host::{Payload, TOP, step_script},
-    model::{Failure, stored_image},
-    plan::Plan,
-};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "backup",
-    effect: Effect::Harmless,
-    timeout: Duration::from_mins(15),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: true,
-    completion: Completion::Chore,
-    records_itself: false,
+    model::{Failure, Version, stored_image},
 };
 
 /// For work that has its hop's backup already, or that is no hop.
 pub const SNAPSHOT: StepSpec = StepSpec {
     name: "fresh-snapshot",
     effect: Effect::Harmless,
+    usual_time: Duration::from_secs(30),
     timeout: Duration::from_mins(15),
     grace: USUAL_GRACE,
     runs_on: RunsOn::ControlPlanes,
@@ -35,76 +26,118 @@ pub const SNAPSHOT: StepSpec = StepSpec {
     needs_target: true,
     completion: Completion::Chore,
     records_itself: false,
+    marks: &[Mark::BacksUp],
 };
 
 /// For work that changes a control plane's files and not etcd, which may be down.
-pub const FILES: StepSpec = StepSpec { needs_api: false, needs_target: false, completion: Completion::Journal, ..SPEC };
+pub const FILES: StepSpec = StepSpec {
+    needs_api: false,
+    needs_target: false,
+    completion: Completion::Journal,
+    usual_time: Duration::from_secs(5),
+    marks: &[],
+    ..specs::BACKUP
+};
 
 /// Begins the name of a backup that has no snapshot.
 pub const FILES_ONLY: &str = "files-";
 
-pub async fn run(
+pub enum TakeBackup {
+    BeforeHop {
+        hop: Version,
+        /// The version that the whole command is to reach. No backup of the same change is pruned.
+        destination: Option<Version>,
+        /// One from an earlier try, or from the hop's trial, is replaced.
+        is_retaken: bool,
+    },
+    /// The admin has asked for it, so no automatic one prunes it.
+    Snapshot,
+    BeforeRollback,
+    Fresh,
+    Files,
+}
+
+#[async_trait::async_trait]
+impl Perform for TakeBackup {
+    fn spec(&self) -> &'static StepSpec {
+        match self {
+            Self::BeforeHop { .. } | Self::Snapshot | Self::BeforeRollback => &specs::BACKUP,
+            Self::Fresh => &SNAPSHOT,
+            Self::Files => &FILES,
+        }
+    }
+
+    fn fields(&self) -> Value {
+        json!({"uses": if matches!(self, Self::Fresh) { "snapshot" } else { "backup" }})
+    }
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let Scene { cluster, survey, laptop, .. } = steps.scene;
+        let name = &match self {
+            Self::BeforeHop { hop, .. } => hop_name(*hop),
+            Self::Files => format!("{FILES_ONLY}{}", site.claim.run),
+            Self::Snapshot | Self::BeforeRollback | Self::Fresh => format!("snapshot-{}", site.claim.run),
+        };
+        let place = format!("{TOP}/backups/{name}");
+        let is_retaken = matches!(self, Self::BeforeHop { is_retaken: true, .. });
+        let known = site.facts.backups.get(name).copied().filter(|_| !is_retaken);
+        let taken = match known {
+            Some(taken) => taken,
+            None => {
+                take(site, cluster, survey, self, name).await?;
+                let facts = wait::retry(site.context, || site.host.facts()).await?;
+                *facts.backups.get(name).ok_or_else(|| {
+                    Failure::Failed(format!(
+                        "{place} is there already, but has no `meta` file that says when it was taken"
+                    ))
+                })?
+            }
+        };
+        let copy = wait::retry(site.context, || async {
+            let local =
+                |error: std::io::Error| Failure::Laptop(format!("cannot write the copy of the backup: {error}"));
+            let Some(mut copy) = laptop.backup_copy(site.host.name(), site.facts, name, taken).map_err(local)? else {
+                return Ok(None);
+            };
+            site.context.activity("copying the backup to this machine");
+            site.host.fetch_backup(name, &mut copy).await?;
+            Ok::<_, wait::Setback>(Some(copy.finish().map_err(local)?))
+        });
+        Ok(match copy.await? {
+            Some(copy) => Done::Ok(format!("{place}, and encrypted in {}", copy.display())),
+            None if known.is_some() => Done::Skipped(format!("{place} is kept as it is")),
+            None => Done::Ok(place),
+        })
+    }
+}
+
+async fn take(
     site: Site<'_>,
     cluster: &Cluster,
     survey: &Survey,
-    plan: &Plan,
-    laptop: &dyn Laptop,
+    backup: &TakeBackup,
+    name: &str,
 ) -> Result<Done, Failure> {
-    let action = &site.context.step.action;
-    let hop = plan.target.filter(|_| *action == Action::Backup);
-    let name = &match hop {
-        Some(hop) => hop_name(hop),
-        None if *action == Action::BackupFiles => format!("{FILES_ONLY}{}", site.claim.run),
-        None => format!("snapshot-{}", site.claim.run),
-    };
-    let place = format!("{TOP}/backups/{name}");
-    let is_retaken = hop.is_some() && plan.remedies.retaken_backups.contains(site.host.name());
-    let known = site.facts.backups.get(name).copied().filter(|_| !is_retaken);
-    let taken = match known {
-        Some(taken) => taken,
-        None => {
-            take(site, cluster, survey, plan, name).await?;
-            let facts = wait::retry(site.context, || site.host.facts()).await?;
-            *facts.backups.get(name).ok_or_else(|| {
-                Failure::Failed(format!("{place} is there already, but has no `meta` file that says when it was taken"))
-            })?
-        }
-    };
-    let copy = wait::retry(site.context, || async {
-        let local = |error: std::io::Error| Failure::Laptop(format!("cannot write the copy of the backup: {error}"));
-        let Some(mut copy) = laptop.backup_copy(site.host.name(), site.facts, name, taken).map_err(local)? else {
-            return Ok(None);
-        };
-        site.context.activity("copying the backup to this machine");
-        site.host.fetch_backup(name, &mut copy).await?;
-        Ok::<_, wait::Setback>(Some(copy.finish().map_err(local)?))
-    });
-    Ok(match copy.await? {
-        Some(copy) => Done::Ok(format!("{place}, and encrypted in {}", copy.display())),
-        None if known.is_some() => Done::Skipped(format!("{place} is kept as it is")),
-        None => Done::Ok(place),
-    })
-}
-
-async fn take(site: Site<'_>, cluster: &Cluster, survey: &Survey, plan: &Plan, name: &str) -> Result<Done, Failure> {
+    let only_files = matches!(backup, TakeBackup::Files);
     let objects = match &survey.cluster {
-        Ok(_) if site.context.step.action != Action::BackupFiles => {
-            wait::retry(site.context, || cluster.kubeadm_objects()).await?
-        }
+        Ok(_) if !only_files => wait::retry(site.context, || cluster.kubeadm_objects()).await?,
         _ => String::new(),
     };
-    let (facts, action) = (site.facts, &site.context.step.action);
+    let facts = site.facts;
     // An image that the survey did not find may have been pushed since.
     let held = |name: &str| facts.find_image(name).map_or_else(|| stored_image(name), str::to_owned);
     let tools = match facts.manifests.get("etcd") {
-        _ if *action == Action::BackupFiles => String::new(),
+        _ if only_files => String::new(),
         Some(etcd) => held(&etcd.image),
         None if facts.has_tool("etcdctl") => "host".into(),
-        None => plan.etcd_tools(site.host.name(), facts, survey).map(held).unwrap_or_default(),
+        None => site.plan.etcd_tools(site.host.name(), facts, survey).map(held).unwrap_or_default(),
     };
     let replaced = facts.backups.get(name).map(ToString::to_string).unwrap_or_default();
-    let series = if *action == Action::Snapshot || plan.undoes.is_some() { "automatic" } else { "" };
-    let change = plan.destination.filter(|_| *action == Action::Backup).map(String::from).unwrap_or_default();
+    let (series, change) = match backup {
+        TakeBackup::BeforeHop { destination, .. } => ("", destination.map(String::from).unwrap_or_default()),
+        TakeBackup::BeforeRollback | TakeBackup::Fresh => ("automatic", String::new()),
+        TakeBackup::Snapshot | TakeBackup::Files => ("", String::new()),
+    };
     let client = facts.etcd_client().cloned().unwrap_or_default();
     let script = step_script!("backup", after "runtime", after "place")
         .args([&replaced, series, &change, name, &objects, &tools])

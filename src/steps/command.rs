@@ -1,21 +1,7 @@
 //! Runs the admin's command on a host.
 
-use std::time::Duration;
-
-use super::{Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE, job};
-use crate::{engine::Done, host::Payload, model::Failure, steps::lines::Lines};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "run",
-    effect: Effect::Unknown,
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: true,
-};
+use super::{Site, job, lines::Lines};
+use crate::{engine::Done, host::Payload, model::Failure};
 
 pub async fn run(site: Site<'_>, payload: &Payload) -> Result<Done, Failure> {
     let id = job::new_id();

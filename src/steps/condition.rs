@@ -1,7 +1,8 @@
 //! A step's `if`.
 
-use super::{Action, Site, Steps, job, lines::Lines, local};
+use super::{Site, Steps, job, lines::Lines, local};
 use crate::{
+    action::Action,
     host::{JobEnd, Payload},
     model::Failure,
 };

@@ -1,23 +1,9 @@
 //! Asks the admin whether to go on.
 
-use std::time::Duration;
-
-use super::{Completion, Effect, Laptop, RunsOn, Site, StepSpec, USUAL_GRACE};
+use super::{Laptop, Site};
 use crate::{
     engine::{Done, Place, Progress},
     model::{Failure, Journal},
-};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "confirm",
-    effect: Effect::Harmless,
-    timeout: Duration::from_hours(24),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: false,
 };
 
 pub async fn run(site: Site<'_>, laptop: &dyn Laptop, message: &str) -> Result<Done, Failure> {

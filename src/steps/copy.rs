@@ -1,25 +1,10 @@
 //! Puts a playbook's file on a host.
 
-use std::time::Duration;
-
-use super::{Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE, job};
+use super::{Site, job, push::Courier};
 use crate::{
     engine::Done,
     host::{Payload, step_script},
     model::{Artifact, Failure},
-    steps::push::Courier,
-};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "copy",
-    effect: Effect::Unknown,
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: false,
 };
 
 pub async fn run(

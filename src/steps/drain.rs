@@ -5,9 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::{
-    Completion, Effect, RunsOn, Site, StepSpec, Steps, USUAL_GRACE, node_events::Occasion, running_work, wait,
-};
+use super::{Site, Steps, node_events::Occasion, running_work, wait};
 use crate::{
     cluster::{
         Cluster,
@@ -20,18 +18,6 @@ use crate::{
         clock::{self, Patience},
         text,
     },
-};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "drain",
-    effect: Effect::Disrupts,
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Repeated,
-    records_itself: false,
 };
 
 const STEERING_TIME: Duration = Duration::from_secs(120);

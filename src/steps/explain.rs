@@ -4,15 +4,15 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::{Completion, Laptop};
+use super::Laptop;
 use crate::{
+    action::{Completion, PlannedStep},
     cluster::Cluster,
     engine::Trouble,
     evidence,
     facts::HostFacts,
     host::{self, Remote},
     model::{Diagnosis, Event, Role, clock, text},
-    plan::PlannedStep,
 };
 
 /// How far before the step the logs reach.

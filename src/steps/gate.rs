@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, path::Path, time::Duration};
 use parking_lot::Mutex;
 
 use super::{
-    Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE, health, local,
+    Site, health, local,
     wait::{self, met},
 };
 use crate::{
@@ -15,18 +15,6 @@ use crate::{
     engine::{Context, Done, Place, Progress},
     facts::{NodeFacts, Survey},
     model::{Failure, Role, text},
-};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "gate",
-    effect: Effect::Harmless,
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Unrecorded,
-    records_itself: false,
 };
 
 const BETWEEN_TRIES: Duration = Duration::from_secs(5);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE,
+    Site,
     wait::{self, Setback, met},
 };
 use crate::{
@@ -11,18 +11,6 @@ use crate::{
     engine::{Done, Progress},
     facts::{ApiServer, StaticPod},
     model::{Answer, Failure, Role},
-};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "health",
-    effect: Effect::Harmless,
-    timeout: Duration::from_mins(5),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Repeated,
-    records_itself: false,
 };
 
 const LOOK_EVERY: Duration = Duration::from_secs(20);

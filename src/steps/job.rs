@@ -2,15 +2,14 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Site, wait};
+use super::{Site, lines::Lines, wait};
 use crate::{
     engine::Done,
-    host::{Job, JobEnd, Neighbours, Payload},
+    host::{Job, JobEnd, Payload},
     model::{
         Failure,
         clock::{self, Patience},
     },
-    steps::lines::Lines,
 };
 
 /// What a job is to its step.
@@ -82,7 +81,6 @@ pub async fn to_its_end(
         grace: step.grace,
         key: step.journal.as_deref().filter(|_| extent == Extent::Whole),
         payload,
-        neighbours: if extent == Extent::Whole { step.neighbours } else { Neighbours::default() },
     };
     let begun = CancellationToken::new();
     let mut following = Box::pin(follow(site, id, Some((&job, &begun)), lines));

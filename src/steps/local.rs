@@ -8,25 +8,10 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{
-    Completion, Effect, RunsOn, StepSpec, USUAL_GRACE,
-    lines::{Capped, Lines},
-};
+use super::lines::{Capped, Lines};
 use crate::{
     engine::{Context, Done, Place, Progress},
     model::{Failure, clock},
-};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "local",
-    effect: Effect::Changes,
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: false,
 };
 
 pub async fn run(

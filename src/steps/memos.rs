@@ -14,21 +14,24 @@ use crate::{
     model::{Failure, clock},
 };
 
+/// Holds the keys of the probes that passed before the upgrade.
+pub const PROBES: &str = "probes";
+/// Holds what the latest rehearsal saw.
+pub const REHEARSED: &str = "rehearsal";
+/// Holds when an upgrade's soak began.
+pub const SOAK: &str = "soak";
+pub const ALL: [&str; 3] = [PROBES, REHEARSED, SOAK];
+
 const ANSWERING_TIME: Duration = Duration::from_secs(20);
 
 impl<'a> Steps<'a> {
     /// The newest copy that holds for this key.
-    pub(super) async fn memo<T: DeserializeOwned>(
-        &self,
-        site: Site<'_>,
-        name: &str,
-        key: &str,
-    ) -> Result<Option<T>, Failure> {
+    pub async fn memo<T: DeserializeOwned>(&self, site: Site<'_>, name: &str, key: &str) -> Result<Option<T>, Failure> {
         let copies = self.ask_control_planes(site, |remote| remote.memo(name, key)).await?;
         Ok(copies.into_iter().flatten().max_by_key(|(generation, _)| *generation).map(|(_, content)| content))
     }
 
-    pub(super) async fn keep_memo(
+    pub async fn keep_memo(
         &self,
         site: Site<'_>,
         name: &str,
@@ -38,7 +41,7 @@ impl<'a> Steps<'a> {
         self.ask_control_planes(site, |remote| remote.keep_memo(site.claim, name, key, content)).await.map(drop)
     }
 
-    pub(super) async fn drop_memo(&self, site: Site<'_>, name: &str) -> Result<(), Failure> {
+    pub async fn drop_memo(&self, site: Site<'_>, name: &str) -> Result<(), Failure> {
         self.ask_control_planes(site, |remote| remote.drop_memo(site.claim, name)).await.map(drop)
     }
 

@@ -1,78 +1,63 @@
 //! The steps. Each has its spec, its code and its shell side by side; this file runs them for the engine.
 
-mod action;
-mod addons;
+pub mod addons;
 mod adopt;
-mod apply;
+pub mod apply;
 mod around;
-mod backup;
+pub mod backup;
 mod clean_up;
 mod command;
 mod condition;
 mod confirm;
 mod copy;
-mod dispatch;
 mod disturbance;
-mod drain;
+pub mod drain;
 mod explain;
 mod gate;
-mod health;
-mod job;
-mod kubeadm;
-mod kubelet;
+pub mod health;
+pub mod job;
+pub mod kubelet;
 mod lines;
 pub mod local;
-mod memos;
+pub mod memos;
 mod node_events;
-mod objects;
-mod patch_etcd;
-mod probe;
-mod pull;
+mod perform;
+pub mod pull;
 mod push;
-mod quorum;
-mod ready;
-mod reboot;
-mod rehearse;
+pub mod quorum;
+pub mod ready;
+pub mod reboot;
 mod relay;
-mod restore;
-mod revert;
 mod running_work;
-mod runtime;
 mod soak;
-mod spec;
-mod spread;
-mod static_pod;
+pub mod static_pod;
 #[cfg(test)]
 mod tests;
-mod trial;
 mod uncordon;
 mod until;
-mod updates;
-mod verify;
-mod wait;
+pub mod wait;
 
-pub use action::{Action, WaitFor};
-pub use backup::FILES_ONLY;
-pub use objects::{ADDONS as WRITE_ADDONS, OBJECTS as WRITE_OBJECTS};
-pub use patch_etcd::SPEC as PATCH_ETCD;
-pub use probe::{Moment, SPEC as PROBE};
-pub use rehearse::{CHECK as REHEARSAL, Rehearsal, SPEC as REHEARSE};
-pub use spec::{Completion, Effect, Goal, RunsOn, StepSpec, USUAL_GRACE};
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     io,
     path::PathBuf,
 };
 
+pub use backup::{FILES_ONLY, TakeBackup};
+pub use kubelet::{only_restart, script};
+pub use lines::Lines;
 use parking_lot::Mutex;
+pub use perform::Perform;
+pub use push::{Courier, Push};
 
 use crate::{
+    action::{Action, Mark, PlannedStep},
     cluster::Cluster,
     engine::{Context, Done, Step, Trouble},
     facts::{HostFacts, Survey},
     host::{Claim, Fleet, Lease, Remote},
     model::{Event, Events, Failure, Finding, Role, Version},
-    plan::{Options, Plan, PlannedStep, Stage},
+    plan::{Options, Plan, Stage},
 };
 
 /// What steps need of the machine that upkeel runs on.
@@ -126,12 +111,12 @@ pub struct Scene<'a> {
 
 /// Runs the steps of one plan.
 pub struct Steps<'a> {
-    scene: Scene<'a>,
+    pub scene: Scene<'a>,
     passages: Mutex<BTreeMap<String, around::Passage>>,
     /// The hosts whose journals have this run's note.
     noted: Mutex<BTreeSet<String>>,
     /// The Nodes that upkeel has drained and not yet seen back.
-    in_hand: Mutex<BTreeSet<String>>,
+    pub in_hand: Mutex<BTreeSet<String>>,
     /// The workers that this plan has put back in service.
     returned: Mutex<BTreeSet<String>>,
     disturbances: Mutex<disturbance::Disturbances>,
@@ -142,17 +127,17 @@ pub struct Steps<'a> {
 
 /// The host that a step runs on.
 #[derive(Clone, Copy)]
-struct Site<'a> {
-    context: &'a Context,
-    host: &'a Remote,
-    facts: &'a HostFacts,
-    claim: &'a Claim,
-    options: &'a Options,
-    plan: &'a Plan,
+pub struct Site<'a> {
+    pub context: &'a Context,
+    pub host: &'a Remote,
+    pub facts: &'a HostFacts,
+    pub claim: &'a Claim,
+    pub options: &'a Options,
+    pub plan: &'a Plan,
 }
 
 impl Site<'_> {
-    fn node_name(&self) -> Result<&str, Failure> {
+    pub fn node_name(&self) -> Result<&str, Failure> {
         self.facts.node_name.as_deref().ok_or_else(|| Failure::Failed("the host is not a Kubernetes node".into()))
     }
 }
@@ -179,12 +164,12 @@ impl<'a> Steps<'a> {
         self.lost_workers.lock().clone()
     }
 
-    fn report(&self, findings: Vec<Finding>) {
+    pub fn report(&self, findings: Vec<Finding>) {
         self.scene.laptop.show_findings(&findings);
         self.findings.lock().extend(findings);
     }
 
-    fn notice(&self, message: String) {
+    pub fn notice(&self, message: String) {
         (self.scene.events)(Event::notice(message));
     }
 }
@@ -216,7 +201,7 @@ impl Step for Steps<'_> {
     async fn close(&self, stage: &Stage, is_complete: bool) {
         self.relay.close().await;
         // An earlier run may have died with Nodes marked.
-        let ends_drains = |action: &Action| matches!(action, Action::Uncordon | Action::Retire { .. });
+        let ends_drains = |action: &Action| *action == Action::Uncordon || action.has(Mark::ClosesTheHop);
         if stage.tasks.iter().any(|task| !task.exclusive && task.has(ends_drains))
             && let Err(why) = drain::steer(self.scene.cluster, &HashSet::new()).await
         {

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Action, Effect, Site, Steps};
+use super::{Site, Steps};
 use crate::{
+    action::{Action, Effect},
     engine::Done,
     evidence::redact,
     model::{Failure, clock},

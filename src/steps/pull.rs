@@ -1,25 +1,11 @@
 //! Has a host fetch images from a registry by itself.
 
-use std::time::Duration;
-
-use super::{Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE, job};
+use super::{Site, job};
 use crate::{
     engine::Done,
     host::{self, Payload, step_script},
     model::{Failure, text},
     plan::Plan,
-};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "pull",
-    effect: Effect::Harmless,
-    timeout: Duration::from_mins(30),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
-    completion: Completion::Chore,
-    records_itself: false,
 };
 
 pub async fn run(site: Site<'_>, plan: &Plan, extent: job::Extent) -> Result<Done, Failure> {

@@ -1,30 +1,15 @@
 //! Sends a host the binaries, images and patches that it lacks.
 
-use std::{
-    sync::atomic::{AtomicU64, Ordering},
-    time::Duration,
-};
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE, job, relay::Relay};
+use super::{Perform, Site, Steps, job, relay::Relay};
 use crate::{
+    action::{StepSpec, specs},
     bundle::Patches,
     engine::Done,
     facts::Survey,
     host::Payload,
     model::{Archive, Artifact, Failure, stored_image},
-    plan::Plan,
-};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "push",
-    effect: Effect::Harmless,
-    timeout: Duration::from_mins(60),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
-    completion: Completion::Chore,
-    records_itself: false,
 };
 
 const WORTH_RELAYING: u64 = 256 << 10;
@@ -37,63 +22,79 @@ pub struct Courier<'a> {
     pub relay: Option<(&'a Relay, u16)>,
 }
 
-pub async fn run(site: Site<'_>, plan: &Plan, courier: Courier<'_>, patches: &Patches) -> Result<Done, Failure> {
-    let Some(lacks) = plan.pushes.get(site.host.name()) else { return Ok(Done::Skipped("it lacks nothing".into())) };
-    let stage = async {
-        let in_layers = |file: &&Artifact| {
-            lacks.archives.iter().any(|archive| archive.file == **file && !archive.members.is_empty())
+pub struct Push {
+    /// kubeadm's, for this host.
+    pub patches: Patches,
+    /// It is pinned like the release's own.
+    pub further_image: Option<String>,
+}
+
+#[async_trait::async_trait]
+impl Perform for Push {
+    fn spec(&self) -> &'static StepSpec {
+        &specs::PUSH
+    }
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let (plan, courier) = (site.plan, steps.courier());
+        let Some(lacks) = plan.pushes.get(site.host.name()) else {
+            return Ok(Done::Skipped("it lacks nothing".into()));
         };
-        let whole: Vec<&Artifact> = lacks.files().filter(|file| !in_layers(file)).collect();
-        let sent =
-            courier.send(site, &whole, &lacks.archives.iter().flat_map(Archive::layers).collect::<Vec<_>>()).await?;
-        for binary in &lacks.binaries {
-            let version = site.host.version_of(binary.program, Some(&binary.file)).await?;
-            if let Some(target) = plan.target.filter(|target| *target != version) {
-                return Err(Failure::Failed(format!("{} is {version}, not {target}", binary.file.path.display())));
+        let stage = async {
+            let in_layers = |file: &&Artifact| {
+                lacks.archives.iter().any(|archive| archive.file == **file && !archive.members.is_empty())
+            };
+            let whole: Vec<&Artifact> = lacks.files().filter(|file| !in_layers(file)).collect();
+            let sent = courier
+                .send(site, &whole, &lacks.archives.iter().flat_map(Archive::layers).collect::<Vec<_>>())
+                .await?;
+            for binary in &lacks.binaries {
+                let version = site.host.version_of(binary.program, Some(&binary.file)).await?;
+                if let Some(target) = plan.target.filter(|target| *target != version) {
+                    return Err(Failure::Failed(format!("{} is {version}, not {target}", binary.file.path.display())));
+                }
+            }
+            site.host.put_patches(site.claim, &self.patches).await?;
+            Ok(sent)
+        };
+        let sent = site.context.cancellable(stage).await?;
+        if let Some((manager, target)) =
+            lacks.packaged.first().and_then(|program| site.facts.manager(*program)).zip(plan.target)
+        {
+            let needs_way_back = !site.options.allow.covers("old-packages", site.host.name());
+            let payload = Payload::stage_packages(manager, target, &site.claim.work, lacks, needs_way_back)?;
+            job::run(site, &payload, job::Extent::Part).await?;
+        }
+        let mut images: Vec<String> = lacks.images(&site.facts.arch).map(|(_, image)| image.name.clone()).collect();
+        let mut renamed = Vec::new();
+        // An image that the host had already is pinned too, or the kubelet might collect it before its turn.
+        for (held, name) in already_held(site, courier.survey, self.further_image.as_ref()) {
+            if !images.contains(&name) {
+                // kubeadm and containerd go by the name, and not through the kubelet's image service.
+                if held != name {
+                    renamed.push([held.to_owned(), name.clone()]);
+                }
+                images.push(name);
             }
         }
-        let mut patches = patches.clone();
-        patches.0.extend(plan.remedies.patches.get(site.host.name()).cloned().unwrap_or_default());
-        site.host.put_patches(site.claim, &patches).await?;
-        Ok(sent)
-    };
-    let sent = site.context.cancellable(stage).await?;
-    if let Some((manager, target)) =
-        lacks.packaged.first().and_then(|program| site.facts.manager(*program)).zip(plan.target)
-    {
-        let needs_way_back = !site.options.allow.covers("old-packages", site.host.name());
-        let payload = Payload::stage_packages(manager, target, &site.claim.work, lacks, needs_way_back)?;
-        job::run(site, &payload, job::Extent::Part).await?;
+        job::run(site, &Payload::import(&lacks.archives, &renamed, &images)?, job::Extent::Part).await?;
+        Ok(match sent.map(|bytes| bytes.div_ceil(1 << 20)) {
+            [0, 0] if !lacks.packaged.is_empty() => Done::OK,
+            [0, 0] if lacks.archives.is_empty() => Done::Skipped("it has everything already".into()),
+            [direct, 0] => Done::Ok(format!("sent {direct} MiB")),
+            [direct, relayed] => Done::Ok(format!("sent {direct} MiB, and other hosts {relayed} MiB")),
+        })
     }
-    let mut images: Vec<String> = lacks.images(&site.facts.arch).map(|(_, image)| image.name.clone()).collect();
-    let mut renamed = Vec::new();
-    // An image that the host had already is pinned too, or the kubelet might collect it before its turn.
-    for (held, name) in already_held(site, courier.survey) {
-        if !images.contains(&name) {
-            // kubeadm and containerd go by the name, and not through the kubelet's image service.
-            if held != name {
-                renamed.push([held.to_owned(), name.clone()]);
-            }
-            images.push(name);
-        }
-    }
-    job::run(site, &Payload::import(&lacks.archives, &renamed, &images)?, job::Extent::Part).await?;
-    Ok(match sent.map(|bytes| bytes.div_ceil(1 << 20)) {
-        [0, 0] if !lacks.packaged.is_empty() => Done::OK,
-        [0, 0] if lacks.archives.is_empty() => Done::Skipped("it has everything already".into()),
-        [direct, 0] => Done::Ok(format!("sent {direct} MiB")),
-        [direct, relayed] => Done::Ok(format!("sent {direct} MiB, and other hosts {relayed} MiB")),
-    })
 }
 
 /// The release's images and the sandbox image, as far as the host has them: what it holds each as, and the wanted name.
-fn already_held<'a>(site: Site<'a>, survey: &Survey) -> Vec<(&'a str, String)> {
+fn already_held<'a>(site: Site<'a>, survey: &Survey, further: Option<&String>) -> Vec<(&'a str, String)> {
     let inspected = survey.inspection.as_ref().and_then(|all| all.hosts.get(site.host.name())?.as_ref().ok());
     let sandbox = inspected.and_then(|host| host.sandbox_image.as_ref());
     let listed = survey.release().into_iter().flat_map(|release| &release.images);
     listed
         .chain(sandbox)
-        .chain(&site.plan.remedies.etcd_patch)
+        .chain(further)
         .filter_map(|name| Some((site.facts.find_image(name)?, stored_image(name))))
         .collect()
 }

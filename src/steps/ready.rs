@@ -1,29 +1,15 @@
 //! A host is done when its Node, its DaemonSet and static pods, and the replacements of its evicted pods are Ready.
 
-use std::time::Duration;
-
 use futures::FutureExt;
 
 use super::{
-    Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE,
+    Site,
     wait::{self, Setback, met},
 };
 use crate::{
     cluster::{Cluster, Fresh, Return},
     engine::Done,
     model::{Failure, Unready, Version},
-};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "ready",
-    effect: Effect::Harmless,
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Repeated,
-    records_itself: false,
 };
 
 const MOST_RESTARTS: u64 = 2;

@@ -1,40 +1,12 @@
 //! Reboots a host once, and waits for it.
 
-use std::{
-    sync::atomic::{AtomicBool, Ordering},
-    time::Duration,
-};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{
-    Completion, Effect, Goal, RunsOn, Site, StepSpec, USUAL_GRACE, running_work,
+    Site, running_work,
     wait::{self, Setback},
 };
 use crate::{cluster::Cluster, engine::Done, host::step_script, model::Failure};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "reboot",
-    effect: Effect::Disrupts,
-    timeout: Duration::from_mins(20),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: false,
-};
-
-/// As the inventory's `[os]` asks.
-pub const AFTER_UPDATES: StepSpec = StepSpec {
-    name: "os-reboot",
-    effect: Effect::Disrupts,
-    timeout: Duration::from_mins(20),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
-    completion: Completion::Goal(Goal::Reboot),
-    records_itself: false,
-};
 
 /// `api` is `None` if that was down when the plan was made.
 pub async fn run(site: Site<'_>, api: Option<&Cluster>, only_if_needed: bool) -> Result<Done, Failure> {

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Site, drain, wait};
+use super::{Site, wait};
 use crate::{
+    action::specs,
     cluster::Cluster,
     engine::Progress,
     facts::Hold,
@@ -29,7 +30,7 @@ pub async fn await_end(site: Site<'_>, cluster: &Cluster, mut pods: BTreeMap<Str
     if pods.is_empty() {
         return Ok(false);
     }
-    let usual = site.options.timeout(drain::SPEC.name).unwrap_or(drain::SPEC.timeout);
+    let usual = site.options.timeout(specs::DRAIN.name).unwrap_or(specs::DRAIN.timeout);
     let is_drain = context.step.action == super::Action::Drain;
     let patience = site.options.inventory.drain.patience.unwrap_or(if is_drain { context.step.timeout } else { usual });
     let stopwatch = Stopwatch::start();

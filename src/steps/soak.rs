@@ -5,29 +5,15 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::Timestamp;
 
 use super::{
-    Completion, Effect, Moment, RunsOn, Scene, Site, StepSpec, Steps, gate,
+    Scene, Site, Steps, gate, memos,
     wait::{self, met},
 };
 use crate::{
+    action::Bound,
     engine::Done,
     model::{Failure, clock, text},
 };
 
-/// Its timeout comes on top of the soak's own time.
-pub const SPEC: StepSpec = StepSpec {
-    name: "canary-soak",
-    effect: Effect::Harmless,
-    timeout: Duration::from_mins(10),
-    grace: Duration::from_secs(45),
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Unrecorded,
-    records_itself: false,
-};
-
-/// Holds when an upgrade's soak began.
-pub const MEMO: &str = "soak";
 const BETWEEN_ROUNDS: Duration = Duration::from_secs(60);
 /// What is unwell for longer than this ends the soak.
 const TOLERANCE: Duration = Duration::from_secs(120);
@@ -39,6 +25,7 @@ impl Steps<'_> {
         site: Site<'_>,
         time: Duration,
         earlier: &BTreeSet<String>,
+        probe: Option<&Bound>,
     ) -> Result<Done, Failure> {
         let context = site.context;
         let since = self.soak_began(site, !earlier.is_empty()).await?;
@@ -48,6 +35,9 @@ impl Steps<'_> {
         loop {
             let left = time.saturating_sub(since.duration_until(Timestamp::now()).try_into().unwrap_or_default());
             self.soak_round(site, &canaries).await?;
+            if let Some(probe) = probe {
+                self.perform_bound(site, probe).await?;
+            }
             rounds += 1;
             if left.is_zero() {
                 let rounds = text::count(rounds, "round");
@@ -70,11 +60,11 @@ impl Steps<'_> {
         }
         if is_resumed
             && self.returned.lock().is_empty()
-            && let Some(since) = self.memo(site, MEMO, &claim.work).await?
+            && let Some(since) = self.memo(site, memos::SOAK, &claim.work).await?
         {
             return Ok(since);
         }
-        self.keep_memo(site, MEMO, &claim.work, &now).await?;
+        self.keep_memo(site, memos::SOAK, &claim.work, &now).await?;
         Ok(now)
     }
 
@@ -98,9 +88,6 @@ impl Steps<'_> {
             Failure::Failed(format!("after {}, it was still {activity}", clock::show(TOLERANCE)))
         };
         clock::within(TOLERANCE, checks).await.ok_or_else(unwell)??;
-        if plan.target.is_some() {
-            self.probe(site, Moment::Midway).await?;
-        }
         Ok(())
     }
 }

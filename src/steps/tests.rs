@@ -11,14 +11,16 @@ use super::{CopyWriter, Laptop, Scene, Steps};
 use crate::{
     cluster::Cluster,
     engine::{self, Controls, Cordon, HalfDone, Tally},
-    facts::{self, HostFacts, Survey},
+    facts::{HostFacts, Survey},
     fake,
+    features::run_playbook::RunPlaybook,
     host::{Claim, Fleet},
     inventory::Inventory,
     model::{Allowances, Event, Events, Host, Journal, Note, source::Source},
-    ops::{checked_plan, playbook::RunPlaybook},
     plan::{Options, Plan},
     playbook::{Playbook, Purpose},
+    run::checked_plan,
+    survey,
 };
 
 const DRAIN: &str = "{ uses = 'drain' }, { uses = 'uncordon' }";
@@ -102,7 +104,7 @@ impl Bench {
             hosts.insert(name.clone(), Ok(facts));
         }
         let mut survey = Survey { hosts, cluster: Err(String::new()), release: None, inspection: None, past: None };
-        survey.set_cluster(facts::cluster(cluster, vec![], Duration::ZERO).await);
+        survey.set_cluster(survey::cluster(cluster, vec![], Duration::ZERO).await);
         survey
     }
 

@@ -1,24 +1,10 @@
 //! Puts a Node back in service.
 
-use std::time::Duration;
-
-use super::{Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE, wait};
+use super::{Site, wait};
 use crate::{
     cluster::Cluster,
     engine::{Cordon, Done, Progress},
     model::Failure,
-};
-
-pub const SPEC: StepSpec = StepSpec {
-    name: "uncordon",
-    effect: Effect::Changes,
-    timeout: Duration::from_mins(2),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Repeated,
-    records_itself: false,
 };
 
 pub async fn run(site: Site<'_>, cluster: &Cluster) -> Result<Done, Failure> {

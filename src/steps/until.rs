@@ -1,38 +1,12 @@
 //! Waits for a playbook's condition: a command that succeeds, or a rollout.
 
-use std::time::Duration;
-
 use serde_json::json;
 
 use super::{
-    Completion, Effect, RunsOn, Site, StepSpec, USUAL_GRACE, WaitFor, job,
+    Site, job,
     wait::{self, met},
 };
-use crate::{cluster::Cluster, engine::Done, host::Payload, model::Failure};
-
-pub const COMMAND: StepSpec = StepSpec {
-    name: "wait",
-    effect: Effect::Harmless,
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: false,
-};
-
-pub const ROLLOUT: StepSpec = StepSpec {
-    name: "wait",
-    effect: Effect::Harmless,
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: false,
-};
+use crate::{action::WaitFor, cluster::Cluster, engine::Done, host::Payload, model::Failure};
 
 pub async fn run(
     site: Site<'_>,

@@ -19,13 +19,19 @@ ADDRESSES = {"etcd": "10.0.0.1:2379", "kube-apiserver": "10.0.0.1:6443", "kube-s
 ENDPOINTS = [ADDRESSES["kube-apiserver"], ADDRESSES["etcd"]]
 SNAPSHOT = b"the data" + hashlib.sha256(b"the data").digest()
 
-# Every other script of a step, and why it has no case.
+# Every other script of a step or a feature, and why it has no case.
 NOT_SWEPT = {
-    "steps/kubeadm/guard": "it runs beside a real kubeadm, in the scenarios `failures` and `full_disk`",
+    "features/etcd/examine": "it only reads",
+    "features/probe/network": "it changes nothing",
+    **{f"features/rehearsal/sh/{name}": "it writes only in the copy" for name in ("door", "job", "kubeadm", "pod", "sandbox")},
+    "features/rehearsal/sh/resolve": "it only asks a registry",
+    "features/trial/ask": "it changes nothing",
+    "features/upgrade/render-objects": "it writes only in a scratch folder",
+    "features/upgrade/steps/kubeadm/guard": "it runs beside a real kubeadm, in the scenarios `failures` and `full_disk`",
+    "features/upkeep/containerd": "it writes only in upkeel's own folder",
+    "features/upkeep/os": "the package manager does its writing, in the scenario `maintenance`",
     "steps/pull": "it only asks the runtime to pull",
     "steps/reboot": "it writes nothing",
-    "steps/trial/ask": "it changes nothing",
-    "steps/until": "it only repeats the admin's command",
 }
 
 
@@ -194,7 +200,7 @@ def kubeadm():
     instance = text('containerRuntimeEndpoint: "unix:///socket"\n', 0o644)
     return Case(
         "kubeadm",
-        "steps/kubeadm/kubeadm",
+        "features/upgrade/steps/kubeadm/kubeadm",
         [HOP, "work", checksum(new), "{}", "", "", "--gone", "unix:///socket", "upgrade", "node"],
         staged=stage(new),
         state={"package.kubelet": "apt v1 hold"},
@@ -217,7 +223,7 @@ def runtime(version, form):
 
     case = Case(
         f"containerd-{form}",
-        "steps/runtime-swap",
+        "features/upkeep/runtime-swap",
         arguments,
         staged={f"{staged}/bin/{name}": new for name in names},
         new={f"/usr/local/bin/{name}": new for name in names} | {CONTAINERD_CONFIG: text("new\n", 0o640)},
@@ -250,7 +256,7 @@ def runtimes():
 def etcd(version):
     arguments = ["patch", HOP, f"registry.k8s.io/etcd:{version}", *ENDPOINTS, "/usr/bin/kubectl", "http://host:1/etcd"]
     new = manifests(version, ["etcd"])
-    return Case("etcd", "steps/patch_etcd", arguments, given=KEPT, new=new, replaces=True)
+    return Case("etcd", "features/upgrade/steps/patch-etcd", arguments, given=KEPT, new=new, replaces=True)
 
 
 def trial(version, component):
@@ -261,7 +267,7 @@ def trial(version, component):
         return ["try", *common, "v2", "v1", "etcd sha256:1 registry.k8s.io/etcd:1\n", *planned]
 
     new = manifests(version, [component])
-    return Case(f"trial-{component}", "steps/trial/emulate", arguments, new=new, replaces=True)
+    return Case(f"trial-{component}", "features/trial/emulate", arguments, new=new, replaces=True)
 
 
 def static_pods():
@@ -278,7 +284,7 @@ def static_pods():
     given = {**KEPT, **manifests("v2", ["etcd"]), f"{PREVIOUS}/etcd.before": manifest("etcd", "v1")}
     arguments = ["restore", *etcd("v2").arguments[1:]]
     state = {"etcd": pods("v2")["etcd"]}
-    yield Case("etcd-put-back", "steps/patch_etcd", arguments, given=given, state=state, new=manifests("v1", ["etcd"]))
+    yield Case("etcd-put-back", "features/upgrade/steps/patch-etcd", arguments, given=given, state=state, new=manifests("v1", ["etcd"]))
 
 
 def later_backups():
@@ -305,7 +311,7 @@ def way_back():
     for api in ["up", "down"]:
         yield Case(
             f"revert-with-the-api-{api}",
-            "steps/revert",
+            "features/rollback/revert",
             [HOP, api, *ENDPOINTS, "kube-apiserver"],
             given=backed_up | manifests("v2"),
             state=pods("v2"),
@@ -322,7 +328,7 @@ def way_back():
     data, prepared = "/var/lib/etcd", "/var/lib/etcd/upkeel-restore/data/member/db"
     yield Case(
         "restore-prepare",
-        "steps/restore",
+        "features/etcd/restore",
         ["prepare", data, "work", HOP, f"{BACKUP}/etcd.db", checksum(File(SNAPSHOT)), "registry.k8s.io/etcd:1", ""],
         given={f"{BACKUP}/etcd.db": File(SNAPSHOT), f"{BACKUP}/images": text("")},
         new={prepared: File(SNAPSHOT)},
@@ -335,14 +341,14 @@ def way_back():
 
     yield Case(
         "restore-stop",
-        "steps/restore",
+        "features/etcd/restore",
         ["stop", data, ADDRESSES["kube-apiserver"]],
         given={prepared: File(SNAPSHOT), f"{TOP}/restore/held/.keep": text(""), **record("prepared")},
         new=manifests(None) | held | record("stopped"),
     )
     yield Case(
         "restore-replace",
-        "steps/restore",
+        "features/etcd/restore",
         ["replace", data, "", HOP],
         given={prepared: File(SNAPSHOT), "/etc/kubernetes/manifests/.keep": text("")} | manifests(None) | held | record("stopped"),
         state=pods(None),
@@ -360,14 +366,14 @@ def single_files():
     def arguments(files):
         return ["etcd.yaml", checksum(files[path]), tidied.text.decode()]
 
-    yield Case("rewrite", "steps/kubeadm/rewrite", arguments, new={path: tidied})
+    yield Case("rewrite", "features/upgrade/steps/kubeadm/rewrite", arguments, new={path: tidied})
 
 
 def records():
     job = f"{TOP}/jobs/lost"
     yield Case(
         "recover",
-        "steps/kubeadm/recover",
+        "steps/recover",
         ["1", "lost"],
         given={
             **KEPT,
@@ -388,10 +394,10 @@ def records():
     )
     record = f"{TOP}/trial/record"
     noted = {record: text("format=1\ndefaults=now\n")}
-    yield Case("trial-note", "steps/trial/note", ["1", "now"], given={record: text("format=1\n")}, new=noted)
+    yield Case("trial-note", "features/trial/note", ["1", "now"], given={record: text("format=1\n")}, new=noted)
     archive = text("an archive")
     arguments = ["etcd.tar", "plain", checksum(archive), "--", "--", "registry.k8s.io/etcd:1"]
-    yield Case("import", "steps/import", arguments, staged=stage(archive))
+    yield Case("import", "host/sh/import", arguments, staged=stage(archive))
 
 
 CASES = [*kubelets(), kubeadm(), *runtimes(), *static_pods(), *way_back(), *single_files(), *records()]

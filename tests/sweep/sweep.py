@@ -31,10 +31,10 @@ reruns = tempfile.TemporaryDirectory()
 
 @cache
 def scripts():
-    """Each step's script, as the Rust source assembles it. One that is assembled in several ways gets the fullest."""
+    """Each script, as the Rust source assembles it. One that is assembled in several ways gets the fullest."""
     assemblies = sorted(find_assemblies(), key=len)
     named = {str(parts[-1].relative_to(SOURCE).with_suffix("")): parts for parts in assemblies}
-    return {name: "".join(part.read_text() for part in parts) for name, parts in named.items() if name.startswith("steps/")}
+    return {name: "".join(part.read_text() for part in parts) for name, parts in named.items()}
 
 
 def start_worker(folder):
@@ -142,7 +142,8 @@ def is_found(pool, old):
 
 
 def main(names):
-    unswept = set(scripts()) - {case.script for case in CASES} - set(NOT_SWEPT)
+    of_steps = {name for name in scripts() if name.startswith(("steps/", "features/"))}
+    unswept = of_steps - {case.script for case in CASES} - set(NOT_SWEPT)
     assert not unswept, f"give each of these a case: {unswept}"
     assert set(names) <= {*BY_NAME, "old-faults"}, f"the cases are old-faults, {', '.join(BY_NAME)}"
     with tempfile.TemporaryDirectory() as folder, multiprocessing.Pool(os.cpu_count(), start_worker, [folder]) as pool:

@@ -11,8 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::cluster::pods;
-use crate::cluster::trimmed::Pod;
+use crate::cluster::{pods, trimmed::Pod};
 
 type Labels = BTreeMap<String, String>;
 

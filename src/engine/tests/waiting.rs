@@ -6,10 +6,10 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
+    action::{Action, PlannedStep, specs},
     engine::{Context, Controls, Done, Progress, Step, Tally, Trouble, run},
     model::{Deadline, Event, Events, Failure, Footprint, Limits, Resources},
-    plan::{Plan, PlannedStep, Stage, Task, Window},
-    steps::Action,
+    plan::{Plan, Stage, Task, Window},
 };
 
 /// Each step takes 10 s. The drain of a host named `NAME+SECONDS` first stands by for that long, and of `held` in vain.
@@ -52,7 +52,7 @@ fn task(host: &str, actions: &[Action]) -> Task {
 
 /// One at a time, each for 20 s.
 fn rolling(hosts: &str) -> Stage {
-    let tasks = hosts.split(' ').map(|host| task(host, &[Action::Drain, Action::Kubelet])).collect();
+    let tasks = hosts.split(' ').map(|host| task(host, &[Action::Drain, Action::Unbound(&specs::KUBELET)])).collect();
     Stage::unchecked(Window { size: 1, canary: true, keep_going: false }, tasks)
 }
 
@@ -125,7 +125,7 @@ async fn a_half_done_host_is_finished_however_late_and_a_backup_is_never_left_al
     let mut stage = rolling("a b");
     stage.tasks[0].resumed = true;
     assert_eq!(roll(vec![stage], Some(1), &Controls::default()).await.0, "a@0 end@20");
-    let backup = Stage::unchecked(Window::default(), vec![task("m", &[Action::Backup])]);
+    let backup = Stage::unchecked(Window::default(), vec![task("m", &[Action::Unbound(&specs::BACKUP)])]);
     assert_eq!(roll(vec![backup, rolling("a")], Some(35), &Controls::default()).await.0, " end@0");
 }
 

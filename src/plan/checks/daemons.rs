@@ -1,6 +1,10 @@
 //! DaemonSets, static pods and addons that are not ready before a host's turn has come.
 
-use crate::{model::Severity, plan::Review, steps::Action};
+use crate::{
+    action::{Action, Mark},
+    model::Severity,
+    plan::Review,
+};
 
 pub fn check<F>(review: &mut Review<F>) {
     let situation = review.situation;
@@ -22,7 +26,7 @@ pub fn check<F>(review: &mut Review<F>) {
             report(review, Some(&host.name), name, false, format!("the static pod {name} is gone"));
         }
     }
-    let judges = review.hosts_with(|action| matches!(action, Action::Verify | Action::RevertObjects { .. }));
+    let judges = review.hosts_with(|action| action.has(Mark::AwaitsAddons));
     // The addons are waited for from the first control plane only.
     if let Some((host, _)) = judges.first().filter(|(host, _)| situation.options.inventory.is_master0(host)) {
         let excused = &review.plan.excused(&host.name).addons;

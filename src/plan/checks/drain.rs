@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    action::{Action, Mark},
     model::{Severity, consent::lasting_name, text},
     plan::Review,
-    steps::Action,
 };
 
 pub fn check<F>(review: &mut Review<F>) {
@@ -43,7 +43,7 @@ pub fn check<F>(review: &mut Review<F>) {
 
 pub fn selectors<F>(review: &mut Review<F>) {
     let Some(cluster) = review.situation.cluster() else { return };
-    if review.hosts_with(|action| *action == Action::Drain || action.reboots()).is_empty() {
+    if review.hosts_with(|action| *action == Action::Drain || action.has(Mark::Reboots)).is_empty() {
         return;
     }
     for idle in &cluster.idle_selectors {

@@ -1,6 +1,6 @@
 //! Nodes and control planes that are unwell before anything has been done to them.
 
-use crate::{model::Severity, plan::Review, steps::Effect};
+use crate::{action::Effect, model::Severity, plan::Review};
 
 pub fn blocking<F>(review: &mut Review<F>) {
     check(review, false);

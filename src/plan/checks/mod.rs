@@ -19,7 +19,7 @@ mod tools;
 pub use playbook::given_up;
 pub use reach::lost_control_plane;
 
-use crate::plan::Check;
+use super::Check;
 
 /// Whether the hosts can be worked on at all.
 pub fn hosts<F>() -> Vec<Check<F>> {

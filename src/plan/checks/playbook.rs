@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::plan::Situation;
 use crate::{
+    action::{Action, Completion, built_in_names},
     model::{Host, Journal, Next, Note, PlaybookNote, text},
-    plan::playbook::{is_sealed, journal_of},
-    plan::{Plan, Review},
-    steps::{Action, Completion},
+    plan::{
+        Plan, Review, Situation,
+        playbook::{is_sealed, journal_of},
+    },
 };
 
 /// Steps of another playbook, by their keys in a journal.
@@ -63,7 +64,7 @@ fn interrupted_own_steps(journal: &Journal) -> Vec<&String> {
     let is_built_in = |name: &str| {
         let mut specs = Action::PLAIN.into_iter().map(|action| action.spec());
         let can_be_own = specs.any(|spec| spec.name == name && spec.completion == Completion::Journal);
-        !can_be_own && Action::built_in_names().any(|built_in| built_in == name)
+        !can_be_own && built_in_names().any(|built_in| built_in == name)
     };
     let unfinished = journal.unfinished().filter(|_| !is_sealed(journal));
     unfinished.filter(|key| !is_built_in(Journal::step_of(key))).collect()

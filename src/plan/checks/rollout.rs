@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::{
+    action::Action,
     model::{Resources, Role, Severity, text},
     plan::Review,
-    steps::Action,
 };
 
 pub fn replicas<F>(review: &mut Review<F>) {

@@ -1,10 +1,10 @@
 //! Pods whose work an eviction would cut short.
 
 use crate::{
+    action::{Action, Mark},
     facts::Hold,
     model::{Severity, clock, text},
     plan::Review,
-    steps::Action,
 };
 
 pub fn check<F>(review: &mut Review<F>) {
@@ -36,7 +36,7 @@ pub fn check<F>(review: &mut Review<F>) {
             }
         }
     }
-    for (task, _) in plan.steps().filter(|(_, step)| step.action.reboots()) {
+    for (task, _) in plan.steps().filter(|(_, step)| step.action.has(Mark::Reboots)) {
         let is_drained = task.has(|action| *action == Action::Drain);
         let Some(node) = situation.survey.node(&task.host).filter(|node| !is_drained && !node.held.is_empty()) else {
             continue;

@@ -1,10 +1,10 @@
 //! Storage that is unhealthy before a host's turn has come.
 
 use crate::{
+    action::Action,
     facts::StorageFault,
     model::{Severity, text},
     plan::Review,
-    steps::Action,
 };
 
 pub fn check<F>(review: &mut Review<F>) {
@@ -59,10 +59,11 @@ mod tests {
     use super::*;
     use crate::{
         facts::{Lock, Storage},
+        features::run_playbook::RunPlaybook,
         model::{Note, source::Source},
-        ops::{checked_plan, playbook::RunPlaybook},
         plan::Options,
         playbook::{Playbook, Purpose},
+        run::checked_plan,
         simulation::SimulatedFleet,
     };
 

@@ -1,0 +1,105 @@
+//! What the planner and the engine know of a step. Every step gives every field.
+
+use std::time::Duration;
+
+use crate::model::Role;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct StepSpec {
+    pub name: &'static str,
+    pub effect: Effect,
+    /// What it is taken to need on a cluster that has never run it.
+    pub usual_time: Duration,
+    pub timeout: Duration,
+    /// How long it has to end once it has been asked to.
+    pub grace: Duration,
+    pub runs_on: RunsOn,
+    pub needs_api: bool,
+    /// It means nothing without a version to upgrade to.
+    pub needs_target: bool,
+    pub completion: Completion,
+    /// Its one job records it in the journal, so the laptop need not.
+    pub records_itself: bool,
+    pub marks: &'static [Mark],
+}
+
+/// What sets a few steps apart from the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// It only looks, and runs before the admin is asked.
+    BeforeTheQuestion,
+    /// It changes nothing, but takes so long that a maintenance window may end before it.
+    Lengthy,
+    BacksUp,
+    RestartsControlPlane,
+    Reboots,
+    /// If it takes long, the gate is passed again before the next disruption.
+    OutdatesTheGate,
+    /// It waits for kube-proxy and CoreDNS to roll out.
+    AwaitsAddons,
+    /// After it, the hop can no longer be finished.
+    ClosesTheHop,
+}
+
+/// What a step does to a host, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    /// Reads, or writes only what nothing uses yet. It can be dropped at any moment.
+    Harmless,
+    /// Changes something in use. A host that has begun one is taken to the end of its stage.
+    Changes,
+    /// The admin's own command or file, which may do anything to the host.
+    Unknown,
+    /// Takes the host, or its control plane, out of service.
+    Disrupts,
+}
+
+/// The hosts of a stage that a step is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunsOn {
+    AnyHost,
+    Nodes,
+    ControlPlanes,
+}
+
+impl RunsOn {
+    pub fn includes(self, role: Role) -> bool {
+        match self {
+            Self::AnyHost => true,
+            Self::Nodes => role != Role::Etcd,
+            Self::ControlPlanes => role == Role::ControlPlane,
+        }
+    }
+}
+
+/// How a rerun knows whether a step is still to be done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// The cluster shows whether this goal of an upgrade has been reached.
+    Goal(Goal),
+    /// Only the host's journal shows it. These are a playbook's own steps, which it may name.
+    Journal,
+    /// It is done again whenever its host has work left in the stage.
+    Repeated,
+    /// As `Repeated`, but it leaves no trace in the journal.
+    Unrecorded,
+    /// It prepares for other work or follows it up, and the operation says when that is needed.
+    Chore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Goal {
+    EtcdPatch,
+    Kubeadm,
+    /// The objects that `kubeadm upgrade apply` writes, with the admin's edits.
+    Objects,
+    /// The addons that kubeadm was kept from writing.
+    Addons,
+    Runtime,
+    Kubelet,
+    OsPackages,
+    Reboot,
+    Manifests,
+}
+
+pub const USUAL_GRACE: Duration = Duration::from_secs(30);

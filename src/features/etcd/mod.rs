@@ -1,0 +1,13 @@
+//! Takes and restores etcd snapshots. Neither needs the API.
+
+pub mod checks;
+mod examine;
+mod pass_snapshot;
+pub mod restoration;
+mod restore;
+mod snapshot;
+pub mod steps;
+
+pub use examine::restore_point;
+pub use restore::Restore;
+pub use snapshot::Snapshot;

@@ -1,0 +1,190 @@
+//! One etcd member's part in a restore.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    action::{Completion, Effect, RunsOn, StepSpec, USUAL_GRACE},
+    engine::Done,
+    facts::{HostFacts, Member, hop_name},
+    host::{self, Payload, TOP, feature_script},
+    model::{Failure, Version, stored_image},
+    ssh::Script,
+    steps::{Perform, Site, Steps, job, kubelet},
+};
+
+pub const PREPARE: StepSpec = StepSpec {
+    name: "etcd-prepare",
+    effect: Effect::Harmless,
+    usual_time: Duration::from_secs(5),
+    timeout: Duration::from_mins(60),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::ControlPlanes,
+    needs_api: false,
+    needs_target: false,
+    completion: Completion::Unrecorded,
+    records_itself: false,
+    marks: &[],
+};
+
+pub const STOP: StepSpec = StepSpec {
+    name: "etcd-stop",
+    effect: Effect::Disrupts,
+    usual_time: Duration::from_secs(5),
+    timeout: Duration::from_mins(5),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::ControlPlanes,
+    needs_api: false,
+    needs_target: false,
+    completion: Completion::Repeated,
+    records_itself: false,
+    marks: &[],
+};
+
+pub const REPLACE: StepSpec = StepSpec {
+    name: "etcd-replace",
+    effect: Effect::Changes,
+    usual_time: Duration::from_secs(5),
+    timeout: Duration::from_mins(15),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::ControlPlanes,
+    needs_api: false,
+    needs_target: false,
+    completion: Completion::Repeated,
+    records_itself: false,
+    marks: &[],
+};
+
+pub const RESTART_KUBELET: StepSpec = StepSpec {
+    name: "restart-kubelet",
+    effect: Effect::Changes,
+    usual_time: Duration::from_secs(5),
+    timeout: Duration::from_mins(5),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::Nodes,
+    needs_api: true,
+    needs_target: false,
+    completion: Completion::Repeated,
+    records_itself: false,
+    marks: &[],
+};
+
+/// What a member's new data is made from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Restoration {
+    pub backup: String,
+    /// The host whose snapshot every member takes.
+    pub source: String,
+    pub sha256: String,
+    pub size: u64,
+    /// The etcd that will run on the data.
+    pub image: String,
+    /// As `--initial-cluster` takes them.
+    pub members: String,
+    /// Added to the revision, so that no watcher mistakes the past for news.
+    pub bump: u64,
+}
+
+pub struct Prepare(pub Restoration);
+
+#[async_trait::async_trait]
+impl Perform for Prepare {
+    fn spec(&self) -> &'static StepSpec {
+        &PREPARE
+    }
+
+    fn fields(&self) -> Value {
+        let mut fields = json!(self.0);
+        json_patch::merge(&mut fields, &json!({"uses": PREPARE.name}));
+        fields
+    }
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let Self(from) = self;
+        let own = site.host.name() == from.source;
+        if let Some(source) = steps.scene.fleet.get(&from.source).filter(|_| !own) {
+            site.context.activity(format!("copying the snapshot from {}", from.source));
+            site.context.cancellable(site.host.take_snapshot_from(source, from)).await?;
+        }
+        job::run(site, &prepare_job(site.facts, &site.claim.work, from, own)?, job::Extent::Part).await
+    }
+}
+
+pub struct Stop;
+
+#[async_trait::async_trait]
+impl Perform for Stop {
+    fn spec(&self) -> &'static StepSpec {
+        &STOP
+    }
+
+    async fn perform(&self, _: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let stopped = job::run(site, &stop_job(site.facts)?, job::Extent::Whole).await;
+        stopped.map_err(|failure| {
+            failure.and("no data has been replaced, but the control plane stays down until the restore is finished")
+        })
+    }
+}
+
+pub struct Replace {
+    pub backup: String,
+    /// With one, the control plane starts again from that hop's backup of the manifests.
+    pub hop: Option<Version>,
+    /// The host's files that come from the backup too.
+    pub credentials: Vec<String>,
+}
+
+#[async_trait::async_trait]
+impl Perform for Replace {
+    fn spec(&self) -> &'static StepSpec {
+        &REPLACE
+    }
+
+    async fn perform(&self, _: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let script = phase("replace", site.facts)?.0.arg(self.hop.map(hop_name).unwrap_or_default());
+        let script = script.arg(&self.backup).args(&self.credentials);
+        job::run(site, &Payload::of(&script)?, job::Extent::Whole).await
+    }
+}
+
+pub struct RestartKubelet;
+
+#[async_trait::async_trait]
+impl Perform for RestartKubelet {
+    fn spec(&self) -> &'static StepSpec {
+        &RESTART_KUBELET
+    }
+
+    async fn perform(&self, _: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        job::run(site, &kubelet::only_restart()?, job::Extent::Whole).await
+    }
+}
+
+fn phase<'a>(name: &str, facts: &'a HostFacts) -> Result<(Script, &'a Member), host::Error> {
+    let member = facts.member().ok_or_else(|| host::Error::Host("it has no etcd member".into()))?;
+    let script = feature_script!("etcd/restore", after "runtime", after "place", after "processes", after "unblock");
+    Ok((script.args([name, &member.data]), member))
+}
+
+/// `own` says that this host is the snapshot's source. Any other has been sent it.
+fn prepare_job(facts: &HostFacts, work: &str, from: &Restoration, own: bool) -> Result<Payload, host::Error> {
+    let (script, member) = phase("prepare", facts)?;
+    let snapshot =
+        if own { format!("{TOP}/backups/{}/etcd.db", from.backup) } else { format!("{TOP}/stage/{}", from.sha256) };
+    let script = script.args([work, &from.backup, &snapshot, &from.sha256, &stored_image(&from.image)]);
+    Payload::of(&script.arg(facts.image_record()).args([
+        format!("--name={}", member.name),
+        format!("--initial-advertise-peer-urls={}", member.peer_urls),
+        format!("--initial-cluster={}", from.members),
+        // A member that was prepared in another try belongs to another cluster, and cannot join.
+        format!("--initial-cluster-token=upkeel-{}", from.bump),
+        format!("--bump-revision={}", from.bump),
+        "--mark-compacted".into(),
+    ]))
+}
+
+fn stop_job(facts: &HostFacts) -> Result<Payload, host::Error> {
+    Payload::of(&phase("stop", facts)?.0.arg(facts.endpoint("kube-apiserver")))
+}

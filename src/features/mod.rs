@@ -1,0 +1,13 @@
+//! Each feature, with its facts, checks, stages, steps, shell and tests.
+
+pub mod certs;
+pub mod etcd;
+pub mod exec;
+pub mod probe;
+pub mod rehearsal;
+pub mod rollback;
+pub mod run_playbook;
+pub mod spread;
+pub mod trial;
+pub mod upgrade;
+pub mod upkeep;

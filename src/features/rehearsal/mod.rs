@@ -1,0 +1,234 @@
+//! Runs the upgrade on a sealed copy of the control plane, and reports what that shows as findings.
+
+pub mod copy;
+mod course;
+mod drains;
+mod kubelet;
+pub mod objects;
+mod observation;
+mod original;
+pub mod pod;
+pub mod sandbox;
+mod webhooks;
+
+use std::time::Duration;
+
+use copy::CopiedCluster;
+pub use course::{Course, patiently};
+use jiff::{SignedDuration, Timestamp};
+pub use kubelet::{KILLED, Kubelet, ORDER};
+use objects::State;
+use observation::Observations;
+pub use observation::{Halt, Observation};
+use sandbox::Sandbox;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    action::{Completion, Effect, Mark, RunsOn, StepSpec, USUAL_GRACE},
+    cluster::Webhook,
+    engine::Done,
+    model::{Failure, Finding, Severity, clock, text},
+    steps::{Lines, Perform, Scene, Site, Steps, job, memos},
+};
+
+pub const SPEC: StepSpec = StepSpec {
+    name: "rehearse",
+    effect: Effect::Harmless,
+    usual_time: Duration::from_mins(1),
+    timeout: Duration::from_mins(30),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::ControlPlanes,
+    needs_api: true,
+    needs_target: true,
+    completion: Completion::Chore,
+    records_itself: false,
+    marks: &[Mark::Lengthy, Mark::BeforeTheQuestion],
+};
+
+/// What `--allow rehearsal=` calls a rehearsal that did not run to its end.
+const UNFINISHED: &str = "unfinished";
+const RECENT: SignedDuration = SignedDuration::from_hours(12);
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+pub struct Rehearse {
+    pub change: Box<dyn RehearsedChange>,
+    /// A recent rehearsal does not count.
+    pub afresh: bool,
+}
+
+/// What an operation does to the copy. The plan's drains follow it.
+#[async_trait::async_trait]
+pub trait RehearsedChange: Send + Sync {
+    /// Stands for all that it does, beyond the plan's releases and bundles.
+    fn fingerprint(&self) -> Value;
+
+    /// The images that it needs besides the releases' own.
+    fn further_images(&self) -> Vec<&str>;
+
+    /// `before` has the copy's objects as they were at its start.
+    async fn make(
+        &self,
+        course: &Course<'_>,
+        copy: &CopiedCluster,
+        kubelet: &mut Kubelet<'_>,
+        before: &State,
+    ) -> Result<(), Halt>;
+}
+
+#[derive(Serialize, Deserialize)]
+struct Remembered {
+    time: Timestamp,
+    seen: Vec<Observation>,
+}
+
+#[async_trait::async_trait]
+impl Perform for Rehearse {
+    fn spec(&self) -> &'static StepSpec {
+        &SPEC
+    }
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let context = site.context;
+        let seen = Observations::default();
+        let done = match steps.rehearse_or_recall(site, self, &seen).await {
+            Ok(done) => done,
+            Err(Halt::Fault) => Done::OK,
+            Err(Halt::Cannot(_)) if context.is_cancelled() && !context.timed_out() => {
+                return Err(Failure::Stopped(String::new()));
+            }
+            Err(Halt::Cannot(why)) => {
+                let why = if context.timed_out() {
+                    format!("it timed out while {}", context.current_activity())
+                } else {
+                    why
+                };
+                let message = format!("the upgrade could not be rehearsed to its end: {why}");
+                let fix = "put that right; or pass --skip-rehearsal to `upkeel upgrade`, to go on with the other checks alone";
+                seen.add(Observation::blocker(UNFINISHED, message, fix).on(site.host.name()));
+                Done::Skipped(why)
+            }
+        };
+        let findings = steps.rehearsal_findings(&seen.all());
+        let blockers = findings.iter().filter(|finding| finding.blocks).count();
+        steps.report(findings);
+        if blockers > 0 {
+            return Err(Failure::Laptop(format!("it found {}", text::count(blockers, "blocker"))));
+        }
+        Ok(done)
+    }
+}
+
+impl Steps<'_> {
+    fn rehearsal_findings(&self, seen: &[Observation]) -> Vec<Finding> {
+        let mut findings: Vec<Finding> = seen.iter().map(|one| one.finding(&self.scene.options.allow)).collect();
+        findings.sort_by_key(|finding| finding.severity);
+        findings
+    }
+
+    async fn rehearse_or_recall(
+        &self,
+        site: Site<'_>,
+        rehearsal: &Rehearse,
+        seen: &Observations,
+    ) -> Result<Done, Halt> {
+        let cluster = self.scene.cluster;
+        let context = site.context;
+        let webhooks = context.cancellable(cluster.webhooks()).await?;
+        let inputs = self.inputs(site, rehearsal, &webhooks);
+        let earlier: Option<Remembered> = self.memo(site, memos::REHEARSED, &inputs).await?;
+        // What blocked may have been put right since, in a way that the inputs do not show.
+        if let Some(Remembered { time, seen: earlier }) = earlier.filter(|_| !rehearsal.afresh)
+            && (SignedDuration::ZERO..RECENT).contains(&time.duration_until(Timestamp::now()))
+            && earlier.iter().all(|one| one.severity != Severity::Blocker)
+        {
+            earlier.into_iter().for_each(|one| seen.add(one));
+            return Ok(Done::Skipped(format!("the same was rehearsed at {time:.0}")));
+        }
+        self.drop_memo(site, memos::REHEARSED).await?;
+        let left_out = context.cancellable(webhooks::examine(cluster, &webhooks, &self.drained_nodes(), seen)).await?;
+        self.in_a_copy(site, rehearsal, &left_out, seen).await?;
+        let remembered = Remembered { time: Timestamp::now(), seen: seen.all() };
+        self.keep_memo(site, memos::REHEARSED, &inputs, &remembered).await?;
+        Ok(Done::OK)
+    }
+
+    fn drained_nodes(&self) -> Vec<&str> {
+        drains::hosts(self.scene.plan)
+            .into_iter()
+            .filter_map(|host| self.scene.survey.host(host)?.node_name.as_deref())
+            .collect()
+    }
+
+    /// Stands for all that a rehearsal's result depends on, apart from the workloads.
+    fn inputs(&self, site: Site<'_>, rehearsal: &Rehearse, webhooks: &[Webhook]) -> String {
+        let Scene { plan, survey, options, .. } = self.scene;
+        let hops: Vec<_> = plan
+            .hops()
+            .map(|hop| {
+                let files: Vec<_> = hop.bundle.contents.files().map(|file| &file.sha256).collect();
+                json!([hop.target, files, hop.bundle.patches.0])
+            })
+            .collect();
+        let inspected = survey.inspection.iter().flat_map(|inspection| inspection.hosts.values().flatten());
+        let manifests: Vec<_> = inspected.flat_map(|host| &host.manifest_files).map(|file| &file.sha256).collect();
+        let nodes = survey.cluster.iter().flat_map(|cluster| &cluster.nodes);
+        let nodes: Vec<_> = nodes.map(|(name, node)| json!([name, node.labels, node.taints, node.cordoned])).collect();
+        let sparing = options.allow.covers("replicas", site.host.name());
+        let (change, drains) = (rehearsal.change.fingerprint(), drains::hosts(plan));
+        text::short_hash(
+            json!([hops, change, survey.settings(), manifests, nodes, webhooks, drains, sparing]).to_string(),
+        )
+    }
+
+    /// Builds the copy, takes it through the upgrade, and ends it.
+    async fn in_a_copy(
+        &self,
+        site: Site<'_>,
+        rehearsal: &Rehearse,
+        left_out: &[Webhook],
+        seen: &Observations,
+    ) -> Result<(), Halt> {
+        let context = site.context;
+        let supplies = self.supply_hops(site, &rehearsal.change.further_images()).await?;
+        let id = job::new_id();
+        let sandbox = Sandbox::new(site.host, &id);
+        let payload = sandbox.payload(site.claim, &supplies.original(site, self.scene.survey)?)?;
+        let mut holding = Box::pin(job::run_as(site, &id, &payload, job::Extent::Part, Lines::new(context)));
+        let heartbeat = async {
+            while sandbox.keep().await.is_ok() {
+                clock::awake_for(HEARTBEAT).await;
+            }
+            std::future::pending().await
+        };
+        let course = course::Course { scene: self.scene, site, sandbox: &sandbox, supplies: &supplies, seen };
+        let mut result = Err(Halt::Cannot("its job ended early".into()));
+        let held = tokio::select! {
+            never = heartbeat => never,
+            held = &mut holding => held,
+            ended = Box::pin(course.run(&*rehearsal.change, left_out)) => {
+                result = ended;
+                let (_, held) = tokio::join!(sandbox.end(), holding);
+                held
+            }
+        };
+        clock::within(HEARTBEAT, site.host.forget_job(&id)).await;
+        match (held, result) {
+            (Err(failure), Err(Halt::Cannot(_))) => Err(failure.into()),
+            (_, result) => result,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::steps::memos;
+
+    #[tokio::test]
+    async fn what_a_releases_rehearsal_saw_is_read() {
+        for remembered in crate::fake::recorded_memos::<Remembered>(memos::REHEARSED).await {
+            assert!(remembered.seen.iter().any(|seen| seen.severity == Severity::Handled));
+        }
+    }
+}

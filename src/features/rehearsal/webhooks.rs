@@ -1,0 +1,55 @@
+//! What the real cluster must tell about webhooks, since the copy can reach none.
+
+use futures::future::join_all;
+
+use super::observation::{Observation, Observations};
+use crate::{
+    cluster::{self, Cluster, Webhook},
+    model::text,
+};
+
+/// Notes the webhooks that a drain takes down. Gives those that the copy must do without: all but the ones that are
+/// down and fail closed, which do in the copy what they do for real.
+pub async fn examine(
+    cluster: &Cluster,
+    webhooks: &[Webhook],
+    drained: &[&str],
+    seen: &Observations,
+) -> Result<Vec<Webhook>, cluster::Error> {
+    for webhook in webhooks.iter().filter(|webhook| webhook.fails_closed()) {
+        let Some(pod) = cluster.sole_pod(webhook).await?.filter(|pod| drained.contains(&pod.node.as_str())) else {
+            continue;
+        };
+        let start = format!(
+            "the webhook {} fails closed, and draining {} evicts its only pod, {}",
+            webhook.name, pod.node, pod.name
+        );
+        seen.add(if pod.is_guarded {
+            let message = format!("{start}. It is asked about its own pods, so no other can ever start");
+            Observation::blocker(
+                &webhook.name,
+                message,
+                "give it a second replica, or leave its own namespace out of its selector",
+            )
+        } else {
+            Observation::warning(
+                format!("{start}. What it guards is refused until another has started"),
+                "give it a second replica",
+            )
+        });
+    }
+    let mut questions = Vec::new();
+    for webhook in webhooks {
+        questions
+            .push(async move { (!webhook.fails_closed() || cluster.reaches(webhook).await).then(|| webhook.clone()) });
+    }
+    let left_out: Vec<Webhook> = join_all(questions).await.into_iter().flatten().collect();
+    if !left_out.is_empty() {
+        let names = text::list(left_out.iter().map(|webhook| &webhook.name), 8);
+        seen.add(Observation::remark(
+            format!("not rehearsed: the webhooks {names}"),
+            "the copy cannot reach them; the probes watch them in the real upgrade",
+        ));
+    }
+    Ok(left_out)
+}

@@ -1,0 +1,199 @@
+//! Returns a kubelet, a control plane or kubeadm's objects to what was recorded before a hop.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde_json::{Value, json};
+
+use crate::{
+    action::{Completion, Effect, Mark, RunsOn, StepSpec, USUAL_GRACE},
+    cluster::describe,
+    engine::Done,
+    facts::{HostFacts, StaticPod, hop_name},
+    host::{self, Payload, feature_script, step_script},
+    model::{Failure, Json, Version, text},
+    steps::{Perform, Scene, Site, Steps, addons, health, job, kubelet, ready, wait},
+};
+
+pub const KUBELET: StepSpec = StepSpec {
+    name: "revert-kubelet",
+    effect: Effect::Disrupts,
+    usual_time: Duration::from_secs(5),
+    timeout: Duration::from_mins(5),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::Nodes,
+    needs_api: true,
+    needs_target: false,
+    completion: Completion::Repeated,
+    records_itself: false,
+    marks: &[],
+};
+
+pub const CONTROL_PLANE: StepSpec = StepSpec {
+    name: "revert-control-plane",
+    effect: Effect::Disrupts,
+    usual_time: Duration::from_secs(5),
+    timeout: Duration::from_mins(10),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::ControlPlanes,
+    needs_api: true,
+    needs_target: false,
+    completion: Completion::Repeated,
+    records_itself: false,
+    marks: &[],
+};
+
+pub const OBJECTS: StepSpec = StepSpec {
+    name: "revert-objects",
+    effect: Effect::Changes,
+    usual_time: Duration::from_secs(5),
+    timeout: Duration::from_mins(10),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::ControlPlanes,
+    needs_api: true,
+    needs_target: false,
+    completion: Completion::Repeated,
+    records_itself: false,
+    marks: &[Mark::AwaitsAddons],
+};
+
+pub const RETIRE: StepSpec = StepSpec {
+    name: "retire",
+    effect: Effect::Harmless,
+    usual_time: Duration::from_secs(5),
+    timeout: Duration::from_mins(2),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::Nodes,
+    needs_api: false,
+    needs_target: false,
+    completion: Completion::Chore,
+    records_itself: false,
+    marks: &[Mark::ClosesTheHop],
+};
+
+/// The reverse of kubeadm's order, so that no component is ever newer than its API server.
+const ORDER: [&[&str]; 3] = [&["kube-scheduler", "kube-controller-manager"], &["kube-apiserver"], &["etcd"]];
+
+/// Returns the programs and the kubelet's files to those kept before the hop.
+pub struct RevertKubelet {
+    pub hop: Version,
+    pub version: Version,
+}
+
+#[async_trait::async_trait]
+impl Perform for RevertKubelet {
+    fn spec(&self) -> &'static StepSpec {
+        &KUBELET
+    }
+
+    fn fields(&self) -> Value {
+        json!({"uses": KUBELET.name, "version": self.version})
+    }
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let Self { hop, version } = *self;
+        let payload = Payload::of(&kubelet::script().args(["revert", &hop_name(hop)]).arg(version))?;
+        job::run(site, &payload, job::Extent::Part).await?;
+        // With the API down, the last stage does the waiting.
+        if let Some(cluster) = steps.api() {
+            ready::node_is_back(site, cluster, Some(version)).await?;
+        }
+        Ok(Done::OK)
+    }
+}
+
+pub struct RevertControlPlane {
+    pub hop: Version,
+    /// As the hop's backup has them.
+    pub manifests: BTreeMap<String, StaticPod>,
+    /// A trial has not touched etcd.
+    pub with_etcd: bool,
+}
+
+#[async_trait::async_trait]
+impl Perform for RevertControlPlane {
+    fn spec(&self) -> &'static StepSpec {
+        &CONTROL_PLANE
+    }
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let api = steps.api();
+        for group in ORDER.into_iter().filter(|group| self.with_etcd || *group != ["etcd"]) {
+            let names: Vec<&str> = group.iter().copied().filter(|name| self.manifests.contains_key(*name)).collect();
+            job::run(site, &revert_manifests(self.hop, site.facts, api.is_some(), &names)?, job::Extent::Part).await?;
+            let Some(cluster) = api else { continue };
+            let back = || async {
+                let node = site.node_name()?;
+                let components = cluster.components_as_reported().await?;
+                let mut own = self.manifests.iter().filter(|(name, _)| names.contains(&name.as_str()));
+                own.try_for_each(|(name, pod)| health::component(node, name, Some(&pod.image), &components))
+            };
+            wait::retry(site.context, back).await?;
+        }
+        Ok(Done::OK)
+    }
+}
+
+pub struct RevertObjects {
+    pub objects: Vec<Value>,
+    /// When they were recorded.
+    pub taken: jiff::Timestamp,
+}
+
+#[async_trait::async_trait]
+impl Perform for RevertObjects {
+    fn spec(&self) -> &'static StepSpec {
+        &OBJECTS
+    }
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let Scene { cluster, survey, plan, .. } = steps.scene;
+        let (context, objects) = (site.context, &self.objects);
+        wait::retry(context, || cluster.release_addons()).await?;
+        let mut changed = Vec::new();
+        for object in objects {
+            if wait::retry(context, || cluster.revert(object, self.taken)).await? {
+                changed.push(describe(object));
+            }
+        }
+        let present = wait::retry(context, || cluster.addons()).await?;
+        let recorded = |name: &&String| objects.iter().any(|object| object.text("/metadata/name") == Some(name));
+        for name in present.keys().filter(recorded) {
+            addons::rolled_out(context, cluster, survey, plan.excused(site.host.name()), name).await?;
+        }
+        Ok(if changed.is_empty() {
+            Done::Skipped("they are as recorded".into())
+        } else {
+            Done::Ok(text::list(changed, 4))
+        })
+    }
+}
+
+/// Closes a hop that has been undone.
+pub struct Retire {
+    pub hop: Version,
+}
+
+#[async_trait::async_trait]
+impl Perform for Retire {
+    fn spec(&self) -> &'static StepSpec {
+        &RETIRE
+    }
+
+    async fn perform(&self, _: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let script =
+            step_script!("prune").arg(site.claim.generation).args(["undone", &hop_name(self.hop), &site.claim.run]);
+        site.context.cancellable(site.host.call(&script)).await?;
+        Ok(Done::OK)
+    }
+}
+
+fn revert_manifests(
+    hop: Version,
+    facts: &HostFacts,
+    api_is_up: bool,
+    components: &[&str],
+) -> Result<Payload, host::Error> {
+    let script = feature_script!("rollback/revert", after "runtime", after "place", after "processes", after "unblock");
+    let script = script.arg(hop_name(hop)).arg(if api_is_up { "up" } else { "down" });
+    Payload::of(&script.args(["kube-apiserver", "etcd"].map(|name| facts.endpoint(name))).args(components))
+}

@@ -1,0 +1,26 @@
+//! What the backup will not cover.
+
+use super::Review;
+use crate::{action::specs, model::Severity};
+
+pub fn check(review: &mut Review) {
+    if review.hosts_with(|action| action.is(&specs::BACKUP)).is_empty() {
+        return;
+    }
+    let can = review.hosts_with(|action| action.is(&specs::BACKUP)).into_iter().any(|(host, facts)| {
+        facts.has_tool("etcdctl") || review.plan.etcd_tools(&host.name, facts, review.needs().survey).is_some()
+    });
+    if !can && review.needs().cluster().is_some_and(|cluster| cluster.external_etcd) {
+        let message = "etcd is external, and no control plane has etcdctl or an etcd image to take a snapshot with";
+        review.about("snapshot").report(
+            Severity::Blocker,
+            None,
+            message,
+            "install etcdctl on one, or take a snapshot and pass --allow backup",
+        );
+    }
+    if review.needs().options.inventory.recipient.is_none() {
+        let fix = "set recipient = \"age1...\" under [backup] to keep an encrypted copy on this machine";
+        review.report(Severity::Warning, None, "the backup will stay on the control planes only", fix);
+    }
+}

@@ -1,0 +1,100 @@
+//! Whether etcd can lose a member for a while, and can take the step to its next version.
+
+use super::Review;
+use crate::{
+    facts::{Hazard, command},
+    features::upgrade::{releases::RELEASES, steps::PATCH_ETCD},
+    model::{Host, Severity, Version, image_version, split_image},
+};
+
+const DEFAULT_QUOTA: u64 = 2 << 30;
+
+pub fn check(review: &mut Review) {
+    let needs = review.needs();
+    let Some(inspection) = needs.survey.inspection.as_ref().filter(|i| {
+        i.hosts.keys().any(|host| i.etcd.0.contains_key(host)) || (i.etcd.is_external() && !i.renderings.is_empty())
+    }) else {
+        return;
+    };
+    // A member may be restarting under an interrupted run. The gate asks again before each control plane.
+    let severity = if needs.is_resumed() { Severity::Warning } else { Severity::Blocker };
+    for Hazard { subject, message, fix, costs_quorum } in inspection.etcd.hazards(None) {
+        let mut fix = fix.to_owned();
+        if costs_quorum && !needs.options.allow.names("etcd", &subject) {
+            fix.push_str(&format!(
+                "; without it a restart loses the quorum, so the gate waits for it unless you --allow etcd={subject}"
+            ));
+        }
+        review.about(&subject).report(severity, None, message, fix);
+    }
+    if inspection.etcd.0.values().flatten().any(|member| member.members.len() == 2) && !inspection.etcd.is_external() {
+        let message = "etcd has two members, so it loses its quorum while either restarts";
+        review.report(Severity::Warning, None, message, "expect the API to pause, or add a third control plane");
+    }
+    let listed = needs.survey.release().into_iter().flat_map(|release| &release.images);
+    let next = listed.filter(|image| split_image(image).0 == "etcd").find_map(|image| image_version(image));
+    for (host, member) in inspection.etcd.0.iter().filter_map(|(host, member)| Some((host, member.as_ref().ok()?))) {
+        let flags = needs
+            .inspected(host)
+            .and_then(|host| host.manifest("etcd"))
+            .into_iter()
+            .flat_map(|file| command(&file.pod));
+        let quota = flags
+            .filter_map(|word| word.strip_prefix("--quota-backend-bytes=")?.parse().ok())
+            .find(|&quota| quota > 0)
+            .unwrap_or(DEFAULT_QUOTA);
+        // The quota of an external member is not known.
+        if member.size / 9 >= quota / 10 && !inspection.etcd.is_external() {
+            let message = format!("etcd's database is {} MiB of its quota of {} MiB", member.size >> 20, quota >> 20);
+            review.about("quota").report(
+                Severity::Blocker,
+                Some(host),
+                message,
+                "compact and defragment it, or raise --quota-backend-bytes",
+            );
+        }
+    }
+    if let Some(next) = next.filter(|_| !inspection.renderings.is_empty() && !inspection.etcd.is_external()) {
+        for (host, _) in needs.control_planes() {
+            let running = inspection.etcd.0.get(&host.name).and_then(|member| member.as_ref().ok()?.version);
+            if let Some(running) = running {
+                step(review, host, running, next);
+            }
+        }
+    }
+}
+
+/// The floor holds for every member, even one that this run leaves out.
+fn step(review: &mut Review, host: &Host, running: Version, next: Version) {
+    let needs = review.needs();
+    let is_planned = review.hosts_with(|action| action.is(&PATCH_ETCD)).iter().any(|(own, _)| own.name == host.name);
+    let patch = needs.etcd_patch_of(host).filter(|_| is_planned);
+    if let Some(image) = &patch {
+        let message = format!("etcd is at {running}, from which the step to {next} is not safe");
+        let fix = format!("upkeel first brings each member in turn to {image}, and leaves no pin behind");
+        review.report(Severity::Handled, Some(&host.name), message, fix);
+    }
+    let from = patch.as_deref().and_then(image_version).unwrap_or(running);
+    let (severity, verdict, fix) = match (next.minors_ahead_of(from), RELEASES.floor_for(next)) {
+        (2.., _) => {
+            (Severity::Blocker, "is not safe", "bring every member to the minor release before it first".into())
+        }
+        (1, Some(floor)) if from < floor.floor && !needs.is_selected(host) => {
+            (Severity::Blocker, "is not safe", "include every control plane, and upkeel patches etcd first".into())
+        }
+        (1, Some(floor)) if from < floor.floor => {
+            let fix = format!(
+                "add etcd:{}, or any later patch release of it, to the bundle's images/, and upkeel brings every member \
+                 there first. `upkeel bundle create` includes it",
+                floor.tag
+            );
+            (Severity::Blocker, "is not safe", fix)
+        }
+        (1, Some(floor)) if from < floor.advised && patch.is_none() => {
+            (Severity::Warning, "has had faults", format!("etcd advises {} or later first", floor.advised))
+        }
+        _ => return,
+    };
+    let message = format!("etcd is at {from}, from which the step to {next} {verdict}");
+    review.about("floor").report(severity, Some(&host.name), message, fix);
+}

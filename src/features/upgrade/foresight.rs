@@ -1,0 +1,65 @@
+//! Foresees the later hops. Each is gathered for, and then planned, on a survey that shows the hops before it as done.
+
+use std::collections::BTreeMap;
+
+use super::{Gatherer, Hop, checks, needs::Needs, plan, rehearsed::RehearsedHop, route};
+use crate::{
+    facts::Survey,
+    features::upkeep,
+    model::{InputError, Severity, Version},
+    plan::{Options, Plan, Situation, review},
+};
+
+#[derive(Clone)]
+pub struct Foreseen {
+    pub plan: Plan,
+    /// By the control plane that may be copied.
+    pub rehearsed: BTreeMap<String, RehearsedHop>,
+}
+
+/// The first hop on the way to `target`, with the others foreseen.
+pub(super) async fn first_hop(
+    gatherer: &Gatherer<'_>,
+    target: Version,
+    survey: &mut Survey,
+) -> Result<Hop, InputError> {
+    let options = gatherer.surveyor.options;
+    let mut route = gatherer.waypoints(target).await;
+    route.push(target);
+    let mut first = gatherer.hop(route[0], route.get(1).copied(), survey).await?;
+    if route.len() == 1 {
+        return Ok(first);
+    }
+    let mut before = plan(&Situation::new(options, survey, first.journal(), true), &first);
+    let mut projected = survey.clone();
+    for (index, version) in route.iter().enumerate().skip(1) {
+        route::project(&mut projected, &before, options.inventory.containerd);
+        let hop = gatherer.hop(*version, route.get(index + 1).copied(), &mut projected).await?;
+        let foreseen = hop.foresee(options, &mut projected);
+        before = foreseen.plan.clone();
+        first.later.push(foreseen);
+    }
+    Ok(first)
+}
+
+impl Hop {
+    /// Plans a later hop from a projected survey, with the findings that can be foreseen.
+    pub(super) fn foresee(&self, options: &Options, projected: &mut Survey) -> Foreseen {
+        route::project_etcd(projected);
+        let situation = Situation::new(options, projected, self.journal(), true);
+        let mut plan = plan(&situation, self);
+        let checks: Vec<_> = checks::all().into_iter().filter(|check| check.foreseeable).collect();
+        plan.findings = review(&situation, self, &plan, &checks);
+        // What is handled at every hop has been said of the first. A worker, and any host's upkeep, may only come now.
+        let is_a_workers = |host: &String| !options.inventory.control_planes().any(|own| own.name == *host);
+        plan.findings.retain(|finding| {
+            finding.severity != Severity::Handled
+                || finding.host.as_ref().is_some_and(is_a_workers)
+                || upkeep::checks::NAMES.contains(&finding.check.as_str())
+        });
+        let needs = Needs::new(&situation, self);
+        let rehearsed =
+            needs.control_planes().filter_map(|(host, _)| Some((host.name.clone(), needs.rehearsed_hop(host)?)));
+        Foreseen { plan, rehearsed: rehearsed.collect() }
+    }
+}

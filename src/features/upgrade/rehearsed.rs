@@ -1,0 +1,203 @@
+//! When an upgrade is rehearsed and probed, from which host, and what it does to the copy.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{
+    Rehearsing,
+    needs::Needs,
+    steps::kubeadm::{Call, Kubeadm, KubeadmOptions},
+};
+use crate::{
+    action::{Goal, specs},
+    bundle::Patches,
+    cluster::describe,
+    evidence,
+    facts::Release,
+    features::{
+        probe::Moment,
+        rehearsal::{
+            Course, Halt, KILLED, Kubelet, ORDER, Observation, Rehearse, RehearsedChange,
+            copy::CopiedCluster,
+            objects::{self, State},
+            patiently, pod,
+        },
+    },
+    model::{Host, clock, merge::Rewrite, text, upgrade_journal},
+    plan::Plan,
+};
+
+/// kubeadm's checks of a machine and of real pods, neither of which the copy has. The plan's own checks cover them.
+const UNREAL_CHECKS: [&str; 3] = ["SystemVerification", "CreateJob", "ImagePull"];
+
+/// What one hop does to the copy.
+#[derive(Clone)]
+pub struct RehearsedHop {
+    etcd_patch: Option<String>,
+    kubeadm: Kubeadm,
+    patches: Patches,
+    objects: Vec<Rewrite>,
+}
+
+/// One for each of the plan's hops.
+struct RehearsedHops(Vec<RehearsedHop>);
+
+impl<'a> Needs<'a> {
+    /// A control plane that does not lead etcd, if there is one. There is none once a control plane has moved.
+    pub fn rehearser(&self) -> Option<&'a Host> {
+        if self.hop.rehearsing == Rehearsing::Never || !self.no_control_plane_has_moved() {
+            return None;
+        }
+        let inspection = self.survey.inspection.as_ref()?;
+        let leads = |host: &Host| matches!(inspection.etcd.0.get(&host.name), Some(Ok(member)) if member.leads);
+        let hosts = self.control_planes().map(|(host, _)| host);
+        hosts.filter(|host| self.is_selected(host)).min_by_key(|host| leads(host))
+    }
+
+    /// This hop and the later ones, for a copy of this control plane.
+    pub fn rehearsal(&self, host: &Host) -> Option<Rehearse> {
+        let later = self.hop.later.iter().map(|hop| hop.rehearsed.get(&host.name).cloned());
+        let hops = [self.rehearsed_hop(host)].into_iter().chain(later).collect::<Option<_>>()?;
+        Some(Rehearse { change: Box::new(RehearsedHops(hops)), afresh: self.hop.rehearsing == Rehearsing::Always })
+    }
+
+    pub fn rehearsed_hop(&self, host: &Host) -> Option<RehearsedHop> {
+        // The copy has only this control plane.
+        let mut kubeadm = Kubeadm { is_too_early_for_addons: false, ..self.kubeadm_step(&host.name, true)? };
+        let ignored = &mut kubeadm.options.ignore_preflight_errors;
+        if !ignored.iter().any(|name| name.eq_ignore_ascii_case("all")) {
+            ignored.extend(UNREAL_CHECKS.map(String::from));
+        }
+        let objects = [self.objects.others(self.applies()), self.objects.addons()].concat();
+        Some(RehearsedHop { etcd_patch: self.etcd_patch(), kubeadm, patches: self.patches(&host.name), objects })
+    }
+
+    /// The probes are of the whole cluster, and are run in this host's name.
+    pub fn prober(&self) -> Option<&'a Host> {
+        self.control_planes().map(|(host, _)| host).next()
+    }
+
+    /// The probe before a run's first change. A host that is half done may be why a probe fails, so then there is none.
+    pub fn first_probe(&self) -> Option<Moment> {
+        match self.is_resumed() {
+            false => Some(Moment::Before),
+            true if self.any_host_is_half_done() => None,
+            true => Some(Moment::Resumed),
+        }
+    }
+}
+
+#[async_trait::async_trait]
+impl RehearsedChange for RehearsedHops {
+    fn fingerprint(&self) -> Value {
+        let of_hop = |hop: &RehearsedHop| {
+            let KubeadmOptions { skip_phases, withheld_phases, ignore_preflight_errors, .. } = &hop.kubeadm.options;
+            json!([hop.patches.0, skip_phases, withheld_phases, ignore_preflight_errors])
+        };
+        self.0.iter().map(of_hop).collect()
+    }
+
+    fn further_images(&self) -> Vec<&str> {
+        self.0.iter().filter_map(|hop| hop.etcd_patch.as_deref()).collect()
+    }
+
+    async fn make(
+        &self,
+        course: &Course<'_>,
+        copy: &CopiedCluster,
+        kubelet: &mut Kubelet<'_>,
+        before: &State,
+    ) -> Result<(), Halt> {
+        for (hop, plan) in self.0.iter().zip(course.site.plan.hops()) {
+            hop.make(course, plan, copy, kubelet).await?;
+        }
+        course.site.context.activity("comparing the copy's objects");
+        objects::compare(course, before, &State::read(course, copy, kubelet).await?).await
+    }
+}
+
+impl RehearsedHop {
+    async fn make(
+        &self,
+        course: &Course<'_>,
+        hop: &Plan,
+        copy: &CopiedCluster,
+        kubelet: &mut Kubelet<'_>,
+    ) -> Result<(), Halt> {
+        let Release { version: target, .. } = self.kubeadm.release;
+        if let Some((image, etcd)) = self.etcd_patch.as_ref().zip(kubelet.pod("etcd")) {
+            course.sandbox.retag_etcd(pod::image(etcd), image).await?;
+            kubelet.bring_up(&ORDER, copy).await?;
+        }
+        if self.kubeadm.options.holds_addons {
+            let pause = self.kubeadm.release.image("pause").unwrap_or("pause");
+            patiently(|| copy.api.hold_addons(pause)).await?;
+        }
+        self.run_kubeadm(course, hop, copy, kubelet).await?;
+        kubelet.bring_up(&ORDER, copy).await?;
+        patiently(|| copy.api.release_addons()).await?;
+        for (task, _) in hop.steps().filter(|(_, step)| step.action.goal() == Some(Goal::Kubelet)) {
+            if let Some(node) = course.scene.survey.host(&task.host).and_then(|facts| facts.node_name.as_ref()) {
+                patiently(|| copy.report_kubelet(node, target)).await?;
+            }
+        }
+        for rewrite in &self.objects {
+            if let Err(error) = patiently(|| copy.api.rewrite(rewrite)).await {
+                let name = describe(rewrite.object());
+                let message = format!("in the copy at {target}, {name} cannot be written: {error}");
+                // A later hop's objects are merged afresh when its turn comes.
+                let is_certain = hop.target == course.site.plan.target;
+                course
+                    .seen
+                    .add(Observation::blocker("objects", message, "correct what the error names").only_if(is_certain));
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_kubeadm(
+        &self,
+        course: &Course<'_>,
+        hop: &Plan,
+        copy: &CopiedCluster,
+        kubelet: &mut Kubelet<'_>,
+    ) -> Result<(), Halt> {
+        let Course { site, sandbox, .. } = course;
+        let target = self.kubeadm.release.version;
+        site.context.activity(format!("running kubeadm {target} in the copy"));
+        let host = site.host.name();
+        let call =
+            Call { kubeadm: &self.kubeadm, work: &upgrade_journal(target), timeout: specs::KUBEADM_APPLY.timeout };
+        let run = format!("kubeadm.{target}");
+        sandbox
+            .start_kubeadm(&run, &call.in_a_copy(site.facts, course.supplies.kubeadm(hop)?, self.patches.clone()))
+            .await?;
+        let status = loop {
+            if let Some(status) = kubelet.tend(&ORDER, copy).await?.ended.get(&run) {
+                break *status;
+            }
+            // kubeadm waits for the pod of its health-check Job. The API may be restarting, and is asked again anyway.
+            if ORDER.iter().all(|component| kubelet.pod(component).is_none() || kubelet.is_up(component)) {
+                clock::within(Duration::from_secs(5), copy.play_kubelets()).await;
+            }
+        };
+        let log = evidence::redact(&console::strip_ansi_codes(&sandbox.log(&run).await?));
+        log.lines().for_each(|line| site.context.output(line));
+        match status {
+            0 => Ok(()),
+            KILLED => Err(Halt::Cannot("the copy's kubeadm ran out of memory".into())),
+            _ => {
+                let last = text::last_lines(&log, 2).join(" ");
+                let pieces = [("kubeadm.log".to_owned(), log)];
+                let found = evidence::diagnose(&pieces);
+                let cause = if found.evidence.is_empty() { last } else { found.cause };
+                let fix = format!("{}{}", found.fix, course.keep_evidence(&pieces));
+                Err(course.seen.fault(
+                    Observation::blocker("kubeadm", format!("in the copy, on the way to {target}, {cause}"), fix)
+                        .on(host),
+                ))
+            }
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Applies the bundle's manifests.
+
+use serde_json::Value;
+
+use crate::{
+    action::{StepSpec, specs},
+    engine::Done,
+    model::Failure,
+    steps::{Perform, Site, Steps, apply},
+};
+
+pub struct ApplyManifests {
+    pub objects: Vec<Value>,
+}
+
+#[async_trait::async_trait]
+impl Perform for ApplyManifests {
+    fn spec(&self) -> &'static StepSpec {
+        &specs::MANIFESTS
+    }
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        apply::run(site.context, steps.scene.cluster, &self.objects).await
+    }
+}

@@ -1,0 +1,75 @@
+//! Moves one etcd member to a later patch release, by changing the image in its manifest and nothing else.
+
+use std::time::Duration;
+
+use crate::{
+    action::{Completion, Effect, Goal, Mark, RunsOn, StepSpec},
+    cluster::Cluster,
+    engine::Done,
+    facts::hop_name,
+    host::{Payload, feature_script},
+    model::{Failure, Version, image_version},
+    steps::{
+        Perform, Site, Steps, job, quorum, static_pod,
+        wait::{self, met},
+    },
+};
+
+pub const PATCH_ETCD: StepSpec = StepSpec {
+    name: "patch-etcd",
+    effect: Effect::Disrupts,
+    usual_time: Duration::from_mins(1),
+    timeout: Duration::from_mins(10),
+    // It covers the start of the previous etcd.
+    grace: Duration::from_mins(3),
+    runs_on: RunsOn::ControlPlanes,
+    needs_api: true,
+    needs_target: true,
+    completion: Completion::Goal(Goal::EtcdPatch),
+    records_itself: false,
+    marks: &[Mark::RestartsControlPlane],
+};
+
+pub struct PatchEtcd {
+    pub hop: Version,
+    pub image: String,
+}
+
+#[async_trait::async_trait]
+impl Perform for PatchEtcd {
+    fn spec(&self) -> &'static StepSpec {
+        &PATCH_ETCD
+    }
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let (cluster, image) = (steps.scene.cluster, self.image.as_str());
+        let payload = |mode: &str| {
+            let script = feature_script!("upgrade/steps/patch-etcd", after "runtime", after "owner", after "place", after "repositories",
+        after "package-install", after "install", after "processes", after "unblock", after "crash", after "starts",
+            after "programs", after "replace", after "static-pod");
+            Payload::of(&script.args([mode, &hop_name(self.hop), image]).args(static_pod::arguments(site, "etcd")))
+        };
+        job::run(site, &payload("patch")?, job::Extent::Part).await?;
+        if let Err(failure) = has_joined(site, cluster, image).await {
+            return Err(job::undo(site, failure, &payload("restore")?, "the new etcd is running").await);
+        }
+        // Another member may be why this waits, and restarting this one would not help that.
+        quorum::member_is_back(site, cluster).await
+    }
+}
+
+/// A tag is only a name, so the member itself is asked what it is.
+async fn has_joined(site: Site<'_>, cluster: &Cluster, image: &str) -> Result<(), Failure> {
+    let version = || async {
+        let answer = cluster.etcd().await.0.remove(site.host.name());
+        let member = answer.and_then(Result::ok).filter(|member| member.has_leader);
+        met(member.is_none().then(|| "waiting for the new etcd to join the others".into()))?;
+        Ok::<_, wait::Setback>(member.and_then(|member| member.version))
+    };
+    match wait::retry(site.context, version).await? {
+        Some(running) if Some(running) < image_version(image) => {
+            Err(Failure::Failed(format!("{image} holds etcd {running}")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,104 @@
+//! Swaps the kubelet and kubectl. A kubelet that does not come back gets its previous binary and configuration.
+
+use std::time::Duration;
+
+use crate::{
+    action::{Completion, Effect, RunsOn, StepSpec, USUAL_GRACE, specs},
+    cluster::Cluster,
+    engine::Done,
+    facts::{ApiServer, hop_name},
+    host::{self, Payload, Supply},
+    model::{Failure, Program, Version},
+    steps::{
+        Perform, Site, Steps, job, ready, script,
+        wait::{self, Setback},
+    },
+};
+
+pub const KUBECTL: StepSpec = StepSpec {
+    name: "kubectl",
+    effect: Effect::Changes,
+    usual_time: Duration::from_secs(5),
+    timeout: Duration::from_mins(5),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::Nodes,
+    needs_api: true,
+    needs_target: true,
+    completion: Completion::Unrecorded,
+    records_itself: false,
+    marks: &[],
+};
+
+pub struct SwapKubelet {
+    pub target: Version,
+}
+
+#[async_trait::async_trait]
+impl Perform for SwapKubelet {
+    fn spec(&self) -> &'static StepSpec {
+        &specs::KUBELET
+    }
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let (cluster, target) = (steps.scene.cluster, self.target);
+        let [new, kubectl] = [Program::Kubelet, Program::Kubectl].map(|program| supply(site, program));
+        wait::retry(site.context, || api_servers_are_new(cluster, target)).await?;
+        // The job puts the previous kubelet back by itself if it fails or is stopped.
+        job::run(site, &swap(target, new, kubectl)?, job::Extent::Whole).await?;
+        match ready::new_kubelet_is_back(site, cluster, target).await {
+            Ok(()) => Ok(Done::OK),
+            Err(failure) => Err(job::undo(site, failure, &restore(target)?, "the new kubelet is running").await),
+        }
+    }
+}
+
+/// Stands in for `SwapKubelet` on a host where only kubectl is out of date.
+pub struct SwapKubectl;
+
+#[async_trait::async_trait]
+impl Perform for SwapKubectl {
+    fn spec(&self) -> &'static StepSpec {
+        &KUBECTL
+    }
+
+    async fn perform(&self, _: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        job::run(site, &only_kubectl(supply(site, Program::Kubectl))?, job::Extent::Whole).await
+    }
+}
+
+/// Where the host gets the program's new version from.
+pub(super) fn supply(site: Site<'_>, program: Program) -> Supply<'_> {
+    let Some(lacks) = site.plan.pushes.get(site.host.name()) else { return Supply::Nothing };
+    match lacks.binary(program, &site.facts.arch) {
+        // A kubectl that was staged only for the supervisor's use is not installed.
+        Some(_) if program == Program::Kubectl && !site.facts.programs.contains_key(&program) => Supply::Nothing,
+        Some(binary) => Supply::File(&binary.file),
+        None if lacks.packaged.contains(&program) => Supply::Packages(&site.claim.work),
+        None => Supply::Nothing,
+    }
+}
+
+/// The plan saw to this already. It is asked again because a kubelet ahead of an API server breaks pods.
+async fn api_servers_are_new(cluster: &Cluster, target: Version) -> Result<(), Setback> {
+    for (host, server) in cluster.api_servers().await {
+        if let Ok(ApiServer { version, .. }) = server
+            && version < target
+        {
+            return Err(Failure::Failed(format!("the API server on {host} is still at {version}")).into());
+        }
+    }
+    Ok(())
+}
+
+fn swap(target: Version, kubelet: Supply, kubectl: Supply) -> Result<Payload, host::Error> {
+    let script = script().args(["swap", &hop_name(target)]);
+    Payload::of(&script.args([kubelet.argument(), kubectl.argument()]))
+}
+
+fn only_kubectl(kubectl: Supply) -> Result<Payload, host::Error> {
+    Payload::of(&script().args(["kubectl", &kubectl.argument()]))
+}
+
+fn restore(target: Version) -> Result<Payload, host::Error> {
+    Payload::of(&script().args(["restore", &hop_name(target)]))
+}

@@ -1,0 +1,70 @@
+//! Writes kubeadm's objects with the admin's edits in them.
+
+use std::time::Duration;
+
+use crate::{
+    action::{Completion, Effect, Goal, RunsOn, StepSpec, USUAL_GRACE},
+    cluster::describe,
+    engine::Done,
+    model::{Failure, merge::Rewrite, text},
+    steps::{Perform, Site, Steps, wait},
+};
+
+pub const WRITE_OBJECTS: StepSpec = StepSpec {
+    name: "write-objects",
+    effect: Effect::Changes,
+    usual_time: Duration::from_secs(5),
+    timeout: Duration::from_mins(5),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::ControlPlanes,
+    needs_api: true,
+    needs_target: true,
+    completion: Completion::Goal(Goal::Objects),
+    records_itself: false,
+    marks: &[],
+};
+
+pub const WRITE_ADDONS: StepSpec = StepSpec {
+    name: "write-addons",
+    effect: Effect::Changes,
+    usual_time: Duration::from_secs(5),
+    timeout: Duration::from_mins(5),
+    grace: USUAL_GRACE,
+    runs_on: RunsOn::ControlPlanes,
+    needs_api: true,
+    needs_target: true,
+    completion: Completion::Goal(Goal::Addons),
+    records_itself: false,
+    marks: &[],
+};
+
+/// Each object is written once, so no pod is ever made from a half-way state.
+pub struct WriteObjects {
+    /// One of the two above.
+    pub spec: &'static StepSpec,
+    pub rewrites: Vec<Rewrite>,
+}
+
+#[async_trait::async_trait]
+impl Perform for WriteObjects {
+    fn spec(&self) -> &'static StepSpec {
+        self.spec
+    }
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+        let (context, cluster) = (site.context, steps.scene.cluster);
+        let mut changed = Vec::new();
+        for rewrite in &self.rewrites {
+            let name = describe(rewrite.object());
+            let written = wait::retry(context, || cluster.rewrite(rewrite)).await;
+            if written.map_err(|failure| failure.and(format!("that was for {name}")))? {
+                changed.push(name);
+            }
+        }
+        Ok(if changed.is_empty() {
+            Done::Skipped("they are right already".into())
+        } else {
+            Done::Ok(text::list(changed, 4))
+        })
+    }
+}

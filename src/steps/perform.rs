@@ -1,0 +1,144 @@
+//! Hands each step the few things that it needs.
+
+use std::{any::Any, sync::Arc};
+
+use serde_json::{Value, json};
+
+use super::{
+    Scene, Site, Steps, adopt, apply, clean_up, command, confirm, copy, health, job::Extent, local, pull,
+    push::Courier, ready, reboot, uncordon, until,
+};
+use crate::{
+    action::{Action, Bound, StepSpec},
+    cluster::Cluster,
+    engine::Done,
+    host::Payload,
+    model::Failure,
+};
+
+/// A step that carries its own inputs. A feature's steps are all of this kind.
+#[async_trait::async_trait]
+pub trait Perform: Any + Send + Sync {
+    fn spec(&self) -> &'static StepSpec;
+
+    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure>;
+
+    /// Its fields in a plan's JSON.
+    fn fields(&self) -> Value {
+        json!({"uses": self.spec().name})
+    }
+
+    /// What a plan's text says beside its name.
+    fn detail(&self) -> Option<String> {
+        None
+    }
+
+    fn bound(self) -> Bound
+    where
+        Self: Sized,
+    {
+        let (spec, fields, detail) = (self.spec(), self.fields(), self.detail());
+        let step: Box<dyn Perform> = Box::new(self);
+        Bound { spec, fields, detail, step: Arc::new(step) }
+    }
+
+    fn action(self) -> Action
+    where
+        Self: Sized,
+    {
+        Action::Bound(self.bound())
+    }
+}
+
+impl Bound {
+    fn performer(&self) -> Option<&dyn Perform> {
+        self.step.downcast_ref::<Box<dyn Perform>>().map(Box::as_ref)
+    }
+}
+
+impl Action {
+    /// The step's inputs, if it is of this type.
+    pub fn inputs<T: Perform>(&self) -> Option<&T> {
+        let Self::Bound(bound) = self else { return None };
+        let step: &dyn Any = bound.performer()?;
+        step.downcast_ref()
+    }
+}
+
+fn has_no_inputs(spec: &StepSpec) -> Failure {
+    Failure::Failed(format!("the plan could not give {} its inputs", spec.name))
+}
+
+impl Steps<'_> {
+    pub(super) async fn perform(&self, site: Site<'_>) -> Result<Done, Failure> {
+        let Scene { plan, survey, cluster, laptop, .. } = self.scene;
+        let context = site.context;
+        let host = site.host.name();
+        match &context.step.action {
+            Action::Pull => pull::run(site, plan, Extent::Part).await,
+            Action::Gate => self.gate(site).await,
+            Action::Health => health::run(site, cluster).await,
+            Action::Drain => {
+                let node = survey.node(host).ok_or_else(|| Failure::Failed("its Node is not known".into()))?;
+                Box::pin(self.drain(site, node)).await
+            }
+            Action::Soak { time, earlier, probe } => Box::pin(self.soak(site, *time, earlier, probe.as_ref())).await,
+            Action::Uncordon => uncordon::run(site, cluster).await,
+            Action::Ready => {
+                let in_hand = self.in_hand.lock().contains(site.node_name()?);
+                ready::run(site, cluster, plan.excused(host), in_hand).await
+            }
+            Action::CleanUp => clean_up::run(site, plan).await,
+            // Its line in the journal is all that it does.
+            Action::Seal => Ok(Done::OK),
+            Action::Reboot => reboot::run(site, self.api(), false).await,
+            Action::Run { command } => command::run(site, &Payload::command(command, &self.environment(site))?).await,
+            Action::Local { command, folder } => local::run(context, command, folder, &self.environment(site)).await,
+            Action::Copy { from, to, mode, keeps_mode } => {
+                copy::run(site, self.courier(), from, to, *mode, *keeps_mode).await
+            }
+            Action::Apply { objects, .. } => apply::run(context, cluster, objects).await,
+            Action::Wait { until } => until::run(site, cluster, until, &self.environment(site)).await,
+            Action::Confirm { message } => confirm::run(site, laptop, message).await,
+            Action::Adopt { job } => adopt::follow(site, job).await,
+            Action::Recover { job } => adopt::recover(site, job).await,
+            Action::Unbound(spec) => Err(has_no_inputs(spec)),
+            Action::Bound(bound) => self.perform_bound(site, bound).await,
+        }
+    }
+
+    pub(super) async fn perform_bound(&self, site: Site<'_>, bound: &Bound) -> Result<Done, Failure> {
+        bound.performer().ok_or_else(|| has_no_inputs(bound.spec))?.perform(self, site).await
+    }
+
+    /// `None` if the API was down when the plan was made.
+    pub fn api(&self) -> Option<&Cluster> {
+        self.scene.survey.cluster.is_ok().then_some(self.scene.cluster)
+    }
+
+    pub fn courier(&self) -> Courier<'_> {
+        let relay = self.scene.options.inventory.rollout.relay.map(|port| (&self.relay, port));
+        Courier { survey: self.scene.survey, relay }
+    }
+
+    /// How values reach a user's commands.
+    pub(super) fn environment(&self, site: Site<'_>) -> Vec<(&'static str, String)> {
+        let usual = [
+            ("UPKEEL_CLUSTER", site.options.inventory.name.clone()),
+            ("UPKEEL_HOST", site.host.name().into()),
+            ("UPKEEL_NODE", site.facts.node_name.clone().unwrap_or_default()),
+            ("UPKEEL_ROLE", site.host.host().role.name().into()),
+            ("UPKEEL_RUN", site.claim.run.clone()),
+            ("UPKEEL_VERSION", self.scene.plan.target.map(String::from).unwrap_or_default()),
+        ];
+        usual.into_iter().chain(site.context.step.environment.iter().cloned()).collect()
+    }
+}
+
+#[cfg(test)]
+impl crate::plan::Plan {
+    /// Each step of this type, with its host.
+    pub fn inputs<T: Perform>(&self) -> Vec<(&str, &T)> {
+        self.steps().filter_map(|(task, step)| Some((task.host.as_str(), step.action.inputs()?))).collect()
+    }
+}
