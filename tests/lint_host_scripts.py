@@ -17,12 +17,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "src"
 LIBRARIES = SOURCE / "host/sh"
+PRELUDE = sorted(LIBRARIES.glob("prelude/*.sh"))
 
 Assembly = tuple[Path, ...]
 
 MACRO = re.compile(r"^macro_rules! (\w+) \{\n(.*?)^\}", re.DOTALL | re.MULTILINE)
 INCLUDE = re.compile(r'include_str!\(\s*"([^"]+\.sh)"\s*\)')
-CONCATENATION = re.compile(rf"concat!\((?:\s*{INCLUDE.pattern}\s*,?)+\s*\)")
+CONCATENATION = re.compile(rf"concat!\(\s*prelude!\(\),(?:\s*{INCLUDE.pattern}\s*,?)+\s*\)")
 AFTER = re.compile(r'after\s+"([^"]+)"')
 OWN = re.compile(r'own\s+"([^"]+)"')
 NO_STATUS = re.compile(r"(?:^|[;&|({)]|\b(?:then|else|do) )\s*(exit|return)\s*(?:$|[;&|)}#])")
@@ -45,11 +46,11 @@ def find_assemblies() -> set[Assembly]:
     assemblies: set[Assembly] = set()
     for path, text in sources.items():
         for macro, name, rest in call.findall(text):
-            libraries = [LIBRARIES / f"{library}.sh" for library in ["common", *AFTER.findall(rest)]]
+            libraries = [LIBRARIES / f"{library}.sh" for library in AFTER.findall(rest)]
             own = [folders[macro] / f"{file}.sh" for file in [*OWN.findall(rest), name]]
-            assemblies.add((*libraries, *own))
+            assemblies.add((*PRELUDE, *libraries, *own))
         for concatenation in CONCATENATION.finditer(text):
-            assemblies.add(tuple((path.parent / name).resolve() for name in INCLUDE.findall(concatenation[0])))
+            assemblies.add((*PRELUDE, *((path.parent / name).resolve() for name in INCLUDE.findall(concatenation[0]))))
         for name in INCLUDE.findall(CONCATENATION.sub("", text)):
             assemblies.add(((path.parent / name).resolve(),))
     return assemblies

@@ -20,7 +20,7 @@ pub struct Common<F: clap::ValueEnum + Default + Send + Sync + 'static = Format>
     /// The inventory file
     #[arg(short, long, value_name = "FILE")]
     pub inventory: PathBuf,
-    /// Only these hosts: names, ranges, * patterns, control-planes or workers, separated by commas
+    /// Only these hosts: names, ranges, * patterns, master0, other-control-planes, control-planes, workers or etcd, separated by commas
     #[arg(long, value_name = "HOSTS")]
     limit: Vec<Selector>,
     /// Leave these hosts out

@@ -6,7 +6,7 @@ use super::{
     Exit,
     args::{Common, Tuning, read_bundles},
 };
-use crate::features::upgrade::push::Push;
+use crate::features::upgrade::push::StageBundles;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,6 +21,6 @@ pub struct Args {
 
 pub async fn run(Args { common, bundle, tuning }: Args) -> Exit {
     let options = common.options(tuning)?;
-    let push = Push::new(read_bundles(&bundle, &options.inventory)?)?;
+    let push = StageBundles::new(read_bundles(&bundle, &options.inventory)?)?;
     common.run(options, push, "push", true).await
 }

@@ -43,7 +43,7 @@ impl Cluster {
             let group = version.rsplit_once('/').map_or("", |(group, _)| group);
             let is_foreign = group.contains('.') && !group.ends_with(".k8s.io");
             for resource in self.json(&api_path(version)).await?.items("/resources") {
-                let Some((name, kind)) = resource.text("/name").zip(resource.text("/kind")) else { continue };
+                let (Some(name), Some(kind)) = (resource.text("/name"), resource.text("/kind")) else { continue };
                 found.served.insert((version.into(), kind.into()));
                 let label = if is_foreign { format!("{kind}.{group}") } else { kind.into() };
                 let is_stored = resource.items("/verbs").contains(&"watch".into());

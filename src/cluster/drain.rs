@@ -295,8 +295,8 @@ impl Drain {
         if self.pods.is_empty() {
             return Ok(None);
         }
-        if let Some(around) = lookout.glance() {
-            let present = self.among(around.pods);
+        if let Some(seen) = lookout.glance() {
+            let present = self.among(seen.pods);
             if !present.is_empty() && present.iter().all(pods::is_leaving) {
                 return Ok(stopping(&present));
             }

@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 };
 use kube::{ResourceExt, api::ListParams};
 
-use super::{Cluster, Error, Lookout, Pending, pods, replicas, storage::operators, trimmed::Pod, view::Around};
+use super::{Cluster, Error, Lookout, Pending, pods, replicas, storage::operators, trimmed::Pod, view::NodeAndPods};
 use crate::model::{Expected, Unready, Version, text};
 
 /// What tells a Node's present status from one posted before its kubelet restarted.
@@ -31,26 +31,26 @@ pub struct Return<'a> {
 
 impl Return<'_> {
     pub async fn is_complete(&self, lookout: &Lookout<'_>) -> Result<Pending, Error> {
-        if let Some(pending) = lookout.glance().and_then(|around| self.pending(&around)) {
+        if let Some(pending) = lookout.glance().and_then(|seen| self.pending(&seen)) {
             return Ok(Some(pending));
         }
-        let around = lookout.ask().await?;
-        if let Some(pending) = self.pending(&around) {
+        let seen = lookout.ask().await?;
+        if let Some(pending) = self.pending(&seen) {
             return Ok(Some(pending));
         }
         let mut missing = Vec::new();
-        for (before, own) in around.disturbed.iter().filter(|_| self.was_drained) {
+        for (before, own) in seen.disturbed.iter().filter(|_| self.was_drained) {
             missing.extend(lookout.cluster.missing_replica(own, *before).await?);
         }
         Ok(replacements(missing))
     }
 
-    fn pending(&self, around: &Around) -> Pending {
-        pods_reported(&around.pods, self.booted)
-            .or_else(|| daemon_pods_ready(&around.pods, &self.excused.daemons))
-            .or_else(|| static_pods_ready(&around.pods, &self.excused.static_pods, &self.expected.static_pods))
-            .or_else(|| data_pods_ready(around, &self.expected.operators))
-            .or_else(|| replacements_ready(around).filter(|_| self.was_drained))
+    fn pending(&self, seen: &NodeAndPods) -> Pending {
+        pods_reported(&seen.pods, self.booted)
+            .or_else(|| daemon_pods_ready(&seen.pods, &self.excused.daemons))
+            .or_else(|| static_pods_ready(&seen.pods, &self.excused.static_pods, &self.expected.static_pods))
+            .or_else(|| data_pods_ready(seen, &self.expected.operators))
+            .or_else(|| replacements_ready(seen).filter(|_| self.was_drained))
     }
 }
 
@@ -92,12 +92,12 @@ fn static_pods_ready(all: &[Pod], excused: &BTreeSet<String>, expected: &BTreeSe
 }
 
 /// Waits for each of these operators to have a ready pod on the Node again. None makes one on a cordoned Node.
-fn data_pods_ready(around: &Around, expected: &BTreeSet<String>) -> Pending {
-    if pods::node_is_cordoned(&around.node) {
+fn data_pods_ready(seen: &NodeAndPods, expected: &BTreeSet<String>) -> Pending {
+    if pods::node_is_cordoned(&seen.node) {
         return None;
     }
     let mut missing = expected.clone();
-    for pod in around.pods.iter().filter(|pod| pods::is_ready(pod)) {
+    for pod in seen.pods.iter().filter(|pod| pods::is_ready(pod)) {
         if let Some((operator, _)) = operators::of_data_pod(pod) {
             missing.remove(&operator.name);
         }
@@ -106,10 +106,10 @@ fn data_pods_ready(around: &Around, expected: &BTreeSet<String>) -> Pending {
 }
 
 /// Waits for each workload that the drain disturbed to have as many pods ready as before, or all that it now has.
-fn replacements_ready(around: &Around) -> Pending {
+fn replacements_ready(seen: &NodeAndPods) -> Pending {
     let mut awaited = Vec::new();
-    for (before, own) in &around.disturbed {
-        awaited.extend(replicas::awaited(own, &around.node.name_any(), *before).into_iter().map(pods::trouble));
+    for (before, own) in &seen.disturbed {
+        awaited.extend(replicas::awaited(own, &seen.node.name_any(), *before).into_iter().map(pods::trouble));
     }
     replacements(awaited)
 }

@@ -45,7 +45,7 @@ impl Workloads {
 impl Cluster {
     /// How many replicas the pod's controller wants, if it is of a kind that says so.
     pub async fn wanted_replicas(&self, pod: &Pod) -> Result<Option<i32>, Error> {
-        let Some((owner, key)) = pods::controller(pod).zip(workload(pod)) else { return Ok(None) };
+        let (Some(owner), Some(key)) = (pods::controller(pod), workload(pod)) else { return Ok(None) };
         let (api, kinds) = match (owner.api_version.as_str(), owner.kind.as_str()) {
             ("apps/v1", "ReplicaSet") => ("apis/apps/v1", "replicasets"),
             ("apps/v1", "StatefulSet") => ("apis/apps/v1", "statefulsets"),

@@ -51,7 +51,7 @@ pub async fn run(
         )),
     };
     let took = started.elapsed();
-    let on_the_laptop = matches!(result, Err(Failure::Laptop(_))) || context.state().place != Place::Host;
+    let is_off_host = matches!(result, Err(Failure::OffHost(_))) || context.state().place != Place::Host;
     let (outcome, message) = describe(host, &context, result);
     let output = Vec::from(std::mem::take(&mut context.state().output));
     let shown = if matches!(outcome, Outcome::Ok | Outcome::Skipped) { 0 } else { LAST_LINES };
@@ -68,7 +68,7 @@ pub async fn run(
     Attempt {
         outcome,
         cordon: state.cordon,
-        trouble: Trouble { message, output, took, on_the_laptop },
+        trouble: Trouble { message, output, took, is_off_host },
         shortfall: state.shortfall,
         worked: took.saturating_sub(state.stood_by),
     }
@@ -113,7 +113,7 @@ fn describe(host: &str, context: &Context, result: Result<Done, Failure>) -> (Ou
     let (outcome, verb, rest) = match result {
         Ok(Done::Ok(note)) => return (Outcome::Ok, note),
         Ok(Done::Skipped(why)) => return (Outcome::Skipped, why),
-        Err(Failure::Failed(why) | Failure::Laptop(why)) => {
+        Err(Failure::Failed(why) | Failure::OffHost(why)) => {
             return (Outcome::Failed, format!("{host}: {} failed: {why}", step.name));
         }
         Err(Failure::Stopped(why)) if state.shortfall == Some(Shortfall::OutOfTime) => return (Outcome::Skipped, why),

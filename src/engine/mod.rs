@@ -42,7 +42,7 @@ pub struct Trouble {
     pub output: Vec<String>,
     pub took: Duration,
     /// The cause is on the laptop, not on the host.
-    pub on_the_laptop: bool,
+    pub is_off_host: bool,
 }
 
 #[async_trait::async_trait]
@@ -109,7 +109,7 @@ pub async fn run_stages(
     for (index, stage) in stages.by_ref().take(range.len()) {
         let halt = if stage.inseparable { CancellationToken::new() } else { halt.clone() };
         let engine = Engine { step, controls, events, halt, timings: &timings };
-        if engine.halted() || (tally.incomplete && !stage.window.keep_going) {
+        if engine.halted() || (tally.incomplete && !stage.concurrency.keep_going) {
             tally.never_started(&stage.tasks);
             break;
         }

@@ -63,7 +63,8 @@ impl<'a> Schedule<'a> {
             (u64::from(*pods) << 10).checked_div((*limits.budgets.get(*budget)?).into())
         };
         let mut others: Vec<_> = tasks.iter().enumerate().skip(ordered).collect();
-        let after_canary = others.get_mut(usize::from(stage.window.canary && canaries_left == 0)..).unwrap_or_default();
+        let after_canary =
+            others.get_mut(usize::from(stage.concurrency.canary && canaries_left == 0)..).unwrap_or_default();
         after_canary
             .sort_by_cached_key(|(_, task)| Reverse(task.footprint.budgets.iter().filter_map(share).sum::<u64>()));
         for (index, task) in others {
@@ -99,7 +100,7 @@ impl<'a> Schedule<'a> {
     }
 
     fn has_a_place(&self) -> bool {
-        !self.exclusive_running && !self.checking && self.running < self.stage.window.size.max(1)
+        !self.exclusive_running && !self.checking && self.running < self.stage.concurrency.size.max(1)
     }
 
     fn check_is_due(&self) -> bool {
@@ -152,13 +153,13 @@ impl<'a> Schedule<'a> {
 
     /// So that the cluster keeps room for pods, as many may be aside as may be in flight.
     fn has_room_aside(&self) -> bool {
-        self.aside.len() < self.stage.window.size.max(1)
+        self.aside.len() < self.stage.concurrency.size.max(1)
     }
 
     /// Frees a waiting host's place.
     pub fn step_aside(&mut self, index: usize) {
         let task = &self.stage.tasks[index];
-        if self.stage.window.canary && !task.exclusive && self.has_room_aside() && self.aside.insert(index) {
+        if self.stage.concurrency.canary && !task.exclusive && self.has_room_aside() && self.aside.insert(index) {
             self.drained(index);
             self.account(&task.footprint, false);
             self.running -= 1;
@@ -216,13 +217,13 @@ impl<'a> Schedule<'a> {
     }
 
     fn may_go_out(&self, task: &Task) -> bool {
-        let Stage { window, limits, .. } = self.stage;
+        let Stage { concurrency, limits, .. } = self.stage;
         let own = &task.footprint;
         let waits_for_canaries = (!self.canary_passed && self.running > 0) || (self.canaries_left > 0 && !task.canary);
-        if (window.canary && waits_for_canaries) || (own.storage && self.storage_hosts > 0) {
+        if (concurrency.canary && waits_for_canaries) || (own.storage && self.storage_hosts > 0) {
             return false;
         }
-        own.down || ((self.out == 0 || self.out + limits.down < window.size) && self.zone_has_room(own.zone))
+        own.down || ((self.out == 0 || self.out + limits.down < concurrency.size) && self.zone_has_room(own.zone))
     }
 
     /// How many of its pods would have to wait, because of other drains or of a budget that allows nothing.
@@ -284,14 +285,14 @@ impl<'a> Schedule<'a> {
         self.running -= 1;
         self.canaries_left -= usize::from(task.canary);
         self.exclusive_running = false;
-        self.canary_passed |= !task.exclusive && (exit == Exit::Succeeded || self.stage.window.keep_going);
+        self.canary_passed |= !task.exclusive && (exit == Exit::Succeeded || self.stage.concurrency.keep_going);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{model::Limits, plan::Window};
+    use crate::{model::Limits, plan::Concurrency};
 
     /// The tasks in flight each time the oldest finishes. `C` is exclusive, `r` resumed, `c` a canary and `d` down.
     fn flights(kinds: &str, size: usize, canary: bool, limits: Limits, footprint: fn(usize) -> Footprint) -> String {
@@ -302,9 +303,9 @@ mod tests {
             footprint: Footprint { down: kind == 'd', ..footprint(index) },
             ..Task::default()
         };
-        let window = Window { size, canary, keep_going: false };
+        let concurrency = Concurrency { size, canary, keep_going: false };
         let tasks = kinds.chars().enumerate().map(task).collect();
-        let mut stage = Stage::unchecked(window, tasks);
+        let mut stage = Stage::unchecked(concurrency, tasks);
         stage.limits = limits;
         let mut schedule = Schedule::new(&stage);
         let mut running = VecDeque::new();
@@ -365,8 +366,8 @@ mod tests {
     #[test]
     fn a_host_that_would_wait_in_the_only_place_goes_after_the_others() {
         let task = |waits| Task { footprint: Footprint { waits, ..Footprint::default() }, ..Task::default() };
-        let window = Window { size: 1, canary: true, keep_going: false };
-        let stage = Stage::unchecked(window, [true, true, false].map(task).into());
+        let concurrency = Concurrency { size: 1, canary: true, keep_going: false };
+        let stage = Stage::unchecked(concurrency, [true, true, false].map(task).into());
         let mut schedule = Schedule::new(&stage);
         assert_eq!(schedule.next(true).unwrap().0, Some(0));
         schedule.step_aside(0);

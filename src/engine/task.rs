@@ -90,7 +90,7 @@ impl Engine<'_> {
                 Outcome::Failed | Outcome::TimedOut => {
                     let message = attempt.trouble.message.clone();
                     let failure = FailedStep { host: task.host.clone(), step: step.name.clone(), message };
-                    let others_may_go_on = first_change && link.stage.window.canary && !task.exclusive;
+                    let others_may_go_on = first_change && link.stage.concurrency.canary && !task.exclusive;
                     let why = if others_may_go_on && attempt.shortfall == Some(Shortfall::Held) {
                         Why::Held(failure)
                     } else if others_may_go_on && attempt.outcome == Outcome::TimedOut && step.action == Action::Drain {
@@ -98,7 +98,7 @@ impl Engine<'_> {
                     } else {
                         Why::Failed(failure)
                     };
-                    if !link.stage.window.keep_going && matches!(why, Why::Failed(_)) {
+                    if !link.stage.concurrency.keep_going && matches!(why, Why::Failed(_)) {
                         self.halt.cancel();
                     }
                     if let Some(diagnosis) = self.step.explain(&task.host, step, attempt.trouble).await {

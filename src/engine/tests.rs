@@ -8,7 +8,7 @@ use super::*;
 use crate::{
     action::{Action, specs},
     model::Outcome,
-    plan::{Task, Window},
+    plan::{Concurrency, Task},
 };
 
 /// Each host's name says how its `kubelet` step behaves; other steps take a second.
@@ -54,7 +54,7 @@ async fn run_hosts(
         .map(|action| PlannedStep::new("s", action))
         .to_vec();
     let tasks = hosts.iter().map(|&host| Task { host: host.into(), steps: steps.clone(), ..Task::default() });
-    let stage = Stage::unchecked(Window { size, ..Window::default() }, tasks.collect());
+    let stage = Stage::unchecked(Concurrency { size, ..Concurrency::default() }, tasks.collect());
     let plan = Plan { stages: vec![stage], ..Plan::default() };
     let seen = Arc::new(Mutex::new(Vec::new()));
     let controls = Controls::default();
@@ -123,8 +123,8 @@ async fn a_blocked_drain_is_set_aside_until_three_in_a_row_are() {
             steps: vec![PlannedStep::new("s", Action::Drain)],
             ..Task::default()
         };
-        let window = Window { size: 1, canary: true, keep_going: false };
-        let stage = Stage::unchecked(window, hosts.iter().map(task).collect());
+        let concurrency = Concurrency { size: 1, canary: true, keep_going: false };
+        let stage = Stage::unchecked(concurrency, hosts.iter().map(task).collect());
         let plan = Plan { stages: vec![stage.clone(), stage], ..Plan::default() };
         let seen = Arc::new(Mutex::new(0));
         let sink = seen.clone();
@@ -146,7 +146,7 @@ async fn one_ctrl_c_never_parts_a_stage_from_the_one_that_mends_what_it_did() {
             steps: vec![PlannedStep::new(name, Action::Unbound(&specs::KUBELET))],
             ..Task::default()
         };
-        let mut stage = Stage::unchecked(Window::default(), vec![task]);
+        let mut stage = Stage::unchecked(Concurrency::default(), vec![task]);
         stage.inseparable = inseparable;
         stage
     };

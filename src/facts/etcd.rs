@@ -159,7 +159,7 @@ impl Etcd {
             return place == Some(own);
         }
         let mut names: Vec<&str> = place.into_iter().collect();
-        if let Some((view, id)) = self.view().zip(id) {
+        if let (Some(view), Some(id)) = (self.view(), id) {
             names.extend(view.members.get(id).map(String::as_str));
             names.extend(view.client_urls.get(id).into_iter().flatten().map(String::as_str));
         }

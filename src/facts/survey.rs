@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterFacts, HostFacts, Inspection, KubeadmConfigMaps, Lock, NodeFacts, Past, Release};
+use super::{ClusterFacts, HostFacts, Inspection, KubeadmConfigMaps, Lock, NodeFacts, Release, RestorePoint};
 use crate::model::{Answer, Timings};
 
 /// The components whose version is the cluster's.
@@ -18,7 +18,8 @@ pub struct Survey {
     pub release: Option<Answer<Release>>,
     pub inspection: Option<Inspection>,
     /// The backup that a rollback or a restore would return to.
-    pub past: Option<Past>,
+    #[serde(rename = "past")]
+    pub restore_point: Option<RestorePoint>,
 }
 
 impl Survey {

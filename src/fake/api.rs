@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tower::BoxError;
 
 use super::{
-    Fence, objects,
+    Fence, examples,
     server::{Request, Server, Throttle},
 };
 use crate::cluster::{Cluster, Endpoint};
@@ -26,9 +26,9 @@ impl Api {
     /// It starts with kubeadm-config and the leaders' leases, and no Node.
     pub fn new() -> Self {
         let api = Self(Arc::new(Mutex::new(Server::new())));
-        api.put(objects::kubeadm_config());
-        api.put(objects::lease("kube-system/kube-controller-manager"));
-        api.put(objects::lease("kube-system/kube-scheduler"));
+        api.put(examples::kubeadm_config());
+        api.put(examples::lease("kube-system/kube-controller-manager"));
+        api.put(examples::lease("kube-system/kube-scheduler"));
         api
     }
 
@@ -82,27 +82,27 @@ impl Api {
 
     /// Adds or replaces the mirror pod `NAME-NODE`, of a static pod that is not kubeadm's.
     pub fn add_static_pod(&self, node: &str, name: &str, ready: bool) -> &Self {
-        let mut pod = objects::pod(node, &format!("{name}-{node}"), None, ready);
+        let mut pod = examples::pod(node, &format!("{name}-{node}"), None, ready);
         pod["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "hash"});
         self.put(pod)
     }
 
     /// A Ready worker, whose kubelet renews its lease.
     pub fn add_node(&self, name: &str) -> &Self {
-        self.put(objects::node(name)).put(objects::lease(&format!("kube-node-lease/{name}")))
+        self.put(examples::node(name)).put(examples::lease(&format!("kube-node-lease/{name}")))
     }
 
     /// A Node with the label of a control plane, and its three mirror pods.
     pub fn add_control_plane(&self, name: &str) -> &Self {
         self.add_node(name);
         for component in ["kube-apiserver", "kube-controller-manager", "kube-scheduler"] {
-            self.put(objects::mirror_pod(name, component));
+            self.put(examples::mirror_pod(name, component));
         }
         self.edit("Node", name, json!({"metadata": {"labels": {"node-role.kubernetes.io/control-plane": ""}}}))
     }
 
     pub fn set_node_ready(&self, name: &str, ready: bool) -> &Self {
-        self.edit("Node", name, json!({"status": {"conditions": objects::ready_condition(ready)}}))
+        self.edit("Node", name, json!({"status": {"conditions": examples::ready_condition(ready)}}))
     }
 
     /// A ready pod that is its ReplicaSet's only one.
@@ -112,24 +112,24 @@ impl Api {
 
     /// A pod of the ReplicaSet with this short name.
     pub fn add_replica(&self, node: &str, name: &str, replica_set: &str, ready: bool) -> &Self {
-        self.put(objects::pod(node, name, Some(("ReplicaSet", replica_set)), ready))
+        self.put(examples::pod(node, name, Some(("ReplicaSet", replica_set)), ready))
     }
 
     /// Adds or replaces the pod `DAEMON_SET-NODE`, and the DaemonSet with a status that counts it.
     pub fn add_daemon_pod(&self, node: &str, daemon_set: &str, ready: bool) -> &Self {
         let (namespace, short) = daemon_set.split_once('/').expect("a name like namespace/name");
-        self.put(objects::pod(node, &format!("{daemon_set}-{node}"), Some(("DaemonSet", short)), ready));
+        self.put(examples::pod(node, &format!("{daemon_set}-{node}"), Some(("DaemonSet", short)), ready));
         let mut pods = self.0.lock().all("pods");
         pods.retain(|pod| {
             pod["metadata"]["namespace"] == namespace && pod["metadata"]["ownerReferences"][0]["name"] == short
         });
         let available = pods.iter().filter(|pod| pod["status"]["conditions"][0]["status"] == "True").count();
-        self.put(objects::daemon_set(daemon_set, pods.len(), available))
+        self.put(examples::daemon_set(daemon_set, pods.len(), available))
     }
 
     /// Only the Deployment and its status, with no pods.
     pub fn add_deployment(&self, name: &str, wanted: usize, available: usize) -> &Self {
-        self.put(objects::deployment(name, wanted, available))
+        self.put(examples::deployment(name, wanted, available))
     }
 }
 

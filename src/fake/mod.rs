@@ -15,8 +15,8 @@
 
 mod api;
 mod etcd;
+mod examples;
 mod fence;
-mod objects;
 mod operators;
 mod recorded;
 mod server;

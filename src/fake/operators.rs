@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::{Api, objects};
+use super::{Api, examples};
 
 fn owner(api_version: &str, kind: &str, name: &str) -> Value {
     json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": format!("uid-of-{name}"), "controller": true}])
@@ -15,7 +15,7 @@ impl Api {
         self.put(json!({
             "apiVersion": "longhorn.io/v1beta2",
             "kind": "Volume",
-            "metadata": objects::metadata(&format!("lh/{name}")),
+            "metadata": examples::metadata(&format!("lh/{name}")),
             "spec": {"numberOfReplicas": 2},
             "status": {"state": state, "robustness": robustness},
         }))
@@ -23,7 +23,7 @@ impl Api {
 
     /// The ready pod `lh/instance-manager-NODE`.
     pub fn add_instance_manager(&self, node: &str) -> &Self {
-        let mut pod = objects::pod(node, &format!("lh/instance-manager-{node}"), None, true);
+        let mut pod = examples::pod(node, &format!("lh/instance-manager-{node}"), None, true);
         pod["metadata"]["labels"] = json!({"longhorn.io/component": "instance-manager"});
         pod["metadata"]["ownerReferences"] = owner("longhorn.io/v1beta2", "InstanceManager", node);
         self.put(pod)
@@ -35,7 +35,7 @@ impl Api {
         self.put(json!({
             "apiVersion": "ceph.rook.io/v1",
             "kind": "CephCluster",
-            "metadata": objects::metadata("rook/ceph"),
+            "metadata": examples::metadata("rook/ceph"),
             "status": {"ceph": {"health": health, "details": details, "lastChecked": Timestamp::now()}},
         }))
     }
@@ -48,14 +48,14 @@ impl Api {
 
     /// CloudNativePG's Cluster `pg/db`, with no pod.
     pub fn set_database(&self, instances: usize) -> &Self {
-        let metadata = objects::metadata("pg/db");
+        let metadata = examples::metadata("pg/db");
         let spec = json!({"instances": instances});
         self.put(json!({"apiVersion": "postgresql.cnpg.io/v1", "kind": "Cluster", "metadata": metadata, "spec": spec}))
     }
 
     /// The ready pod `pg/db-NODE` of that Cluster, with these emptyDir volumes.
     pub fn add_instance(&self, node: &str, volumes: &[&str]) -> &Self {
-        let mut pod = objects::pod(node, &format!("pg/db-{node}"), None, true);
+        let mut pod = examples::pod(node, &format!("pg/db-{node}"), None, true);
         pod["metadata"]["ownerReferences"] = owner("postgresql.cnpg.io/v1", "Cluster", "db");
         pod["spec"]["volumes"] = volumes.iter().map(|name| json!({"name": name, "emptyDir": {}})).collect();
         self.put(pod)
@@ -63,7 +63,7 @@ impl Api {
 
     /// A budget that allows nothing. `owned_by` is its owner's API version, kind and name.
     pub fn add_budget(&self, name: &str, selects: Value, owned_by: Option<[&str; 3]>) -> &Self {
-        let mut metadata = objects::metadata(name);
+        let mut metadata = examples::metadata(name);
         metadata["ownerReferences"] = json!(owned_by.map(|[api_version, kind, name]| owner(api_version, kind, name)));
         self.put(json!({
             "apiVersion": "policy/v1",

@@ -3,6 +3,13 @@
 use std::io::Write;
 
 use super::{Error, Remote, script, stdout};
+use crate::{facts::EtcdClient, ssh::Script};
+
+/// Gives a script the variables of `sh/snapshot.sh`.
+pub fn with_etcd_client(script: Script, client: &EtcdClient) -> Script {
+    let [ca, certificate, key] = &client.files;
+    script.set("endpoints", client.servers.join(" ")).set("ca", ca).set("certificate", certificate).set("key", key)
+}
 
 impl Remote {
     /// Writes the backup to `sink` as a tar archive.

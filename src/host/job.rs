@@ -2,11 +2,11 @@
 
 use std::{sync::LazyLock, time::Duration};
 
-use super::{Claim, Error, Remote, script, stdout, value};
+use super::{Claim, Error, Remote, prelude, script, stdout, value};
 use crate::ssh::{self, Finished, Script};
 
 const SUPERVISOR: &str = concat!(
-    include_str!("sh/common.sh"),
+    prelude!(),
     include_str!("sh/job-control.sh"),
     include_str!("sh/job-log.sh"),
     include_str!("sh/supervise.sh")

@@ -18,6 +18,7 @@ mod transport;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+pub use backup::with_etcd_client;
 pub use dry_run::{Copy, Recipe, pairs};
 pub use facts::{certificates, fingerprints, read_lock, split};
 pub use job::{Job, JobEnd, Payload};
@@ -41,14 +42,29 @@ use crate::{
 pub const TOP: &str = "/var/lib/upkeel";
 const MOST_OUTPUT: usize = 64 << 20;
 
-/// The script `src/FOLDER/NAME.sh`, after the common prelude and the libraries that it builds on: those in `sh/`, and
+/// The text that comes before every script.
+macro_rules! prelude {
+    () => {
+        concat!(
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/host/sh/prelude/base.sh")),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/host/sh/prelude/files.sh")),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/host/sh/prelude/jobs.sh")),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/host/sh/prelude/journal.sh")),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/host/sh/prelude/kubelet.sh")),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/host/sh/prelude/packages.sh")),
+        )
+    };
+}
+pub(crate) use prelude;
+
+/// The script `src/FOLDER/NAME.sh`, after the prelude and the libraries that it builds on: those in `sh/`, and
 /// then its `own` in FOLDER.
 macro_rules! assemble {
     ($folder:literal, $name:literal $(, after $library:literal)* $(, own $own:literal)*) => {
         $crate::ssh::Script::new(
             $name,
             concat!(
-                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/host/sh/common.sh")),
+                $crate::host::prelude!(),
                 $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/host/sh/", $library, ".sh")),)*
                 $(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/", $folder, "/", $own, ".sh")),)*
                 include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/", $folder, "/", $name, ".sh")),
@@ -102,11 +118,7 @@ impl Error {
 
     /// For a host that has not answered yet. A busy sshd drops connections at random; one that is silent has had its time.
     pub fn is_worth_another_try(&self) -> bool {
-        match self {
-            Self::Ssh(ssh::Error::Connect(why)) => !why.contains("no answer in"),
-            Self::Ssh(ssh::Error::Lost) => true,
-            _ => false,
-        }
+        matches!(self, Self::Ssh(ssh::Error::Connect(_) | ssh::Error::Lost))
     }
 }
 

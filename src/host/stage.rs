@@ -138,9 +138,11 @@ impl Payload {
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
+    use crate::host::prelude;
+
     #[test]
     fn a_receiver_names_only_the_file_that_it_has_checked() {
-        let libraries = concat!(include_str!("sh/common.sh"), include_str!("sh/receive.sh"));
+        let libraries = concat!(prelude!(), include_str!("sh/receive.sh"));
         // Another receiver's part takes the place of this one's, before its last byte has come.
         let script = r#"TOP=$OLDPWD; sum=$(printf whole | digest); part=$TOP/stage/$sum.part
             { printf whol; until [ -s "$part" ]; do sleep 0.01; done; rm "$part"; printf ot >"$part"; printf e; } |

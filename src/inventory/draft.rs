@@ -42,7 +42,9 @@ impl Draft {
         let value = value.into();
         let trial = format!("control_planes = ['m']\n{table}.{key} = {value}");
         match Inventory::parse(&Source::new("", &trial)) {
-            Ok(_) => drop(self.settings.entry(table).or_default().insert(key, value)),
+            Ok(_) => {
+                self.settings.entry(table).or_default().insert(key, value);
+            }
             Err(_) => self.note(format!("{from} was left out; {table}.{key} cannot take its value")),
         }
     }

@@ -42,8 +42,8 @@ impl fmt::Display for InputError {
 pub enum Failure {
     /// It went wrong by itself.
     Failed(String),
-    /// It went wrong on the laptop, so the host's logs have nothing to add.
-    Laptop(String),
+    /// The cause is on the laptop or in the cluster at large, so the host's logs have nothing to add.
+    OffHost(String),
     /// Its time ran out. The text says how it ended and what state it left, and may be empty.
     TimedOut(String),
     /// It was asked to stop, and did. The text is as for `TimedOut`.
@@ -56,27 +56,27 @@ impl Failure {
         let join = |text: String| if text.is_empty() { more.to_string() } else { format!("{text}; {more}") };
         match self {
             Self::Failed(text) => Self::Failed(join(text)),
-            Self::Laptop(text) => Self::Laptop(join(text)),
+            Self::OffHost(text) => Self::OffHost(join(text)),
             Self::TimedOut(text) => Self::TimedOut(join(text)),
             Self::Stopped(text) => Self::Stopped(join(text)),
         }
     }
 
     pub fn text(&self) -> &str {
-        let (Self::Failed(text) | Self::Laptop(text) | Self::TimedOut(text) | Self::Stopped(text)) = self;
+        let (Self::Failed(text) | Self::OffHost(text) | Self::TimedOut(text) | Self::Stopped(text)) = self;
         text
     }
 }
 
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
-        Self::Laptop(error.to_string())
+        Self::OffHost(error.to_string())
     }
 }
 
 impl From<super::TakenOver> for Failure {
     fn from(error: super::TakenOver) -> Self {
-        Self::Laptop(error.to_string())
+        Self::OffHost(error.to_string())
     }
 }
 

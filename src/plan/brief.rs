@@ -7,7 +7,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{Plan, Situation};
+use super::{FleetState, Plan};
 use crate::{
     action::{Action, Effect, Goal, Mark},
     facts::Hold,
@@ -75,13 +75,13 @@ pub struct Estimate {
 
 impl Brief {
     /// The part that any plan has. `None` if it has no steps.
-    pub fn of(situation: &Situation, plan: &Plan) -> Option<Self> {
+    pub fn of(state: &FleetState, plan: &Plan) -> Option<Self> {
         plan.hosts_with(|_| true).next()?;
         Some(Self {
-            cluster: situation.options.inventory.name.clone(),
-            workloads: workloads(situation, plan),
-            api: api(situation, plan),
-            estimate: estimate(situation, plan),
+            cluster: state.options.inventory.name.clone(),
+            workloads: workloads(state, plan),
+            api: api(state, plan),
+            estimate: estimate(state, plan),
             ..Self::default()
         })
     }
@@ -103,9 +103,9 @@ impl Replacement {
     }
 }
 
-fn workloads(situation: &Situation, plan: &Plan) -> Vec<Impact> {
-    let Some(cluster) = situation.cluster() else { return vec![] };
-    let node_of = |host: &String| situation.survey.host(host)?.node_name.as_ref();
+fn workloads(state: &FleetState, plan: &Plan) -> Vec<Impact> {
+    let Some(cluster) = state.cluster() else { return vec![] };
+    let node_of = |host: &String| state.survey.host(host)?.node_name.as_ref();
     // Whether each is drained first.
     let mut nodes: BTreeMap<&String, bool> =
         plan.hosts_with(|action| action.has(Mark::Reboots)).filter_map(node_of).map(|node| (node, false)).collect();
@@ -115,8 +115,8 @@ fn workloads(situation: &Situation, plan: &Plan) -> Vec<Impact> {
         losing_data.extend(node.with_emptydir.iter().filter_map(|pod| node.workload_of.get(pod)));
     }
     let may_be_ended = |node: &String| {
-        let mut hosts = situation.selected().filter(|host| node_of(&host.name) == Some(node));
-        hosts.any(|host| situation.options.allow.covers("running-work", &host.name))
+        let mut hosts = state.selected().filter(|host| node_of(&host.name) == Some(node));
+        hosts.any(|host| state.options.allow.covers("running-work", &host.name))
     };
     let mut impacts = Vec::new();
     for (name, workload) in &cluster.workloads {
@@ -155,17 +155,17 @@ fn workloads(situation: &Situation, plan: &Plan) -> Vec<Impact> {
     impacts
 }
 
-fn api(situation: &Situation, plan: &Plan) -> Api {
-    let control_planes: Vec<&String> = situation.options.inventory.control_planes().map(|host| &host.name).collect();
+fn api(state: &FleetState, plan: &Plan) -> Api {
+    let control_planes: Vec<&String> = state.options.inventory.control_planes().map(|host| &host.name).collect();
     let count =
         |wanted: fn(&Action) -> bool| plan.hosts_with(wanted).filter(|host| control_planes.contains(host)).count();
     let restarts = count(|action| action.has(Mark::RestartsControlPlane));
-    let has_own_etcd = situation.cluster().is_some_and(|cluster| !cluster.external_etcd);
+    let has_own_etcd = state.cluster().is_some_and(|cluster| !cluster.external_etcd);
     // kubeadm restarts etcd before the API server, if only to load its renewed certificates.
     let of_etcd = if has_own_etcd { count(|action| action.goal() == Some(Goal::Kubeadm)) } else { 0 };
     let restarts = restarts + of_etcd;
     let reboots = count(|action| action.has(Mark::Reboots));
-    let has_endpoint = situation.survey.settings().is_none_or(|all| all.cluster.get("controlPlaneEndpoint").is_some());
+    let has_endpoint = state.survey.settings().is_none_or(|all| all.cluster.get("controlPlaneEndpoint").is_some());
     let cause = match control_planes.len() {
         _ if restarts + reboots == 0 => {
             let detail = match count(|action| action.spec().effect == Effect::Unknown) {
@@ -199,11 +199,11 @@ fn api(situation: &Situation, plan: &Plan) -> Api {
     Api { times_away: restarts + reboots, detail }
 }
 
-fn estimate(situation: &Situation, plan: &Plan) -> Estimate {
-    let time: Duration = plan.hops().map(|hop| situation.survey_time() + hop.expected()).sum();
+fn estimate(state: &FleetState, plan: &Plan) -> Estimate {
+    let time: Duration = plan.hops().map(|hop| state.survey_time() + hop.expected()).sum();
     let steps = || plan.hops().flat_map(Plan::steps).map(|(_, step)| step);
     let timed = steps().filter(|step| step.was_timed).count();
-    let mut basis = match situation.timings.filter(|_| timed > 0) {
+    let mut basis = match state.timings.filter(|_| timed > 0) {
         Some(timings) => {
             let others = if timed < steps().count() { ", and usual times for the others" } else { "" };
             let date = timings.updated.strftime("%F");
@@ -212,7 +212,7 @@ fn estimate(situation: &Situation, plan: &Plan) -> Estimate {
         None => "From usual times, since upkeel has yet to time these steps on this cluster.".into(),
     };
     let drained = plan.hosts_with(|action| *action == Action::Drain);
-    if drained.filter_map(|host| situation.survey.node(host)).any(|node| !node.held.is_empty()) {
+    if drained.filter_map(|host| state.survey.node(host)).any(|node| !node.held.is_empty()) {
         basis.push_str(" The wait for pods to finish comes on top.");
     }
     if let Some(left) = plan.until.map(|until| until.left()) {

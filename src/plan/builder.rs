@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Canaries, Plan, Situation, Task, Window, notes};
+use super::{Canaries, Concurrency, FleetState, Plan, Task, notes};
 use crate::{
     action::{Action, Bound, Completion, Effect, PlannedStep},
     model::{Footprint, Host, Journal, Limits, PlaybookNote, Role},
@@ -12,7 +12,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Stage {
     pub name: String,
-    pub window: Window,
+    pub concurrency: Concurrency,
     pub limits: Limits,
     /// The stage before leaves the cluster down, so only this one is a safe place to stop after.
     pub inseparable: bool,
@@ -26,10 +26,10 @@ pub struct Stage {
 
 #[cfg(test)]
 impl Stage {
-    pub fn unchecked(window: Window, tasks: Vec<Task>) -> Self {
+    pub fn unchecked(concurrency: Concurrency, tasks: Vec<Task>) -> Self {
         Self {
             name: "s".into(),
-            window,
+            concurrency,
             limits: Limits::default(),
             inseparable: false,
             tasks,
@@ -77,16 +77,16 @@ pub struct Assignment<'a> {
 }
 
 pub struct PlanBuilder<'a> {
-    pub situation: &'a Situation<'a>,
+    pub state: &'a FleetState<'a>,
     stance: Stance,
     keep_going: bool,
     plan: Plan,
 }
 
 impl<'a> PlanBuilder<'a> {
-    pub fn new(situation: &'a Situation<'a>, stance: Stance) -> Self {
-        let plan = Plan { work: situation.work.clone(), until: situation.options.until, ..Plan::default() };
-        Self { situation, stance, keep_going: false, plan }
+    pub fn new(state: &'a FleetState<'a>, stance: Stance) -> Self {
+        let plan = Plan { work: state.work.clone(), until: state.options.until, ..Plan::default() };
+        Self { state, stance, keep_going: false, plan }
     }
 
     /// A failure on one host will not stop the others.
@@ -126,7 +126,7 @@ impl<'a> PlanBuilder<'a> {
             if steps.is_empty() {
                 continue;
             }
-            steps.iter_mut().for_each(|step| self.situation.set_times(step));
+            steps.iter_mut().for_each(|step| self.state.set_times(step));
 
             let changes = steps.iter().any(|step| step.action.spec().effect > Effect::Harmless);
             tasks.push(Task {
@@ -134,7 +134,7 @@ impl<'a> PlanBuilder<'a> {
                 exclusive: host.role != Role::Worker && changes && !members_go_together,
                 resumed,
                 canary: false,
-                cordoned: self.situation.survey.node(&host.name).is_some_and(|node| node.cordoned),
+                cordoned: self.state.survey.node(&host.name).is_some_and(|node| node.cordoned),
                 footprint: Footprint::default(),
                 steps,
             });
@@ -144,13 +144,17 @@ impl<'a> PlanBuilder<'a> {
         }
         let size = match pace {
             Pace::Serial => 1,
-            Pace::Rolling { group } => self.situation.options.max_unavailable.of(group),
+            Pace::Rolling { group } => self.state.options.max_unavailable.of(group),
             Pace::Parallel | Pace::AllMembersDown | Pace::AllMembersUp => usize::MAX,
-            Pace::Bounded => Window::default().size,
+            Pace::Bounded => Concurrency::default().size,
         };
         let mut stage = Stage {
             name: name.into(),
-            window: Window { size, canary: matches!(pace, Pace::Rolling { .. }), keep_going: self.keep_going },
+            concurrency: Concurrency {
+                size,
+                canary: matches!(pace, Pace::Rolling { .. }),
+                keep_going: self.keep_going,
+            },
             limits: Limits::default(),
             inseparable: pace == Pace::AllMembersUp,
             tasks,
@@ -159,15 +163,15 @@ impl<'a> PlanBuilder<'a> {
             _checked: (),
         };
         if self.stance == Stance::Careful {
-            self.situation.choose_canaries(&mut stage);
+            self.state.choose_canaries(&mut stage);
         }
-        self.situation.limit(&mut stage);
+        self.state.limit(&mut stage);
         self.plan.stages.push(stage);
     }
 
     /// Has a host probe the cluster after the canaries of each stage so far that upgrades further hosts, or in their soak.
     pub fn probe_after_canaries(&mut self, host: &Host, probe: &Bound) {
-        for stage in self.plan.stages.iter_mut().filter(|stage| stage.window.canary) {
+        for stage in self.plan.stages.iter_mut().filter(|stage| stage.concurrency.canary) {
             if let Some(soak) = &mut stage.after_canary {
                 for step in &mut soak.steps {
                     if let Action::Soak { probe: own, .. } = &mut step.action {
@@ -180,7 +184,7 @@ impl<'a> PlanBuilder<'a> {
                 stage.tasks.iter().filter(|task| !task.exclusive && task.has(|action| action.goal().is_some()));
             if upgraded.count() > stage.tasks.iter().filter(|task| task.canary).count().max(1) {
                 let mut step = PlannedStep::new(&stage.name, Action::Bound(probe.clone()));
-                self.situation.set_times(&mut step);
+                self.state.set_times(&mut step);
                 stage.after_canary = Some(Task { host: host.name.clone(), steps: vec![step], ..Task::default() });
             }
         }
@@ -226,7 +230,7 @@ impl<'a> PlanBuilder<'a> {
             Effect::Disrupts => true,
             // There is no telling what a command or a file does to a quorum member.
             Effect::Unknown if host.role != Role::Worker => {
-                let hosts = &self.situation.options.inventory.hosts;
+                let hosts = &self.state.options.inventory.hosts;
                 hosts.iter().any(|other| other.role == host.role && other.name != host.name)
             }
             Effect::Unknown | Effect::Changes | Effect::Harmless => false,
@@ -240,7 +244,7 @@ impl<'a> PlanBuilder<'a> {
         plan.finishing = cleaned.map(|(task, _)| task.host.clone()).collect();
         let uses_api = plan.steps().any(|(_, step)| step.action.spec().needs_api);
         plan.uses_api = uses_api;
-        plan.notes = notes::of(self.situation, &plan);
+        plan.notes = notes::of(self.state, &plan);
         plan
     }
 }

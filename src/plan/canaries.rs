@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Situation, Stage, Task};
+use super::{FleetState, Stage, Task};
 use crate::{
     action::{Action, PlannedStep},
     facts::HostFacts,
@@ -25,9 +25,9 @@ fn platform(facts: &HostFacts) -> Platform<'_> {
     (&facts.os, &facts.arch, facts.runs_crio())
 }
 
-impl Situation<'_> {
+impl FleetState<'_> {
     pub(super) fn choose_canaries(&self, stage: &mut Stage) {
-        if !stage.window.canary {
+        if !stage.concurrency.canary {
             return;
         }
         let rollout = &self.options.inventory.rollout;

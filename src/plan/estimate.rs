@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Plan, Situation, Stage, Task};
+use super::{FleetState, Plan, Stage, Task};
 use crate::{
     action::{Action, Effect, Mark, PlannedStep},
     model::{Deadline, Journal, Timings},
@@ -12,7 +12,7 @@ const USUAL_SURVEY: Duration = Duration::from_secs(30);
 /// For releasing the lock and writing the report.
 const LEAVING: Duration = Duration::from_secs(5);
 
-impl Situation<'_> {
+impl FleetState<'_> {
     /// Gives a step the admin's timeout, and the time that it is expected to take.
     pub(super) fn set_times(&self, step: &mut PlannedStep) {
         step.timeout = self.options.timeout(&step.name).unwrap_or(step.timeout);
@@ -42,9 +42,9 @@ impl Stage {
     pub fn expected(&self) -> Duration {
         let (alone, shared): (Vec<&Task>, Vec<&Task>) = self.tasks.iter().partition(|task| task.exclusive);
         let alone: Duration = alone.into_iter().map(Task::expected).sum();
-        let (first, others) = shared.split_at(usize::from(self.window.canary).min(shared.len()));
+        let (first, others) = shared.split_at(usize::from(self.concurrency.canary).min(shared.len()));
         let (canaries, others): (Vec<&Task>, Vec<&Task>) = others.iter().partition(|task| task.canary);
-        let size = self.window.size.saturating_sub(self.limits.down).max(1);
+        let size = self.concurrency.size.saturating_sub(self.limits.down).max(1);
         let in_waves = |tasks: &[&Task]| -> Duration {
             tasks.chunks(size).filter_map(|wave| wave.iter().map(|task| task.expected()).max()).sum()
         };

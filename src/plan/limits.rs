@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Plan, Situation, Stage};
+use super::{FleetState, Plan, Stage};
 use crate::{
     action::{Action, Effect, Mark},
     facts::NodeFacts,
@@ -27,7 +27,7 @@ impl Plan {
     }
 }
 
-impl<'a> Situation<'a> {
+impl<'a> FleetState<'a> {
     /// Workers that are out of service, other than half-done ones that this run will finish.
     pub fn workers_down(&self) -> Vec<(&'a String, &'a NodeFacts)> {
         let selected = self.selected_nodes();
@@ -56,7 +56,7 @@ impl<'a> Situation<'a> {
             .tasks
             .iter()
             .any(|task| !task.exclusive && task.has(|action| action.spec().effect == Effect::Disrupts));
-        let Some(cluster) = self.cluster().filter(|_| stage.window.canary && disrupts) else { return };
+        let Some(cluster) = self.cluster().filter(|_| stage.concurrency.canary && disrupts) else { return };
         let rollout = &self.options.inventory.rollout;
         let down = self.workers_down();
         let zone = |node: &'a NodeFacts| rollout.max_per_zone.and_then(|_| node.labels.get(&rollout.zone_label));
@@ -91,7 +91,7 @@ impl<'a> Situation<'a> {
         let mut drains = 0;
         for task in stage.tasks.iter_mut().filter(|task| !task.exclusive) {
             let name = self.survey.host(&task.host).and_then(|facts| facts.node_name.as_ref());
-            let Some((name, node)) = name.zip(self.survey.node(&task.host)) else { continue };
+            let (Some(name), Some(node)) = (name, self.survey.node(&task.host)) else { continue };
             let drained = task.has(|action| *action == Action::Drain);
             drains += usize::from(drained);
             task.footprint = Footprint {

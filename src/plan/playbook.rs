@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Assignment, Pace, Plan, PlanBuilder, Situation, Stance};
+use super::{Assignment, FleetState, Pace, Plan, PlanBuilder, Stance};
 use crate::{
     action::{Action, Completion, Goal, PlannedStep, StepSpec},
     model::{Host, Journal, PlaybookNote, Role, text},
@@ -32,9 +32,9 @@ pub trait Remaining {
 }
 
 /// The plan of a playbook that has no version to reach, so that its journals say all.
-pub fn plan(situation: &Situation, stance: Stance, playbook: &Playbook) -> Plan {
+pub fn plan(state: &FleetState, stance: Stance, playbook: &Playbook) -> Plan {
     struct Journaled<'a> {
-        situation: &'a Situation<'a>,
+        state: &'a FleetState<'a>,
         sealed: bool,
     }
     impl Remaining for Journaled<'_> {
@@ -43,7 +43,7 @@ pub fn plan(situation: &Situation, stance: Stance, playbook: &Playbook) -> Plan 
         }
 
         fn chore_is_due(&self, host: &Host, _: &Action) -> bool {
-            self.situation.is_selected(host)
+            self.state.is_selected(host)
         }
 
         fn wants_other_stages(&self, _: &Host) -> bool {
@@ -62,17 +62,13 @@ pub fn plan(situation: &Situation, stance: Stance, playbook: &Playbook) -> Plan 
             true
         }
     }
-    let key = seal_key(situation);
-    let sealed = situation.selected().any(|host| situation.journal(host).begun.contains(&key));
-    let mut builder = PlanBuilder::new(situation, stance);
-    add_stages(&mut builder, playbook, &Journaled { situation, sealed });
-    let meant: BTreeSet<String> = playbook.stages.iter().flat_map(|stage| members(situation, &stage.hosts)).collect();
-    let left_out = situation
-        .options
-        .inventory
-        .hosts
-        .iter()
-        .filter(|host| meant.contains(&host.name) && !situation.is_selected(host));
+    let key = seal_key(state);
+    let sealed = state.selected().any(|host| state.journal(host).begun.contains(&key));
+    let mut builder = PlanBuilder::new(state, stance);
+    add_stages(&mut builder, playbook, &Journaled { state, sealed });
+    let meant: BTreeSet<String> = playbook.stages.iter().flat_map(|stage| members(state, &stage.hosts)).collect();
+    let left_out =
+        state.options.inventory.hosts.iter().filter(|host| meant.contains(&host.name) && !state.is_selected(host));
     Plan { unfinished: left_out.map(|host| host.name.clone()).collect(), ..builder.finish() }
 }
 
@@ -82,16 +78,16 @@ pub fn journal_of(playbook: &str) -> String {
 }
 
 /// A seal is for one choice of hosts, since another limit means other work.
-fn seal_key(situation: &Situation) -> String {
-    Journal::key(SEAL, &text::short_hash(text::list(&situation.options.selected, usize::MAX)))
+fn seal_key(state: &FleetState) -> String {
+    Journal::key(SEAL, &text::short_hash(text::list(&state.options.selected, usize::MAX)))
 }
 
 pub fn is_sealed(journal: &Journal) -> bool {
     journal.began_stage(SEAL)
 }
 
-pub fn members(situation: &Situation, hosts: &Hosts) -> BTreeSet<String> {
-    hosts.selector.resolve(&situation.options.inventory).unwrap_or_default()
+pub fn members(state: &FleetState, hosts: &Hosts) -> BTreeSet<String> {
+    hosts.selector.resolve(&state.options.inventory).unwrap_or_default()
 }
 
 /// Whether every journal can be sealed before any is removed.
@@ -111,12 +107,12 @@ fn split_off_clean_up(playbook: &Playbook) -> (&[PlaybookStage], Option<&Playboo
 }
 
 pub fn add_stages(builder: &mut PlanBuilder, playbook: &Playbook, remaining: &impl Remaining) {
-    let situation = builder.situation;
+    let state = builder.state;
     if !playbook.built_in {
         let own = playbook.steps().filter(|step| step.action.spec().completion == Completion::Journal);
         builder.made_from(PlaybookNote {
             name: playbook.name.clone(),
-            arguments: situation.options.command.resuming(),
+            arguments: state.options.command.resuming(),
             steps: own.map(|step| Journal::key(&step.stage, &step.name)).collect(),
             owed: BTreeSet::new(),
         });
@@ -126,12 +122,11 @@ pub fn add_stages(builder: &mut PlanBuilder, playbook: &Playbook, remaining: &im
         add_stage(builder, stage, remaining);
     }
     let touched = builder.touched();
-    let has_records = |host: &&Host| {
-        touched.contains(&host.name) || (situation.is_selected(host) && !situation.journal(host).is_empty())
-    };
-    let closing = || situation.options.inventory.hosts.iter().filter(has_records);
+    let has_records =
+        |host: &&Host| touched.contains(&host.name) || (state.is_selected(host) && !state.journal(host).is_empty());
+    let closing = || state.options.inventory.hosts.iter().filter(has_records);
     if can_be_sealed(playbook) {
-        let step = PlannedStep { journal: Some(seal_key(situation)), ..PlannedStep::new(SEAL, Action::Seal) };
+        let step = PlannedStep { journal: Some(seal_key(state)), ..PlannedStep::new(SEAL, Action::Seal) };
         let seal = |host| Assignment { host, steps: vec![step.clone()], resumed: false };
         builder.add(SEAL, Pace::Bounded, closing().filter(|host| remaining.seals(host)).map(seal).collect());
     }
@@ -145,11 +140,11 @@ pub fn add_stages(builder: &mut PlanBuilder, playbook: &Playbook, remaining: &im
 }
 
 fn add_stage(builder: &mut PlanBuilder, stage: &PlaybookStage, remaining: &impl Remaining) {
-    let situation = builder.situation;
-    let in_stage = members(situation, &stage.hosts);
-    let hosts = || situation.options.inventory.hosts.iter().filter(|host| in_stage.contains(&host.name));
+    let state = builder.state;
+    let in_stage = members(state, &stage.hosts);
+    let hosts = || state.options.inventory.hosts.iter().filter(|host| in_stage.contains(&host.name));
     let narrowed: Vec<Option<BTreeSet<String>>> =
-        stage.steps.iter().map(|step| step.only.as_ref().map(|hosts| members(situation, hosts))).collect();
+        stage.steps.iter().map(|step| step.only.as_ref().map(|hosts| members(state, hosts))).collect();
     let mut assignments = Vec::new();
     for host in hosts() {
         let mut steps = Vec::new();
@@ -159,12 +154,12 @@ fn add_stage(builder: &mut PlanBuilder, stage: &PlaybookStage, remaining: &impl 
                 steps.push(step.planned.clone());
             }
         }
-        if situation.is_selected(host) && steps.iter().any(|step| step.action != Action::CleanUp) {
+        if state.is_selected(host) && steps.iter().any(|step| step.action != Action::CleanUp) {
             builder.involve([host]);
         }
-        if situation.survey.host(&host.name).is_some() {
+        if state.survey.host(&host.name).is_some() {
             let whole = builder.make_safe(&stage.name, host, steps);
-            assignments.push(what_is_left(situation, host, &whole, remaining));
+            assignments.push(what_is_left(state, host, &whole, remaining));
         }
     }
     // Half-done workers and etcd members go first. Control planes keep their order whatever their state.
@@ -181,12 +176,12 @@ fn add_stage(builder: &mut PlanBuilder, stage: &PlaybookStage, remaining: &impl 
 
 /// Those of a host's steps in one stage that it has yet to do.
 fn what_is_left<'a>(
-    situation: &Situation,
+    state: &FleetState,
     host: &'a Host,
     whole: &[PlannedStep],
     remaining: &impl Remaining,
 ) -> Assignment<'a> {
-    let journal = situation.journal(host);
+    let journal = state.journal(host);
     let is_done = |step: &PlannedStep| step.journal.as_ref().is_some_and(|key| journal.done.contains(key));
     let is_due = |step: &PlannedStep| match step.action.spec().completion {
         Completion::Goal(goal) => remaining.goal_is_due(host, goal),
@@ -198,16 +193,16 @@ fn what_is_left<'a>(
     // A drain that was undone has left the host as it was. One that was not is `left_drained`.
     let has_begun = |stage: &str| journal.begun_in(stage).any(|step| step != "drain" || journal.finished(step));
     let stopped_midway = last.is_some_and(|last| has_begun(&last.stage) && !is_done(last));
-    let left_drained = situation.is_drained(host) && whole.iter().any(|step| step.action == Action::Uncordon);
-    let resumed = situation.is_selected(host) && (stopped_midway || left_drained);
+    let left_drained = state.is_drained(host) && whole.iter().any(|step| step.action == Action::Uncordon);
+    let resumed = state.is_selected(host) && (stopped_midway || left_drained);
     let goals: Vec<&PlannedStep> = whole.iter().filter(|step| step.action.goal().is_some()).collect();
     let wanted = if goals.is_empty() {
         remaining.wants_other_stages(host) && !last.is_some_and(is_done)
     } else {
         goals.into_iter().any(is_due)
     };
-    let works = resumed || (wanted && situation.is_selected(host));
-    let single_node = situation.cluster().is_some_and(|cluster| cluster.nodes.len() == 1);
+    let works = resumed || (wanted && state.is_selected(host));
+    let single_node = state.cluster().is_some_and(|cluster| cluster.nodes.len() == 1);
 
     let mut steps = Vec::new();
     for (index, step) in whole.iter().enumerate() {

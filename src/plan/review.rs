@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Plan, Situation};
+use super::{FleetState, Plan};
 use crate::{
     action::Action,
     facts::{HostFacts, HostInspection, KubeadmConfigMaps},
@@ -53,7 +53,7 @@ impl<F> Check<F> {
 
 /// What a check sees, and where it reports.
 pub struct Review<'a, F> {
-    pub situation: &'a Situation<'a>,
+    pub state: &'a FleetState<'a>,
     pub facts: &'a F,
     pub plan: &'a Plan,
     pub check: &'a Check<F>,
@@ -61,11 +61,11 @@ pub struct Review<'a, F> {
 }
 
 /// The findings of these checks, the most serious first.
-pub fn review<F>(situation: &Situation, facts: &F, plan: &Plan, checks: &[Check<F>]) -> Vec<Finding> {
-    let has_api = plan.uses_api && situation.cluster().is_some();
+pub fn review<F>(state: &FleetState, facts: &F, plan: &Plan, checks: &[Check<F>]) -> Vec<Finding> {
+    let has_api = plan.uses_api && state.cluster().is_some();
     let mut findings = Vec::new();
     for check in checks.iter().filter(|check| has_api || !check.needs_api) {
-        let mut review = Review { situation, facts, plan, check, findings };
+        let mut review = Review { state, facts, plan, check, findings };
         (check.run)(&mut review);
         findings = review.findings;
     }
@@ -88,7 +88,7 @@ impl<F> Draft<'_, '_, F> {
 
     pub fn report(self, severity: Severity, host: Option<&str>, message: impl Into<String>, fix: impl Into<String>) {
         let check = self.review.check;
-        let allow = &self.review.situation.options.allow;
+        let allow = &self.review.state.options.allow;
         let subject = self.subject.as_deref();
         let is_named = [subject, host].into_iter().flatten().any(|what| allow.names(check.name, what));
         let allowed = check.may_allow && (allow.whole(check.name) || is_named);
@@ -165,10 +165,10 @@ impl<'a, F> Review<'a, F> {
 
     /// The hosts that were inspected. One that could not be makes this check unknown.
     pub fn inspected(&mut self) -> Vec<(&'a Host, &'a HostInspection)> {
-        let situation = self.situation;
+        let state = self.state;
         let mut inspected = Vec::new();
-        for host in &situation.options.inventory.hosts {
-            match situation.survey.inspection.as_ref().and_then(|inspection| inspection.hosts.get(&host.name)) {
+        for host in &state.options.inventory.hosts {
+            match state.survey.inspection.as_ref().and_then(|inspection| inspection.hosts.get(&host.name)) {
                 Some(Ok(inspection)) => inspected.push((host, inspection)),
                 Some(Err(why)) => self.unknown(Some(&host.name), format!("it could not be inspected: {why}")),
                 None => {}
@@ -179,7 +179,7 @@ impl<'a, F> Review<'a, F> {
 
     /// kubeadm's ConfigMaps. If they could not be read, this check is unknown.
     pub fn settings(&mut self) -> Option<&'a KubeadmConfigMaps> {
-        let settings = &self.situation.survey.inspection.as_ref()?.settings;
+        let settings = &self.state.survey.inspection.as_ref()?.settings;
         if let Err(why) = settings {
             self.about("configmaps").unknown(None, format!("kubeadm's ConfigMaps could not be read: {why}"));
         }
@@ -190,7 +190,7 @@ impl<'a, F> Review<'a, F> {
     pub fn hosts_with(&self, wanted: impl Fn(&Action) -> bool) -> Vec<(&'a Host, &'a HostFacts)> {
         let steps = self.plan.steps().filter(|(_, step)| wanted(&step.action));
         let names: BTreeSet<&str> = steps.map(|(task, _)| task.host.as_str()).collect();
-        let hosts = self.situation.options.inventory.hosts.iter().filter(|host| names.contains(host.name.as_str()));
-        hosts.filter_map(|host| Some((host, self.situation.survey.host(&host.name)?))).collect()
+        let hosts = self.state.options.inventory.hosts.iter().filter(|host| names.contains(host.name.as_str()));
+        hosts.filter_map(|host| Some((host, self.state.survey.host(&host.name)?))).collect()
     }
 }

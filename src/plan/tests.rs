@@ -1,6 +1,6 @@
 //! The rules that every plan is held to, whatever its playbook says.
 
-use super::{Brief, Plan, Situation};
+use super::{Brief, FleetState, Plan};
 use crate::{
     facts::*,
     features::run_playbook::RunPlaybook,
@@ -57,8 +57,8 @@ fn the_api_is_not_said_to_stay_up_under_the_admins_own_steps() {
     let fleet = SimulatedFleet::new(1, 1);
     let survey = fleet.survey();
     let options = fleet.options();
-    let situation = Situation::new(&options, &survey, "run-p".into(), true);
-    let said = |steps| Brief::of(&situation, &plan(&fleet, &survey, "rolling", steps)).unwrap().api.detail;
+    let state = FleetState::new(&options, &survey, "run-p".into(), true);
+    let said = |steps| Brief::of(&state, &plan(&fleet, &survey, "rolling", steps)).unwrap().api.detail;
     assert!(said("{ run = 'x' }").contains("cannot know"));
     assert_eq!(said("{ uses = 'gate' }"), "upkeel restarts no API server.");
 }

@@ -75,7 +75,7 @@ pub struct Change {
 
 /// How many hosts of a stage may be in flight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
+pub struct Concurrency {
     pub size: usize,
     /// The first host that is not `exclusive` finishes before a second starts.
     pub canary: bool,
@@ -83,7 +83,7 @@ pub struct Window {
     pub keep_going: bool,
 }
 
-impl Default for Window {
+impl Default for Concurrency {
     /// For upkeel's own chores: as good as all at once, with a bound on connections and memory.
     fn default() -> Self {
         Self { size: 128, canary: false, keep_going: false }

@@ -146,10 +146,10 @@ pub(super) fn parts(stage: &Stage, most_hosts: usize) -> Vec<(String, String)> {
 
 pub(super) fn pace(stage: &Stage) -> String {
     let shared = stage.tasks.iter().filter(|task| !task.exclusive).count();
-    let pace = match stage.window.size {
+    let pace = match stage.concurrency.size {
         _ if stage.tasks.len() == 1 => return String::new(),
         size if size == 1 || shared <= 1 => return " (one at a time)".into(),
-        size if stage.window.canary => format!("one first, then {size} at a time"),
+        size if stage.concurrency.canary => format!("one first, then {size} at a time"),
         size if size < shared => format!("{size} at a time"),
         _ => "all at once".into(),
     };

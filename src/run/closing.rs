@@ -7,18 +7,17 @@ use crate::{
     evidence::redact,
     facts::Survey,
     model::Host,
-    plan::{Assignment, Options, Pace, Plan, PlanBuilder, Situation, Stance, playbook::members},
+    plan::{Assignment, FleetState, Options, Pace, Plan, PlanBuilder, Stance, playbook::members},
     playbook::{Playbook, PlaybookStep},
 };
 
 /// They have no gate and no journal: the cluster may be broken, and every run has its own end.
 pub fn plan(options: &Options, survey: &Survey, playbook: &Playbook, ending: &Ending, failures: &[FailedStep]) -> Plan {
-    let situation = Situation::new(options, survey, String::new(), false);
-    let mut builder = PlanBuilder::new(&situation, Stance::Bare).keep_going();
+    let state = FleetState::new(options, survey, String::new(), false);
+    let mut builder = PlanBuilder::new(&state, Stance::Bare).keep_going();
     let hosts = || options.inventory.hosts.iter().filter(|host| survey.host(&host.name).is_some());
-    let is_named = |step: &PlaybookStep, host: &Host| {
-        step.only.as_ref().map(|hosts| members(&situation, hosts).contains(&host.name))
-    };
+    let is_named =
+        |step: &PlaybookStep, host: &Host| step.only.as_ref().map(|hosts| members(&state, hosts).contains(&host.name));
     let given = |step: &PlaybookStep, message: &str, failed_step: &str| {
         let environment = vec![
             ("UPKEEL_OUTCOME", ending.verdict.name().into()),

@@ -29,7 +29,7 @@ use crate::{
     },
     plan::{Options, Plan},
     ssh::Dialer,
-    steps::{Scene, Steps},
+    steps::{Execution, Steps},
     survey::{self, Reach},
 };
 
@@ -281,7 +281,7 @@ impl<O: Operation> World<O> for Live {
         if let Some(lease) = lease {
             cluster.allow_changes(lease.clone());
         }
-        let steps = Steps::new(Scene {
+        let steps = Steps::new(Execution {
             options: &self.options,
             plan,
             survey,

@@ -7,6 +7,7 @@ mod notifier;
 mod operation;
 mod privacy;
 mod recorder;
+mod redaction;
 mod runner;
 mod settle;
 mod signals;
@@ -17,6 +18,7 @@ pub use live::{Connections, Live};
 pub use operation::{
     API_PATIENCE, API_PATIENCE_ON_RESUME, Locking, Operation, Phase, Planned, Surveyor, checked_plan, usual_patience,
 };
-pub use recorder::{Recorder, Recording, redacted};
+pub use recorder::{Recorder, Recording};
+pub use redaction::redacted;
 pub use runner::Runner;
 pub use world::{Audience, World};

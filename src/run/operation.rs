@@ -8,7 +8,7 @@ use crate::{
     facts::{HostFacts, Survey},
     host::Fleet,
     model::{Events, Finding, InputError, Version},
-    plan::{Brief, Check, Options, Plan, Situation, review},
+    plan::{Brief, Check, FleetState, Options, Plan, review},
     playbook::Playbook,
     steps::Laptop,
 };
@@ -52,12 +52,12 @@ pub trait Operation: Sized {
     async fn gather(&self, surveyor: &Surveyor, survey: &mut Survey) -> Result<Self::Facts, InputError>;
 
     /// The steps that are still needed. It does no I/O.
-    fn plan(&self, situation: &Situation, facts: &Self::Facts) -> Plan;
+    fn plan(&self, state: &FleetState, facts: &Self::Facts) -> Plan;
 
     fn checks(&self) -> Vec<Check<Self::Facts>>;
 
     /// What a change board is told of the plan, if it is that kind of work.
-    fn brief(&self, _situation: &Situation, _facts: &Self::Facts, _plan: &Plan) -> Option<Brief> {
+    fn brief(&self, _situation: &FleetState, _facts: &Self::Facts, _plan: &Plan) -> Option<Brief> {
         None
     }
 
@@ -108,10 +108,10 @@ pub struct Surveyor<'a> {
 /// An operation's plan, with the findings of its checks.
 pub fn checked_plan<O: Operation>(operation: &O, options: &Options, survey: &Survey, facts: &O::Facts) -> Plan {
     let heeds_journals = O::LOCKING == Locking::Exclusive && !operation.starts_over();
-    let situation = Situation::new(options, survey, operation.journal(facts), heeds_journals);
-    let mut plan = operation.plan(&situation, facts);
-    plan.findings = review(&situation, facts, &plan, &operation.checks());
-    plan.gives_up = crate::plan::checks::given_up(&situation, &plan);
+    let state = FleetState::new(options, survey, operation.journal(facts), heeds_journals);
+    let mut plan = operation.plan(&state, facts);
+    plan.findings = review(&state, facts, &plan, &operation.checks());
+    plan.gives_up = crate::plan::checks::given_up(&state, &plan);
     for later in &mut plan.later {
         for mut finding in std::mem::take(&mut later.findings) {
             let said = |known: &Finding| {
@@ -126,7 +126,7 @@ pub fn checked_plan<O: Operation>(operation: &O, options: &Options, survey: &Sur
         }
     }
     plan.findings.sort_by_key(|finding| finding.severity);
-    plan.brief = operation.brief(&situation, facts, &plan);
+    plan.brief = operation.brief(&state, facts, &plan);
     plan
 }
 

@@ -24,7 +24,7 @@ use crate::{
         clock::{self, Patience, Stopwatch},
         text,
     },
-    plan::{Options, Plan, Situation},
+    plan::{FleetState, Options, Plan},
     playbook::Playbook,
 };
 
@@ -185,7 +185,7 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
     }
 
     fn has_time_to_survey(&self, earlier: &Survey) -> bool {
-        let needed = 2 * Situation::new(self.options, earlier, String::new(), false).survey_time() + LAST_LOOK;
+        let needed = 2 * FleetState::new(self.options, earlier, String::new(), false).survey_time() + LAST_LOOK;
         self.options.until.is_none_or(|until| until.left() > needed)
     }
 

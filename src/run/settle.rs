@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     action::{Action, PlannedStep},
     facts::{JobPhase, JobRecord, Survey},
-    plan::{Assignment, Options, Pace, Plan, PlanBuilder, Situation, Stance, checks, review},
+    plan::{Assignment, FleetState, Options, Pace, Plan, PlanBuilder, Stance, checks, review},
 };
 
 const STAGE: &str = "adopt";
@@ -34,11 +34,11 @@ fn plan(options: &Options, hosts: &Survey, assignments: Vec<Assignment>) -> Plan
     options.until = None;
     options.timeouts.clear();
     options.inventory.timeouts.clear();
-    let situation = Situation::new(&options, hosts, String::new(), false);
-    let mut builder = PlanBuilder::new(&situation, Stance::Bare);
+    let state = FleetState::new(&options, hosts, String::new(), false);
+    let mut builder = PlanBuilder::new(&state, Stance::Bare);
     builder.add(STAGE, Pace::Bounded, assignments);
     let mut plan = builder.finish();
-    plan.findings = review(&situation, &(), &plan, &checks::locked());
+    plan.findings = review(&state, &(), &plan, &checks::locked());
     plan
 }
 

@@ -171,8 +171,13 @@ impl SimulatedFleet {
             );
         }
         let release = Release { version: NEW, images: images().map(|image| image.name.clone()).collect() };
-        let mut survey =
-            Survey { hosts, cluster: Err(String::new()), release: Some(Ok(release)), inspection: None, past: None };
+        let mut survey = Survey {
+            hosts,
+            cluster: Err(String::new()),
+            release: Some(Ok(release)),
+            inspection: None,
+            restore_point: None,
+        };
         survey.set_cluster(Ok(cluster));
         survey
     }

@@ -65,7 +65,7 @@ async fn command<O: Operation<Facts: Clone>>(
         }
     });
     let run = async {
-        let options = Options { max_unavailable: MaxUnavailable::Hosts(world.window), ..world.fleet().options() };
+        let options = Options { max_unavailable: MaxUnavailable::Hosts(world.concurrency), ..world.fleet().options() };
         let simulated = SimulatedWorld { steps: world, facts, events };
         let ending = Runner::new(&simulated, &Admin::default(), &options, &controls).run(operation).await;
         assert!(matches!(ending.verdict, Verdict::Done | Verdict::Cancelled), "{ending:?}");
@@ -141,7 +141,7 @@ proptest! {
     fn the_promises_hold_wherever_a_run_is_interrupted(
         control_planes in 1..=3usize,
         workers in 0..=3usize,
-        window in 1..=3usize,
+        concurrency in 1..=3usize,
         cordoned in any::<u8>(),
         playbook in 0..3usize,
         seed in any::<u64>(),
@@ -151,7 +151,7 @@ proptest! {
             machine.cordoned_by_admin = cordoned >> index & 3 == 3;
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        let world = || Simulated::new(fleet.clone(), window, seed);
+        let world = || Simulated::new(fleet.clone(), concurrency, seed);
         let parse = |text, purpose| Playbook::parse(&Source::new("own.toml", text), purpose).unwrap();
         if playbook == 2 {
             let playbook = parse(CUSTOM, Purpose::Run);

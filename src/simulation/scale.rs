@@ -40,7 +40,9 @@ impl Step for Workloads {
             sleep(MOVE).await;
         };
         match *step.action.spec() {
-            specs::DRAIN => drop(futures::future::join_all(pods.iter().map(evict)).await),
+            specs::DRAIN => {
+                futures::future::join_all(pods.iter().map(evict)).await;
+            }
             specs::KUBELET => sleep(*kubelet).await,
             _ => {}
         }
@@ -106,7 +108,7 @@ async fn measure(workers: usize) -> Duration {
     let took = started.elapsed();
     let spent = cpu() - before;
     let alone: Duration = plan.stages[0].tasks.iter().map(|task| MOVE + workloads.hosts[&task.host].1).sum();
-    let ideal = alone / plan.stages[0].window.size as u32;
+    let ideal = alone / plan.stages[0].concurrency.size as u32;
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let peak: u64 =
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap();

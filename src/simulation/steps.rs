@@ -18,7 +18,7 @@ use crate::{
 pub struct Simulated {
     pub fleet: Mutex<SimulatedFleet>,
     pub random: Mutex<fastrand::Rng>,
-    pub window: usize,
+    pub concurrency: usize,
     /// The plan that is being run.
     pub plan: Mutex<Plan>,
     /// A host, and its step that fails.
@@ -26,9 +26,9 @@ pub struct Simulated {
 }
 
 impl Simulated {
-    pub fn new(fleet: SimulatedFleet, window: usize, seed: u64) -> Self {
+    pub fn new(fleet: SimulatedFleet, concurrency: usize, seed: u64) -> Self {
         let random = Mutex::new(fastrand::Rng::with_seed(seed));
-        Self { fleet: Mutex::new(fleet), random, window, plan: Mutex::default(), failing: Mutex::default() }
+        Self { fleet: Mutex::new(fleet), random, concurrency, plan: Mutex::default(), failing: Mutex::default() }
     }
 
     fn plan(&self) -> MutexGuard<'_, Plan> {
@@ -56,7 +56,7 @@ impl Simulated {
             let out = others()
                 .filter(|other| other.control_plane.is_none() && other.evicted && !other.journals.is_empty())
                 .count();
-            assert!(out < self.window, "{host} makes {} workers out of service", out + 1);
+            assert!(out < self.concurrency, "{host} makes {} workers out of service", out + 1);
         }
         if *action == Action::Drain {
             assert!(!own.completed.contains_key("ready"), "{host} was finished, and is drained again");
@@ -133,7 +133,9 @@ impl Simulated {
             specs::KUBELET => own.kubelet = NEW,
             specs::UNCORDON => own.cordoned_by_us = false,
             specs::READY => own.evicted = false,
-            specs::CLEAN_UP if plan.finishing.contains(host) => drop(own.journals.remove(&plan.work)),
+            specs::CLEAN_UP if plan.finishing.contains(host) => {
+                own.journals.remove(&plan.work);
+            }
             _ => {}
         }
         if step.action.is(&specs::KUBEADM_APPLY) {

@@ -93,7 +93,7 @@ pub async fn log_in(
 }
 
 async fn answer<T, E>(request: impl Future<Output = Result<T, E>>) -> Result<T, Error> {
-    let silent = || Error::Connect(format!("the login: no answer in {}", clock::show(ANSWER_TIME)));
+    let silent = || Error::Silent(format!("the login: no answer in {}", clock::show(ANSWER_TIME)));
     clock::within(ANSWER_TIME, request).await.ok_or_else(silent)?.map_err(|_| Error::Lost)
 }
 
@@ -170,7 +170,9 @@ impl<'a> Login<'a> {
             match result {
                 // An agent may decline to sign.
                 Err(Error::Lost) if !self.handle.is_closed() => {}
-                result => drop(self.note(result?)),
+                result => {
+                    self.note(result?);
+                }
             }
             if self.done || !self.offered.contains(&MethodKind::PublicKey) {
                 return Ok(());
@@ -244,7 +246,7 @@ impl<'a> Login<'a> {
                         turn.next().await.ok_or_else(|| turn.why())
                     } else {
                         let question = format!("({}@{}) {}", target.user, target.address, question.trim());
-                        let typed = if target.batch { None } else { self.dialer.operator.secret(&question).await };
+                        let typed = if target.batch { None } else { self.dialer.prompter.secret(&question).await };
                         typed.ok_or_else(|| format!("it asks {:?}, which needs a terminal", prompt.prompt))
                     });
                 }

@@ -102,7 +102,9 @@ impl Outgoing {
     /// The shell may have ended already, which is no error.
     pub async fn end(&self) {
         match self {
-            Self::Own(channel) => drop(channel.eof().await),
+            Self::Own(channel) => {
+                let _ = channel.eof().await;
+            }
             Self::System(pipe) => *pipe.lock().await = None,
         }
     }

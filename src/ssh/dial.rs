@@ -18,7 +18,7 @@ use russh::{
 use tokio::sync::Semaphore;
 
 use super::{
-    Error, Link, Operator, Tunnel,
+    Error, Link, Prompter, Tunnel,
     auth::{self, Ending},
     config::{self, Target},
     connection::{Connection, Unopened},
@@ -71,7 +71,7 @@ impl Setback {
 
 pub struct Dialer {
     settings: SshSettings,
-    pub(super) operator: Arc<dyn Operator>,
+    pub(super) prompter: Arc<dyn Prompter>,
     pub(super) secrets: Secrets,
     pub(super) unlocked: auth::Unlocked,
     handshakes: Semaphore,
@@ -86,11 +86,11 @@ pub struct Dialer {
 }
 
 impl Dialer {
-    pub fn new(settings: SshSettings, operator: Arc<dyn Operator>) -> Arc<Self> {
+    pub fn new(settings: SshSettings, prompter: Arc<dyn Prompter>) -> Arc<Self> {
         Arc::new(Self {
             settings,
-            secrets: Secrets::new(operator.clone()),
-            operator,
+            secrets: Secrets::new(prompter.clone()),
+            prompter,
             unlocked: Default::default(),
             handshakes: Semaphore::new(32),
             proxied_handshakes: Semaphore::new(6),
@@ -148,7 +148,7 @@ impl Dialer {
                         return Ok(connection);
                     }
                     // The question may take a person longer than sshd waits, so connect anew after it.
-                    self.accepted.settle(target, *key, standing, &*self.operator).await?;
+                    self.accepted.settle(target, *key, standing, &*self.prompter).await?;
                     continue;
                 }
                 Err(Setback::Refused(Refusal::Weak(why) | Refusal::Other(why))) => {
@@ -182,7 +182,7 @@ impl Dialer {
     /// Such programs go one at a time, until one has done its work faster than a person could answer.
     async fn with_terminal<T, E>(&self, target: &Target, work: impl AsyncFnOnce(bool) -> Result<T, E>) -> Result<T, E> {
         let may_ask = || !target.batch && !self.asks_nothing.load(Ordering::Relaxed);
-        let terminal = if may_ask() { self.operator.lend_terminal().await } else { None };
+        let terminal = if may_ask() { self.prompter.lend_terminal().await } else { None };
         let terminal = terminal.filter(|_| may_ask());
         let started = Instant::now();
         let result = work(terminal.is_some()).await;
@@ -261,7 +261,10 @@ async fn exchange_keys(
     };
     match clock::within(patience, exchange).await {
         Some(result) => result,
-        None => Err(cannot_connect(target, format!("no answer in {}", clock::show(patience))).into()),
+        None => {
+            let (address, port, waited) = (&target.address, target.port, clock::show(patience));
+            Err(Error::Silent(format!("{address} port {port}: no answer in {waited}")).into())
+        }
     }
 }
 

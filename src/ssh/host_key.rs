@@ -13,7 +13,7 @@ use russh::{
 };
 
 use super::{
-    Error, Operator,
+    Error, Prompter,
     config::{Strictness, Target},
     known_hosts::{self, KnownKeys, Standing},
 };
@@ -137,7 +137,7 @@ impl Accepted {
         target: &Target,
         key: PublicKey,
         standing: Standing,
-        operator: &dyn Operator,
+        prompter: &dyn Prompter,
     ) -> Result<(), Error> {
         let name = &target.key_name;
         let print = format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256));
@@ -162,7 +162,7 @@ impl Accepted {
         let consent = match target.strictness {
             Strictness::Accept => true,
             Strictness::Ask if !target.batch => {
-                operator.confirm(&format!("{name} has the unknown host key {print}. Trust it?")).await == Some(true)
+                prompter.confirm(&format!("{name} has the unknown host key {print}. Trust it?")).await == Some(true)
             }
             _ => false,
         };
@@ -174,7 +174,7 @@ impl Accepted {
         if let (Some(file), Ok(line)) = (target.known_hosts.first(), key.to_openssh())
             && let Err(error) = known_hosts::record(file, &listed, &line)
         {
-            operator.notice(format!("cannot record the host key of {name} in {}: {error}", file.display()));
+            prompter.notice(format!("cannot record the host key of {name} in {}: {error}", file.display()));
         }
         accepted.insert(name.clone(), key);
         Ok(())

@@ -78,7 +78,7 @@ impl Link {
         state.lines.retain(|line| !line.connection.is_closed());
         if had > 0 && state.lines.is_empty() {
             state.lost = true;
-            self.dialer.operator.notice(format!("{name}: the SSH connection was lost; reconnecting"));
+            self.dialer.prompter.notice(format!("{name}: the SSH connection was lost; reconnecting"));
         }
         let has_room = |line: &&Line| !for_session || Arc::strong_count(&line.seat) <= state.sessions_each;
         if let Some(line) = state.lines.iter().find(has_room) {
@@ -89,7 +89,7 @@ impl Link {
             dialled.inspect_err(|error| tracing::debug!(host = name, %error, "no connection"))?;
         tracing::debug!(host = name, address = target.address, user = target.user, "connected");
         if std::mem::take(&mut state.lost) {
-            self.dialer.operator.notice(format!("{name}: connected again"));
+            self.dialer.prompter.notice(format!("{name}: connected again"));
         } else if had == 0 && !self.host.is_control_plane() {
             self.dialer.opened(self.this.clone());
         }

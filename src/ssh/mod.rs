@@ -42,7 +42,7 @@ pub fn command(program: impl AsRef<std::ffi::OsStr>) -> tokio::process::Command 
 
 /// The person at the laptop.
 #[async_trait::async_trait]
-pub trait Operator: Send + Sync {
+pub trait Prompter: Send + Sync {
     /// Asks a yes-or-no question. `None` when there is nobody to ask.
     async fn confirm(&self, question: &str) -> Option<bool>;
     /// Asks for something that must not be shown as it is typed.
@@ -58,6 +58,9 @@ pub enum Error {
     Config(String),
     #[error("cannot connect to {0}")]
     Connect(String),
+    /// It has had all its time to answer.
+    #[error("cannot connect to {0}")]
+    Silent(String),
     #[error("{problem}")]
     HostKey { problem: String, fix: String },
     #[error("{0}")]
@@ -78,6 +81,6 @@ pub enum Error {
 impl Error {
     /// Whether a host that has answered before may get over it. One that is booting refuses logins for a while.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Connect(_) | Self::Lost | Self::Auth(_))
+        matches!(self, Self::Connect(_) | Self::Silent(_) | Self::Lost | Self::Auth(_))
     }
 }

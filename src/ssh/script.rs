@@ -8,12 +8,19 @@ use super::Error;
 pub struct Script {
     pub name: &'static str,
     text: &'static str,
+    variables: Vec<(&'static str, String)>,
     arguments: Vec<String>,
 }
 
 impl Script {
     pub fn new(name: &'static str, text: &'static str) -> Self {
-        Self { name, text, arguments: vec![] }
+        Self { name, text, variables: vec![], arguments: vec![] }
+    }
+
+    /// Gives it a shell variable, which its commands do not inherit.
+    pub fn set(mut self, variable: &'static str, value: impl ToString) -> Self {
+        self.variables.push((variable, value.to_string()));
+        self
     }
 
     pub fn arg(mut self, argument: impl ToString) -> Self {
@@ -46,7 +53,11 @@ impl Script {
 
     pub(super) fn invocation(&self, function: &str) -> Result<String, Error> {
         let arguments = self.arguments.iter().map(|argument| quote(argument)).collect::<Result<Vec<_>, _>>()?;
-        Ok(format!("{function} {}", arguments.join(" ")))
+        let mut text = String::new();
+        for (variable, value) in &self.variables {
+            text.push_str(&format!("{variable}={}; ", quote(value)?));
+        }
+        Ok(format!("{text}{function} {}", arguments.join(" ")))
     }
 }
 
@@ -64,5 +75,13 @@ mod tests {
         let program = Script::new("test", "printf '%s\\0' \"$@\"").args(awkward).program(":").unwrap();
         let output = std::process::Command::new("sh").arg("-c").arg(program).output().unwrap();
         assert_eq!(String::from_utf8(output.stdout).unwrap(), awkward.map(|text| format!("{text}\0")).concat());
+    }
+
+    #[test]
+    fn variables_stay_text_and_out_of_the_environment() {
+        let awkward = "'\"\\ $(echo no) *\n}; exit 3";
+        let script = Script::new("test", "printf %s \"$named\"; printenv named").set("named", awkward);
+        let output = std::process::Command::new("sh").arg("-c").arg(script.program(":").unwrap()).output().unwrap();
+        assert_eq!(String::from_utf8(output.stdout).unwrap(), awkward);
     }
 }

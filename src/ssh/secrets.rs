@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-use super::Operator;
+use super::Prompter;
 
 const PROMPTS: usize = 3;
 
@@ -52,13 +52,13 @@ enum Slot {
 }
 
 pub struct Secrets {
-    operator: Arc<dyn Operator>,
+    prompter: Arc<dyn Prompter>,
     slots: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Slot>>>>,
 }
 
 /// One host's turn with a secret.
 pub struct Turn<'a> {
-    operator: Option<&'a dyn Operator>,
+    prompter: Option<&'a dyn Prompter>,
     variable: &'static str,
     what: String,
     /// Held while the secret is unproven.
@@ -67,8 +67,8 @@ pub struct Turn<'a> {
 }
 
 impl Secrets {
-    pub fn new(operator: Arc<dyn Operator>) -> Self {
-        Self { operator, slots: Mutex::default() }
+    pub fn new(prompter: Arc<dyn Prompter>) -> Self {
+        Self { prompter, slots: Mutex::default() }
     }
 
     /// `whose` is a user or a key file. In `batch` mode nobody is asked.
@@ -76,8 +76,8 @@ impl Secrets {
         let (variable, noun) = kind.words();
         let what = format!("{noun} for {whose}");
         let slot = self.slots.lock().entry(what.clone()).or_default().clone();
-        let operator = (!batch).then_some(&*self.operator);
-        Turn { operator, variable, what, slot: Some(slot.lock_owned().await), tries: 0 }
+        let prompter = (!batch).then_some(&*self.prompter);
+        Turn { prompter, variable, what, slot: Some(slot.lock_owned().await), tries: 0 }
     }
 }
 
@@ -93,8 +93,8 @@ impl Turn<'_> {
             (_, tries) if tries > if given.is_some() { 1 } else { PROMPTS } => Slot::Refused,
             (_, tries) => {
                 let again = if tries > 1 { "That was refused. " } else { "" };
-                let secret = match (given, self.operator) {
-                    (None, Some(operator)) => operator.secret(&format!("{again}Enter the {}:", self.what)).await,
+                let secret = match (given, self.prompter) {
+                    (None, Some(prompter)) => prompter.secret(&format!("{again}Enter the {}:", self.what)).await,
                     (given, _) => given,
                 };
                 secret
@@ -140,7 +140,7 @@ mod tests {
     struct Typist(Mutex<Vec<&'static str>>);
 
     #[async_trait::async_trait]
-    impl Operator for Typist {
+    impl Prompter for Typist {
         async fn confirm(&self, _: &str) -> Option<bool> {
             None
         }

@@ -1,6 +1,6 @@
 //! Takes over a job that an earlier run left on a host.
 
-use super::{Site, job, lines::Lines};
+use super::{HostStep, job, lines::Lines};
 use crate::{
     engine::Done,
     host::{Claim, Error, JobEnd, Remote, step_script},
@@ -8,11 +8,11 @@ use crate::{
 };
 
 /// Follows the job to its end. If the earlier run cancelled it, the next plan does what is left.
-pub async fn follow(site: Site<'_>, id: &str) -> Result<Done, Failure> {
-    site.context.activity("following a job of an earlier run");
-    let mut lines = Lines::new(site.context);
-    match job::follow_or_cancel(site, id, &mut lines).await? {
-        JobEnd::Cancelled(note) if !site.context.is_cancelled() => {
+pub async fn follow(here: HostStep<'_>, id: &str) -> Result<Done, Failure> {
+    here.context.activity("following a job of an earlier run");
+    let mut lines = Lines::new(here.context);
+    match job::follow_or_cancel(here, id, &mut lines).await? {
+        JobEnd::Cancelled(note) if !here.context.is_cancelled() => {
             Ok(Done::Skipped(format!("it had been cancelled; {note}")))
         }
         JobEnd::Lost { rebooted: true } => Ok(Done::Skipped("the host went down under it".into())),
@@ -22,8 +22,8 @@ pub async fn follow(site: Site<'_>, id: &str) -> Result<Done, Failure> {
 }
 
 /// Puts back the files that kubeadm had moved away or half written when its host went down.
-pub async fn recover(site: Site<'_>, id: &str) -> Result<Done, Failure> {
-    let said = site.context.cancellable(site.host.recover(site.claim, id)).await?;
+pub async fn recover(here: HostStep<'_>, id: &str) -> Result<Done, Failure> {
+    let said = here.context.cancellable(here.host.recover(here.claim, id)).await?;
     Ok(Done::Ok(said.lines().map(super::lines::words).collect::<Vec<_>>().join("; ")))
 }
 

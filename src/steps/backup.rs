@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Perform, Scene, Site, Steps, job, wait};
+use super::{Execution, HostStep, Perform, Steps, job, wait};
 use crate::{
     action::{Completion, Effect, Mark, RunsOn, StepSpec, USUAL_GRACE, specs},
     cluster::Cluster,
     engine::Done,
     facts::{Survey, hop_name},
-    host::{Payload, TOP, step_script},
+    host::{Payload, TOP, step_script, with_etcd_client},
     model::{Failure, Version, stored_image},
 };
 
@@ -71,21 +71,21 @@ impl Perform for TakeBackup {
         json!({"uses": if matches!(self, Self::Fresh) { "snapshot" } else { "backup" }})
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let Scene { cluster, survey, laptop, .. } = steps.scene;
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let Execution { cluster, survey, laptop, .. } = steps.execution;
         let name = &match self {
             Self::BeforeHop { hop, .. } => hop_name(*hop),
-            Self::Files => format!("{FILES_ONLY}{}", site.claim.run),
-            Self::Snapshot | Self::BeforeRollback | Self::Fresh => format!("snapshot-{}", site.claim.run),
+            Self::Files => format!("{FILES_ONLY}{}", here.claim.run),
+            Self::Snapshot | Self::BeforeRollback | Self::Fresh => format!("snapshot-{}", here.claim.run),
         };
         let place = format!("{TOP}/backups/{name}");
         let is_retaken = matches!(self, Self::BeforeHop { is_retaken: true, .. });
-        let known = site.facts.backups.get(name).copied().filter(|_| !is_retaken);
+        let known = here.facts.backups.get(name).copied().filter(|_| !is_retaken);
         let taken = match known {
             Some(taken) => taken,
             None => {
-                take(site, cluster, survey, self, name).await?;
-                let facts = wait::retry(site.context, || site.host.facts()).await?;
+                take(here, cluster, survey, self, name).await?;
+                let facts = wait::retry(here.context, || here.host.facts()).await?;
                 *facts.backups.get(name).ok_or_else(|| {
                     Failure::Failed(format!(
                         "{place} is there already, but has no `meta` file that says when it was taken"
@@ -93,14 +93,14 @@ impl Perform for TakeBackup {
                 })?
             }
         };
-        let copy = wait::retry(site.context, || async {
+        let copy = wait::retry(here.context, || async {
             let local =
-                |error: std::io::Error| Failure::Laptop(format!("cannot write the copy of the backup: {error}"));
-            let Some(mut copy) = laptop.backup_copy(site.host.name(), site.facts, name, taken).map_err(local)? else {
+                |error: std::io::Error| Failure::OffHost(format!("cannot write the copy of the backup: {error}"));
+            let Some(mut copy) = laptop.backup_copy(here.host.name(), here.facts, name, taken).map_err(local)? else {
                 return Ok(None);
             };
-            site.context.activity("copying the backup to this machine");
-            site.host.fetch_backup(name, &mut copy).await?;
+            here.context.activity("copying the backup to this machine");
+            here.host.fetch_backup(name, &mut copy).await?;
             Ok::<_, wait::Setback>(Some(copy.finish().map_err(local)?))
         });
         Ok(match copy.await? {
@@ -112,7 +112,7 @@ impl Perform for TakeBackup {
 }
 
 async fn take(
-    site: Site<'_>,
+    here: HostStep<'_>,
     cluster: &Cluster,
     survey: &Survey,
     backup: &TakeBackup,
@@ -120,17 +120,17 @@ async fn take(
 ) -> Result<Done, Failure> {
     let only_files = matches!(backup, TakeBackup::Files);
     let objects = match &survey.cluster {
-        Ok(_) if !only_files => wait::retry(site.context, || cluster.kubeadm_objects()).await?,
+        Ok(_) if !only_files => wait::retry(here.context, || cluster.kubeadm_objects()).await?,
         _ => String::new(),
     };
-    let facts = site.facts;
+    let facts = here.facts;
     // An image that the survey did not find may have been pushed since.
     let held = |name: &str| facts.find_image(name).map_or_else(|| stored_image(name), str::to_owned);
     let tools = match facts.manifests.get("etcd") {
         _ if only_files => String::new(),
         Some(etcd) => held(&etcd.image),
         None if facts.has_tool("etcdctl") => "host".into(),
-        None => site.plan.etcd_tools(site.host.name(), facts, survey).map(held).unwrap_or_default(),
+        None => here.plan.etcd_tools(here.host.name(), facts, survey).map(held).unwrap_or_default(),
     };
     let replaced = facts.backups.get(name).map(ToString::to_string).unwrap_or_default();
     let (series, change) = match backup {
@@ -139,11 +139,16 @@ async fn take(
         TakeBackup::Snapshot | TakeBackup::Files => ("", String::new()),
     };
     let client = facts.etcd_client().cloned().unwrap_or_default();
-    let script = step_script!("backup", after "runtime", after "place")
-        .args([&replaced, series, &change, name, &objects, &tools])
-        .arg(client.servers.join(" "))
-        .args(client.files)
-        .args([survey.certificates_dir(), &facts.image_record()])
+    let script = step_script!("backup", after "runtime", after "place", after "snapshot");
+    let script = with_etcd_client(script, &client)
+        .set("called", name)
+        .set("replaced", replaced)
+        .set("series", series)
+        .set("change", change)
+        .set("tools", tools)
+        .set("objects", objects)
+        .set("pki", survey.certificates_dir())
+        .set("running", facts.image_record())
         .args(facts.manifests.values().flat_map(|pod| &pod.reads));
-    job::run(site, &Payload::of(&script)?, job::Extent::Part).await
+    job::run(here, &Payload::of(&script)?, job::Extent::Part).await
 }

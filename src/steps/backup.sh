@@ -1,14 +1,16 @@
 # shellcheck shell=sh
-# usage: REPLACED SERIES CHANGE NAME OBJECTS TOOLS ENDPOINTS CA CERTIFICATE KEY CERTIFICATES_FOLDER IMAGES [PATH...]
-# REPLACED is empty, or when the backup of this name was taken that this one is to replace.
-# SERIES is `automatic` for a snapshot that the admin did not ask for. CHANGE is the version that a hop is on the way to.
-# TOOLS is an image with etcdctl, or `host` for the host's own. With none there is no snapshot.
-# OBJECTS is empty if the API is down. IMAGES is the record of what the control plane runs, as `name_images` reads it.
+# usage: [PATH...]. Backs up this control plane, and those paths too. It is given snapshot.sh's variables, and:
+#   called    the backup's name
+#   replaced  when the backup of this name was taken that this one is to replace, if there is one
+#   series    `automatic` for a snapshot that the admin did not ask for
+#   change    the version that a hop is on the way to
+#   tools     an image with etcdctl, or `host` for the host's own. With none there is no snapshot
+#   objects   kubeadm's, or nothing if the API is down
+#   pki       the folder of the certificates
+#   running   the record of what the control plane runs, as `name_images` reads it
+: "${called?} ${replaced?} ${series?} ${change?} ${tools?} ${objects?} ${pki?} ${running?}"
 
-replaced=$1 series=$2 change=$3
-shift 3
-backup=$TOP/backups/$1 objects=$2 tools=$3 endpoints=$4 ca=$5 certificate=$6 key=$7 pki=$8 running=$9
-shift 9
+backup=$TOP/backups/$called
 [ ! -d "$backup" ] || { [ -n "$replaced" ] && [ "$(value "$backup/meta" taken)" = "$replaced" ]; } || exit 0
 part=$backup.part
 rm -rf "$part"
@@ -19,28 +21,6 @@ trap 'exit 143' TERM
 work=/work
 [ "$tools" != host ] || work=$part
 etcd_tool() { if [ "$tools" = host ]; then ETCDCTL_API=3 "$@"; else in_image "$tools" "$part" "$@"; fi; }
-
-# A snapshot comes from one member, so take the first that gives one.
-snapshot() {
-  if [ -n "$ca" ]; then
-    mkdir "$part/client"
-    cat "$ca" >"$part/client/ca"
-    set -- --cacert "$work/client/ca"
-  fi
-  if [ -n "$key" ]; then
-    cat "$certificate" >"$part/client/certificate"
-    cat "$key" >"$part/client/key"
-    set -- "$@" --cert "$work/client/certificate" --key "$work/client/key"
-  fi
-  for endpoint in $endpoints; do
-    if etcd_tool etcdctl --endpoints "$endpoint" "$@" endpoint status >/dev/null &&
-      etcd_tool etcdctl --endpoints "$endpoint" "$@" snapshot save "$work/etcd.db"; then
-      rm -rf "$part/client"
-      return $?
-    fi
-  done
-  die "no etcd member gave a snapshot"
-}
 
 # The way back from a finished trial leads to the old programs, so the backup gets the manifests as they would be with no
 # trial. Each that has been edited in the trial keeps its edit.
@@ -81,7 +61,7 @@ keep_kubelet_files_afresh() {
 taken=$(date -u +%FT%TZ)
 if [ -n "$tools" ]; then
   doing "taking an etcd snapshot"
-  snapshot
+  take_snapshot "$part" "$work"
   doing "verifying the snapshot"
   # etcd ends a snapshot with the SHA-256 of all that comes before.
   [ "$(head -c -32 "$part/etcd.db" | sha256sum | cut -d' ' -f1)" = "$(tail -c 32 "$part/etcd.db" | od -An -v -tx1 | tr -d ' \n')" ] ||

@@ -1,16 +1,16 @@
 //! Asks the admin whether to go on.
 
-use super::{Laptop, Site};
+use super::{HostStep, Laptop};
 use crate::{
     engine::{Done, Place, Progress},
     model::{Failure, Journal},
 };
 
-pub async fn run(site: Site<'_>, laptop: &dyn Laptop, message: &str) -> Result<Done, Failure> {
-    let context = site.context;
+pub async fn run(here: HostStep<'_>, laptop: &dyn Laptop, message: &str) -> Result<Done, Failure> {
+    let context = here.context;
     let step = &context.step;
-    let host = site.host.name();
-    let allow = &site.options.allow;
+    let host = here.host.name();
+    let allow = &here.options.allow;
     if step.was_refused && (allow.covers("refused", &step.name) || allow.names("refused", host)) {
         return Ok(Done::Ok("it was answered \"no\" earlier, and --allow refused has passed it".into()));
     }
@@ -26,7 +26,7 @@ pub async fn run(site: Site<'_>, laptop: &dyn Laptop, message: &str) -> Result<D
         return Ok(Done::OK);
     }
     if let Some(refusal) = step.journal.as_deref().map(Journal::refusal_of) {
-        context.cancellable(site.host.record_done(site.claim, &refusal)).await?;
+        context.cancellable(here.host.record_done(here.claim, &refusal)).await?;
     }
     Err(Failure::Stopped("the answer was no".into()))
 }

@@ -1,6 +1,6 @@
 //! Puts a playbook's file on a host.
 
-use super::{Site, job, push::Courier};
+use super::{HostStep, job, push::Courier};
 use crate::{
     engine::Done,
     host::{Payload, step_script},
@@ -8,14 +8,14 @@ use crate::{
 };
 
 pub async fn run(
-    site: Site<'_>,
+    here: HostStep<'_>,
     courier: Courier<'_>,
     from: &Artifact,
     to: &str,
     mode: u32,
     keeps_mode: bool,
 ) -> Result<Done, Failure> {
-    site.context.cancellable(courier.send(site, &[from], &[])).await?;
+    here.context.cancellable(courier.send(here, &[from], &[])).await?;
     let script = step_script!("copy", after "place").args([&from.sha256, to]).arg(format!("{mode:o}"));
-    job::run(site, &Payload::of(&script.arg(if keeps_mode { "keep" } else { "set" }))?, job::Extent::Whole).await
+    job::run(here, &Payload::of(&script.arg(if keeps_mode { "keep" } else { "set" }))?, job::Extent::Whole).await
 }

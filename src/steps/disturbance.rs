@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Scene, Site, Steps};
+use super::{Execution, HostStep, Steps};
 use crate::{
     cluster::drain::Eviction,
     model::{Event, Finding, clock, text},
@@ -25,13 +25,23 @@ pub struct Disturbances {
 }
 
 impl Steps<'_> {
-    pub(super) fn note_evictions(&self, site: Site<'_>, mut evictions: Vec<Eviction>, unfinished: &BTreeSet<String>) {
-        let host = site.host.name();
+    pub(super) fn note_evictions(
+        &self,
+        here: HostStep<'_>,
+        mut evictions: Vec<Eviction>,
+        unfinished: &BTreeSet<String>,
+    ) {
+        let host = here.host.name();
         evictions.sort_by_key(|eviction| eviction.time);
         for eviction in evictions {
             let Eviction { pod, workload, replica_of, .. } = eviction.clone();
             let cut_short = unfinished.contains(&pod);
-            (self.scene.events)(Event::PodEvicted { host: host.into(), pod, workload: workload.clone(), cut_short });
+            (self.execution.events)(Event::PodEvicted {
+                host: host.into(),
+                pod,
+                workload: workload.clone(),
+                cut_short,
+            });
             if let Some(key) = replica_of {
                 let mut disturbances = self.disturbances.lock();
                 disturbances.moved.insert(workload);
@@ -41,24 +51,24 @@ impl Steps<'_> {
     }
 
     /// For a host whose evicted pods have all been replaced.
-    pub(super) async fn note_recovery(&self, site: Site<'_>) {
-        let host = site.host.name();
+    pub(super) async fn note_recovery(&self, here: HostStep<'_>) {
+        let host = here.host.name();
         let open = self.disturbances.lock().open.remove(host).unwrap_or_default();
         let now = Timestamp::now();
         let note = async |(key, eviction): (String, Eviction)| {
-            let readied = clock::within(ASKING_TIME, self.scene.cluster.last_readied(&key)).await;
+            let readied = clock::within(ASKING_TIME, self.execution.cluster.last_readied(&key)).await;
             // A Node's clock may be off, and gives whole seconds.
             let end = readied.and_then(Result::ok).flatten().map_or(now, |time| time.min(now));
             let seconds = (end.as_second() - eviction.time.as_second()).max(1).unsigned_abs();
             let Eviction { workload, time: since, .. } = eviction;
-            (self.scene.events)(Event::WorkloadRestored { host: host.into(), workload, since, seconds });
+            (self.execution.events)(Event::WorkloadRestored { host: host.into(), workload, since, seconds });
         };
         futures::future::join_all(open.into_iter().map(&note)).await;
     }
 
     /// Names the workloads that this run has moved, and that now have all their replicas on one Node.
     pub(super) async fn name_gathered_workloads(&self) {
-        let Scene { cluster, options, .. } = self.scene;
+        let Execution { cluster, options, .. } = self.execution;
         let moved = std::mem::take(&mut self.disturbances.lock().moved);
         if moved.is_empty() {
             return;

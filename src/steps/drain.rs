@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Site, Steps, node_events::Occasion, running_work, wait};
+use super::{HostStep, Steps, node_events::Occasion, running_work, wait};
 use crate::{
     cluster::{
         Cluster,
@@ -23,29 +23,29 @@ use crate::{
 const STEERING_TIME: Duration = Duration::from_secs(120);
 const UNDO_TIME: Duration = Duration::from_secs(45);
 
-pub fn rules(site: Site<'_>) -> Rules {
-    let (settings, allow, host) = (&site.options.inventory.drain, &site.options.allow, site.host.name());
+pub fn rules(here: HostStep<'_>) -> Rules {
+    let (settings, allow, host) = (&here.options.inventory.drain, &here.options.allow, here.host.name());
     Rules {
         delete_emptydir_data: settings.delete_emptydir_data.widened(allow, host),
         evict_unmanaged: settings.evict_unmanaged.widened(allow, host),
-        ends_running_work: running_work::may_be_ended(site),
+        ends_running_work: running_work::may_be_ended(here),
         keep_a_replica: !allow.covers("replicas", host),
     }
 }
 
 impl Steps<'_> {
     /// `before` is the Node as the survey saw it.
-    pub(super) async fn drain(&self, site: Site<'_>, before: &NodeFacts) -> Result<Done, Failure> {
-        let cluster = self.scene.cluster;
-        let node = site.node_name()?;
-        let rules = &rules(site);
+    pub(super) async fn drain(&self, here: HostStep<'_>, before: &NodeFacts) -> Result<Done, Failure> {
+        let cluster = self.execution.cluster;
+        let node = here.node_name()?;
+        let rules = &rules(here);
         let drained = async {
-            let cordon = || cluster.cordon(node, &site.claim.run, rules, before.drained_by_us);
-            wait::retry(site.context, cordon).await?;
-            site.context.report(Progress::Cordon(Cordon::Present));
+            let cordon = || cluster.cordon(node, &here.claim.run, rules, before.drained_by_us);
+            wait::retry(here.context, cordon).await?;
+            here.context.report(Progress::Cordon(Cordon::Present));
             let ((), drain) =
-                tokio::join!(self.tell_the_node(site, Occasion::Cordoned), self.let_pods_finish(site, rules));
-            self.empty(site, rules, drain?).await
+                tokio::join!(self.tell_the_node(here, Occasion::Cordoned), self.let_pods_finish(here, rules));
+            self.empty(here, rules, drain?).await
         };
         match drained.await {
             Ok(done) => Ok(done),
@@ -53,33 +53,33 @@ impl Steps<'_> {
             Err(failure) if before.cordoned_by_us => {
                 Err(failure.and("the Node stays cordoned, as an earlier run left it"))
             }
-            Err(failure) => Err(failure.and(undo(site, cluster, node).await)),
+            Err(failure) => Err(failure.and(undo(here, cluster, node).await)),
         }
     }
 
     /// Waits for the pods that have work in progress, and then lists the pods that are to be evicted.
-    async fn let_pods_finish(&self, site: Site<'_>, rules: &Rules) -> Result<Drain, Failure> {
-        let node = site.node_name()?;
-        let begin = || wait::retry(site.context, || self.scene.cluster.begin_drain(node, rules));
+    async fn let_pods_finish(&self, here: HostStep<'_>, rules: &Rules) -> Result<Drain, Failure> {
+        let node = here.node_name()?;
+        let begin = || wait::retry(here.context, || self.execution.cluster.begin_drain(node, rules));
         let drain = begin().await?;
-        if !running_work::await_end(site, self.scene.cluster, drain.held_pods()).await? {
+        if !running_work::await_end(here, self.execution.cluster, drain.held_pods()).await? {
             return Ok(drain);
         }
-        self.gate(site).await?;
+        self.gate(here).await?;
         begin().await
     }
 
     /// A cordon does not keep out a pod that names its Node, so this looks again until no new one has come.
-    async fn empty(&self, site: Site<'_>, rules: &Rules, mut drain: Drain) -> Result<Done, Failure> {
+    async fn empty(&self, here: HostStep<'_>, rules: &Rules, mut drain: Drain) -> Result<Done, Failure> {
         let mut count = 0;
         let mut unfinished = BTreeSet::new();
         let mut workloads = BTreeSet::new();
         let mut returned = Vec::new();
         while !drain.pods().is_empty() {
-            unfinished.extend(self.evict(site, &drain).await?);
+            unfinished.extend(self.evict(here, &drain).await?);
             count += drain.pods().len();
             workloads.extend(drain.workloads());
-            drain = self.let_pods_finish(site, rules).await?;
+            drain = self.let_pods_finish(here, rules).await?;
             returned = drain.leave_returners(&workloads);
         }
         let mut message = format!("evicted {}", text::count(count, "pod"));
@@ -93,8 +93,8 @@ impl Steps<'_> {
     }
 
     /// Returns the pods whose work it has cut short.
-    async fn evict(&self, site: Site<'_>, drain: &Drain) -> Result<BTreeSet<String>, Failure> {
-        let context = site.context;
+    async fn evict(&self, here: HostStep<'_>, drain: &Drain) -> Result<BTreeSet<String>, Failure> {
+        let context = here.context;
         let unfinished: BTreeSet<String> = drain.held_pods().into_keys().collect();
         for pod in drain.pods() {
             if unfinished.contains(&pod) {
@@ -103,19 +103,19 @@ impl Steps<'_> {
                 context.output(format!("evicting {pod}"));
             }
         }
-        let lookout = self.scene.cluster.lookout(site.node_name()?);
+        let lookout = self.execution.cluster.lookout(here.node_name()?);
         let result = wait::on_news(context, &lookout, || drain.advance(&lookout)).await;
-        self.note_evictions(site, drain.evictions(), &unfinished);
+        self.note_evictions(here, drain.evictions(), &unfinished);
         result.map(|()| unfinished)
     }
 }
 
 /// Says what state that leaves the Node in.
-async fn undo(site: Site<'_>, cluster: &Cluster, node: &str) -> String {
-    site.context.report(Progress::Cordon(Cordon::Unknown));
-    let attempts = wait::persist(site.context, || async {
+async fn undo(here: HostStep<'_>, cluster: &Cluster, node: &str) -> String {
+    here.context.report(Progress::Cordon(Cordon::Unknown));
+    let attempts = wait::persist(here.context, || async {
         let takes_pods = cluster.uncordon(node).await?;
-        site.context.report(Progress::Cordon(if takes_pods { Cordon::Absent } else { Cordon::Present }));
+        here.context.report(Progress::Cordon(if takes_pods { Cordon::Absent } else { Cordon::Present }));
         cluster.forget_evictions(node).await.map(|()| takes_pods)
     });
     match clock::within(UNDO_TIME, attempts).await {

@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, path::Path, time::Duration};
 use parking_lot::Mutex;
 
 use super::{
-    Site, health, local,
+    HostStep, health, local,
     wait::{self, met},
 };
 use crate::{
@@ -21,17 +21,17 @@ const BETWEEN_TRIES: Duration = Duration::from_secs(5);
 
 /// `in_hand` has the Nodes that upkeel has taken out of service, which may be down for that reason.
 pub async fn run(
-    site: Site<'_>,
+    here: HostStep<'_>,
     cluster: &Cluster,
     survey: &Survey,
     in_hand: &Mutex<BTreeSet<String>>,
     environment: &[(&str, String)],
 ) -> Result<Done, Failure> {
-    let storage = storage::Watch::new(site, cluster, survey, in_hand);
+    let storage = storage::Watch::new(here, cluster, survey, in_hand);
     // Storage can take longest, so it comes first, and is looked at once more after the rest.
     loop {
         storage.until_healthy().await?;
-        all_but_storage(site, cluster, survey, in_hand, environment).await?;
+        all_but_storage(here, cluster, survey, in_hand, environment).await?;
         if storage.is_healthy().await? {
             return Ok(Done::OK);
         }
@@ -39,39 +39,39 @@ pub async fn run(
 }
 
 async fn all_but_storage(
-    site: Site<'_>,
+    here: HostStep<'_>,
     cluster: &Cluster,
     survey: &Survey,
     in_hand: &Mutex<BTreeSet<String>>,
     environment: &[(&str, String)],
 ) -> Result<(), Failure> {
-    let role = site.host.host().role;
+    let role = here.host.host().role;
     if role != Role::Etcd {
-        cluster_is_healthy(site, cluster, survey, in_hand).await?;
+        cluster_is_healthy(here, cluster, survey, in_hand).await?;
     }
     if role != Role::Worker {
-        super::quorum::can_spare(site, cluster).await?;
+        super::quorum::can_spare(here, cluster).await?;
     }
-    let inventory = &site.options.inventory;
+    let inventory = &here.options.inventory;
     if let Some(command) = &inventory.gate {
-        command_passes(site.context, command, &inventory.folder, environment).await?;
-        site.context.report(Progress::At(Place::Host));
+        command_passes(here.context, command, &inventory.folder, environment).await?;
+        here.context.report(Progress::At(Place::Host));
     }
     Ok(())
 }
 
 /// The host's own health is no condition: a half-done one is here to be repaired.
 async fn cluster_is_healthy(
-    site: Site<'_>,
+    here: HostStep<'_>,
     cluster: &Cluster,
     survey: &Survey,
     in_hand: &Mutex<BTreeSet<String>>,
 ) -> Result<(), Failure> {
     let facts = survey.cluster.as_ref().map_err(|why| Failure::Failed(why.clone()))?;
-    let own = site.node_name()?;
-    let strict = site.host.host().is_control_plane();
+    let own = here.node_name()?;
+    let strict = here.host.host().is_control_plane();
     // A control plane whose etcd member the admin has given up by name is not waited for either.
-    let is_given_up = |host: &String| site.options.allow.names("etcd", host);
+    let is_given_up = |host: &String| here.options.allow.names("etcd", host);
     let given_up: BTreeSet<&String> = survey
         .reachable()
         .filter(|(host, _)| is_given_up(host))
@@ -82,7 +82,7 @@ async fn cluster_is_healthy(
     let counts =
         |name: &String, node: &NodeFacts| is_other(name) && (node.ready || (strict && !node.components.is_empty()));
     let up = facts.nodes.iter().filter(|(name, node)| !node.components.is_empty() && counts(name, node));
-    let servers = facts.api_servers.iter().filter(|(host, _)| *host != site.host.name() && !is_given_up(host));
+    let servers = facts.api_servers.iter().filter(|(host, _)| *host != here.host.name() && !is_given_up(host));
     let servers = servers.filter(|(_, server)| strict || server.as_ref().is_ok_and(|server| server.unready.is_none()));
     let heartbeats = Heartbeats::default();
     let healthy = || async {
@@ -102,9 +102,9 @@ async fn cluster_is_healthy(
     // A sign of life takes up to two seconds, which the other questions need not wait for. After a real wait they do.
     let leaders = || async { met(cluster.leaders_alive(&heartbeats).await?) };
     let started = tokio::time::Instant::now();
-    tokio::try_join!(wait::retry(site.context, leaders), wait::retry(site.context, &healthy))?;
+    tokio::try_join!(wait::retry(here.context, leaders), wait::retry(here.context, &healthy))?;
     if started.elapsed() > BETWEEN_TRIES {
-        wait::retry(site.context, || async { leaders().await.and(healthy().await) }).await?;
+        wait::retry(here.context, || async { leaders().await.and(healthy().await) }).await?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    Site,
+    HostStep,
     wait::{self, Setback, met},
 };
 use crate::{
@@ -16,21 +16,21 @@ use crate::{
 const LOOK_EVERY: Duration = Duration::from_secs(20);
 
 /// kubeadm can exit 0 over a component that is crashing, so its word is not taken.
-pub async fn run(site: Site<'_>, cluster: &Cluster) -> Result<Done, Failure> {
-    if site.host.host().role == Role::Etcd {
-        return super::quorum::member_is_back(site, cluster).await;
+pub async fn run(here: HostStep<'_>, cluster: &Cluster) -> Result<Done, Failure> {
+    if here.host.host().role == Role::Etcd {
+        return super::quorum::member_is_back(here, cluster).await;
     }
-    let manifests = wait::retry(site.context, || site.host.manifests()).await?;
-    control_plane_works(site, cluster, &manifests).await
+    let manifests = wait::retry(here.context, || here.host.manifests()).await?;
+    control_plane_works(here, cluster, &manifests).await
 }
 
 pub async fn control_plane_works(
-    site: Site<'_>,
+    here: HostStep<'_>,
     cluster: &Cluster,
     manifests: &BTreeMap<String, StaticPod>,
 ) -> Result<Done, Failure> {
-    let host = site.host.name();
-    let node = site.node_name()?;
+    let host = here.host.name();
+    let node = here.node_name()?;
     let manifest = manifests.get("kube-apiserver");
     let wanted = manifest.and_then(|pod| pod.version());
     let heartbeats = Heartbeats::default();
@@ -48,24 +48,24 @@ pub async fn control_plane_works(
         met(cluster.leaders_alive(&heartbeats).await?)
     };
     tokio::select! {
-        result = wait::retry(site.context, healthy) => result.map(|()| Done::OK),
-        never = report_crashes(site) => never,
+        result = wait::retry(here.context, healthy) => result.map(|()| Done::OK),
+        never = report_crashes(here) => never,
     }
 }
 
 /// Says why a component is exiting, for as long as the step waits.
-async fn report_crashes<T>(site: Site<'_>) -> T {
+async fn report_crashes<T>(here: HostStep<'_>) -> T {
     let mut reported = std::collections::BTreeSet::new();
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
-        for (component, why) in site.host.crashes(2 * LOOK_EVERY).await.unwrap_or_default() {
+        for (component, why) in here.host.crashes(2 * LOOK_EVERY).await.unwrap_or_default() {
             if reported.insert(component.clone()) {
                 let usual = if why.contains("address already in use") {
                     " (after a kubelet swap, this passes by itself)"
                 } else {
                     ""
                 };
-                site.context.report(Progress::Notice(format!("upkeel: {component} has crashed{usual}: {why}")));
+                here.context.report(Progress::Notice(format!("upkeel: {component} has crashed{usual}: {why}")));
             }
         }
     }

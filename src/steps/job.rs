@@ -2,7 +2,7 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Site, lines::Lines, wait};
+use super::{HostStep, lines::Lines, wait};
 use crate::{
     engine::Done,
     host::{Job, JobEnd, Payload},
@@ -28,11 +28,11 @@ pub fn new_id() -> String {
     format!("{:012x}", fastrand::u64(..) >> 16)
 }
 
-pub async fn run(site: Site<'_>, payload: &Payload, extent: Extent) -> Result<Done, Failure> {
+pub async fn run(here: HostStep<'_>, payload: &Payload, extent: Extent) -> Result<Done, Failure> {
     let id = new_id();
-    let done = run_as(site, &id, payload, extent, Lines::new(site.context)).await?;
+    let done = run_as(here, &id, payload, extent, Lines::new(here.context)).await?;
     if extent == Extent::Aside {
-        wait::retry(site.context, || site.host.forget_job(&id)).await?;
+        wait::retry(here.context, || here.host.forget_job(&id)).await?;
     }
     Ok(done)
 }
@@ -40,35 +40,35 @@ pub async fn run(site: Site<'_>, payload: &Payload, extent: Extent) -> Result<Do
 /// Puts back a program whose Node has not returned, and adds to `failure` what state that leaves.
 ///
 /// An admin in a hurry is no reason to undo one that may be seconds from Ready, so it is then left `as_it_is`.
-pub async fn undo(site: Site<'_>, failure: Failure, restore: &Payload, as_it_is: &str) -> Failure {
-    if matches!(failure, Failure::Stopped(_)) && !site.context.timed_out() {
+pub async fn undo(here: HostStep<'_>, failure: Failure, restore: &Payload, as_it_is: &str) -> Failure {
+    if matches!(failure, Failure::Stopped(_)) && !here.context.timed_out() {
         return failure.and(as_it_is);
     }
-    match run(site, restore, Extent::Undo).await {
+    match run(here, restore, Extent::Undo).await {
         Ok(Done::Ok(state) | Done::Skipped(state)) => failure.and(state),
         Err(undoing) => failure.and(format!("putting the previous one back failed: {}", undoing.text())),
     }
 }
 
 pub async fn run_as(
-    site: Site<'_>,
+    here: HostStep<'_>,
     id: &str,
     payload: &Payload,
     extent: Extent,
     mut lines: Lines<'_>,
 ) -> Result<Done, Failure> {
-    let end = to_its_end(site, id, payload, extent, &mut lines).await?;
+    let end = to_its_end(here, id, payload, extent, &mut lines).await?;
     judge(end, lines)
 }
 
 pub async fn to_its_end(
-    site: Site<'_>,
+    here: HostStep<'_>,
     id: &str,
     payload: &Payload,
     extent: Extent,
     lines: &mut Lines<'_>,
 ) -> Result<JobEnd, Failure> {
-    let context = site.context;
+    let context = here.context;
     let step = &context.step;
     let job = Job {
         id,
@@ -83,7 +83,7 @@ pub async fn to_its_end(
         payload,
     };
     let begun = CancellationToken::new();
-    let mut following = Box::pin(follow(site, id, Some((&job, &begun)), lines));
+    let mut following = Box::pin(follow(here, id, Some((&job, &begun)), lines));
     let report_delay = async {
         wait::slowly(context, "waiting for the host to start its job", begun.cancelled()).await;
         std::future::pending().await
@@ -95,12 +95,12 @@ pub async fn to_its_end(
         never = report_delay => return never,
     }
     if begun.is_cancelled() {
-        return or_cancel(site, id, following).await;
+        return or_cancel(here, id, following).await;
     }
     // It may have started all the same, so cancel it by name.
     drop(following);
-    site.host.cancel_job(site.claim, id, context.timed_out()).await?;
-    follow(site, id, None, lines).await
+    here.host.cancel_job(here.claim, id, context.timed_out()).await?;
+    follow(here, id, None, lines).await
 }
 
 /// Puts together the supervisor's account of a job and the job's own.
@@ -139,19 +139,19 @@ fn describe_status(status: u32) -> String {
     }
 }
 
-pub async fn follow_or_cancel(site: Site<'_>, id: &str, lines: &mut Lines<'_>) -> Result<JobEnd, Failure> {
-    or_cancel(site, id, follow(site, id, None, lines)).await
+pub async fn follow_or_cancel(here: HostStep<'_>, id: &str, lines: &mut Lines<'_>) -> Result<JobEnd, Failure> {
+    or_cancel(here, id, follow(here, id, None, lines)).await
 }
 
 /// Goes on following the job, and tells its host once the step is cancelled.
 async fn or_cancel(
-    site: Site<'_>,
+    here: HostStep<'_>,
     id: &str,
     following: impl Future<Output = Result<JobEnd, Failure>>,
 ) -> Result<JobEnd, Failure> {
     let cancel = async {
-        site.context.cancelled().await;
-        site.host.cancel_job(site.claim, id, site.context.timed_out()).await?;
+        here.context.cancelled().await;
+        here.host.cancel_job(here.claim, id, here.context.timed_out()).await?;
         std::future::pending().await
     };
     tokio::select! {
@@ -162,12 +162,12 @@ async fn or_cancel(
 
 /// `start` has a job that is yet to be started, and a token to cancel once its host has done that.
 async fn follow(
-    site: Site<'_>,
+    here: HostStep<'_>,
     id: &str,
     start: Option<(&Job<'_>, &CancellationToken)>,
     lines: &mut Lines<'_>,
 ) -> Result<JobEnd, Failure> {
-    let context = site.context;
+    let context = here.context;
     let mut offset = 0;
     let mut pauses = clock::pauses(Patience::Endless);
     // What the job was doing when the connection was lost.
@@ -186,8 +186,8 @@ async fn follow(
             lines.feed(bytes);
         };
         let followed = match unstarted {
-            Some((job, _)) => site.host.start_job(site.claim, job, &mut offset, pass_on).await,
-            None => site.host.follow_job(id, &mut offset, pass_on).await,
+            Some((job, _)) => here.host.start_job(here.claim, job, &mut offset, pass_on).await,
+            None => here.host.follow_job(id, &mut offset, pass_on).await,
         };
         if attached.take().is_some() {
             pauses = clock::pauses(Patience::Endless);

@@ -6,7 +6,7 @@ use crate::engine::{Context, Progress};
 
 const LONGEST_LINE: usize = 64 << 10;
 
-/// The kind of an `upkeel[KIND]: text` line. `common.sh` has a function for each.
+/// The kind of an `upkeel[KIND]: text` line. `prelude/base.sh` has a function for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Doing,

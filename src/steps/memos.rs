@@ -6,7 +6,7 @@ use futures::future::join_all;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Scene, Site, Steps,
+    Execution, HostStep, Steps,
     wait::{self, Setback},
 };
 use crate::{
@@ -26,32 +26,37 @@ const ANSWERING_TIME: Duration = Duration::from_secs(20);
 
 impl<'a> Steps<'a> {
     /// The newest copy that holds for this key.
-    pub async fn memo<T: DeserializeOwned>(&self, site: Site<'_>, name: &str, key: &str) -> Result<Option<T>, Failure> {
-        let copies = self.ask_control_planes(site, |remote| remote.memo(name, key)).await?;
+    pub async fn memo<T: DeserializeOwned>(
+        &self,
+        here: HostStep<'_>,
+        name: &str,
+        key: &str,
+    ) -> Result<Option<T>, Failure> {
+        let copies = self.ask_control_planes(here, |remote| remote.memo(name, key)).await?;
         Ok(copies.into_iter().flatten().max_by_key(|(generation, _)| *generation).map(|(_, content)| content))
     }
 
     pub async fn keep_memo(
         &self,
-        site: Site<'_>,
+        here: HostStep<'_>,
         name: &str,
         key: &str,
         content: &(impl Serialize + Sync),
     ) -> Result<(), Failure> {
-        self.ask_control_planes(site, |remote| remote.keep_memo(site.claim, name, key, content)).await.map(drop)
+        self.ask_control_planes(here, |remote| remote.keep_memo(here.claim, name, key, content)).await.map(drop)
     }
 
-    pub async fn drop_memo(&self, site: Site<'_>, name: &str) -> Result<(), Failure> {
-        self.ask_control_planes(site, |remote| remote.drop_memo(site.claim, name)).await.map(drop)
+    pub async fn drop_memo(&self, here: HostStep<'_>, name: &str) -> Result<(), Failure> {
+        self.ask_control_planes(here, |remote| remote.drop_memo(here.claim, name)).await.map(drop)
     }
 
     /// The answers of those that give one. It waits until at least one does.
     async fn ask_control_planes<T, F: Future<Output = Result<T, host::Error>>>(
         &self,
-        site: Site<'_>,
+        here: HostStep<'_>,
         ask: impl Fn(&'a Remote) -> F,
     ) -> Result<Vec<T>, Failure> {
-        let Scene { options, survey, fleet, .. } = self.scene;
+        let Execution { options, survey, fleet, .. } = self.execution;
         let surveyed = options.inventory.control_planes().filter(|host| survey.host(&host.name).is_some());
         let remotes: Vec<&Remote> = surveyed.filter_map(|host| fleet.get(&host.name)).collect();
         let round = || async {
@@ -69,6 +74,6 @@ impl<'a> Steps<'a> {
             }
             if answers.is_empty() { Err(setback) } else { Ok(answers) }
         };
-        wait::retry(site.context, round).await
+        wait::retry(here.context, round).await
     }
 }

@@ -1,9 +1,8 @@
-//! The steps. Each has its spec, its code and its shell side by side; this file runs them for the engine.
+//! The steps that features share, and what any step is given. This file runs them for the engine.
 
 pub mod addons;
 mod adopt;
 pub mod apply;
-mod around;
 pub mod backup;
 mod clean_up;
 mod command;
@@ -14,6 +13,7 @@ mod disturbance;
 pub mod drain;
 mod explain;
 mod gate;
+mod gate_and_journal;
 pub mod health;
 pub mod job;
 pub mod kubelet;
@@ -44,7 +44,6 @@ use std::{
 };
 
 pub use backup::{FILES_ONLY, TakeBackup};
-pub use kubelet::{only_restart, script};
 pub use lines::Lines;
 use parking_lot::Mutex;
 pub use perform::Perform;
@@ -96,7 +95,7 @@ pub trait CopyWriter: io::Write + Send {
 
 /// All that the steps of one plan work with.
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
+pub struct Execution<'a> {
     pub options: &'a Options,
     pub plan: &'a Plan,
     pub survey: &'a Survey,
@@ -111,8 +110,8 @@ pub struct Scene<'a> {
 
 /// Runs the steps of one plan.
 pub struct Steps<'a> {
-    pub scene: Scene<'a>,
-    passages: Mutex<BTreeMap<String, around::Passage>>,
+    pub execution: Execution<'a>,
+    passages: Mutex<BTreeMap<String, gate_and_journal::Passage>>,
     /// The hosts whose journals have this run's note.
     noted: Mutex<BTreeSet<String>>,
     /// The Nodes that upkeel has drained and not yet seen back.
@@ -127,7 +126,7 @@ pub struct Steps<'a> {
 
 /// The host that a step runs on.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct HostStep<'a> {
     pub context: &'a Context,
     pub host: &'a Remote,
     pub facts: &'a HostFacts,
@@ -136,18 +135,18 @@ pub struct Site<'a> {
     pub plan: &'a Plan,
 }
 
-impl Site<'_> {
+impl HostStep<'_> {
     pub fn node_name(&self) -> Result<&str, Failure> {
         self.facts.node_name.as_deref().ok_or_else(|| Failure::Failed("the host is not a Kubernetes node".into()))
     }
 }
 
 impl<'a> Steps<'a> {
-    pub fn new(scene: Scene<'a>) -> Self {
-        let nodes = scene.survey.cluster.iter().flat_map(|cluster| &cluster.nodes);
+    pub fn new(execution: Execution<'a>) -> Self {
+        let nodes = execution.survey.cluster.iter().flat_map(|cluster| &cluster.nodes);
         let in_hand = nodes.filter(|(_, node)| node.drained_by_us).map(|(name, _)| name.clone()).collect();
         Self {
-            scene,
+            execution,
             passages: Mutex::default(),
             noted: Mutex::default(),
             in_hand: Mutex::new(in_hand),
@@ -165,25 +164,25 @@ impl<'a> Steps<'a> {
     }
 
     pub fn report(&self, findings: Vec<Finding>) {
-        self.scene.laptop.show_findings(&findings);
+        self.execution.laptop.show_findings(&findings);
         self.findings.lock().extend(findings);
     }
 
     pub fn notice(&self, message: String) {
-        (self.scene.events)(Event::notice(message));
+        (self.execution.events)(Event::notice(message));
     }
 }
 
 #[async_trait::async_trait]
 impl Step for Steps<'_> {
     async fn run(&self, host: &str, context: &Context) -> Result<Done, Failure> {
-        let Scene { fleet, survey, claim, options, plan, .. } = self.scene;
+        let Execution { fleet, survey, claim, options, plan, .. } = self.execution;
         let (Some(remote), Some(facts)) = (fleet.get(host), survey.host(host)) else {
             return Err(Failure::Failed("it was not surveyed".into()));
         };
-        let site = Site { context, host: remote, facts, claim, options, plan };
-        let result = self.run_on(site).await;
-        self.tell_the_node(site, node_events::Occasion::StepEnded(&result)).await;
+        let here = HostStep { context, host: remote, facts, claim, options, plan };
+        let result = self.run_on(here).await;
+        self.tell_the_node(here, node_events::Occasion::StepEnded(&result)).await;
         result
     }
 
@@ -192,8 +191,8 @@ impl Step for Steps<'_> {
             return;
         }
         let drained = stage.tasks.iter().filter(|task| !task.exclusive && task.has(|action| *action == Action::Drain));
-        let pending = drained.filter_map(|task| self.scene.survey.host(&task.host)?.node_name.as_deref()).collect();
-        if let Err(why) = drain::steer(self.scene.cluster, &pending).await {
+        let pending = drained.filter_map(|task| self.execution.survey.host(&task.host)?.node_name.as_deref()).collect();
+        if let Err(why) = drain::steer(self.execution.cluster, &pending).await {
             self.notice(format!("evicted pods may move more than once: {why}"));
         }
     }
@@ -203,7 +202,7 @@ impl Step for Steps<'_> {
         // An earlier run may have died with Nodes marked.
         let ends_drains = |action: &Action| *action == Action::Uncordon || action.has(Mark::ClosesTheHop);
         if stage.tasks.iter().any(|task| !task.exclusive && task.has(ends_drains))
-            && let Err(why) = drain::steer(self.scene.cluster, &HashSet::new()).await
+            && let Err(why) = drain::steer(self.execution.cluster, &HashSet::new()).await
         {
             self.notice(format!("Nodes may still have the taint upkeel/pending: {why}"));
         }
@@ -217,9 +216,9 @@ impl Step for Steps<'_> {
     }
 
     async fn explain(&self, host: &str, step: &PlannedStep, trouble: Trouble) -> Option<Event> {
-        let Scene { fleet, survey, cluster, laptop, claim, .. } = self.scene;
+        let Execution { fleet, survey, cluster, laptop, claim, .. } = self.execution;
         // A command that takes no lock has its output on the screen already.
-        if trouble.on_the_laptop || claim.generation == 0 {
+        if trouble.is_off_host || claim.generation == 0 {
             return None;
         }
         let (remote, facts) = (fleet.get(host)?, survey.host(host)?);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Site, Steps};
+use super::{HostStep, Steps};
 use crate::{
     action::{Action, Effect},
     engine::Done,
@@ -19,8 +19,8 @@ pub enum Occasion<'a> {
 }
 
 impl Steps<'_> {
-    pub(super) async fn tell_the_node(&self, site: Site<'_>, occasion: Occasion<'_>) {
-        let step = &site.context.step;
+    pub(super) async fn tell_the_node(&self, here: HostStep<'_>, occasion: Occasion<'_>) {
+        let step = &here.context.step;
         let name = &step.name;
         let (reason, what) = match occasion {
             Occasion::Cordoned => ("MaintenanceStarted", "cordoned, to be drained".into()),
@@ -31,7 +31,7 @@ impl Steps<'_> {
                 ("MaintenanceStep", format!("{name} is done"))
             }
             Occasion::StepEnded(Ok(_)) => return,
-            Occasion::StepEnded(Err(Failure::Stopped(_))) if !site.context.timed_out() => {
+            Occasion::StepEnded(Err(Failure::Stopped(_))) if !here.context.timed_out() => {
                 ("MaintenanceStopped", format!("{name} was stopped"))
             }
             Occasion::StepEnded(Err(Failure::Stopped(_) | Failure::TimedOut(_))) => {
@@ -40,9 +40,11 @@ impl Steps<'_> {
             // Whoever may list Events would read a host's words too, so those stay in the run's own record.
             Occasion::StepEnded(Err(_)) => ("MaintenanceFailed", format!("{name} failed")),
         };
-        let Some(node) = site.facts.node_name.as_ref().filter(|_| self.scene.survey.cluster.is_ok()) else { return };
-        let message = redact(&format!("{what} (upkeel, run {} by {})", site.claim.run, site.claim.holder));
-        let told = self.scene.cluster.node_event(node, reason, &message, reason == "MaintenanceFailed");
+        let Some(node) = here.facts.node_name.as_ref().filter(|_| self.execution.survey.cluster.is_ok()) else {
+            return;
+        };
+        let message = redact(&format!("{what} (upkeel, run {} by {})", here.claim.run, here.claim.holder));
+        let told = self.execution.cluster.node_event(node, reason, &message, reason == "MaintenanceFailed");
         if let Some(Err(error)) = clock::within(TELLING_TIME, told).await {
             tracing::debug!(node, %error, "no Event was recorded");
         }

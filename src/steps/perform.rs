@@ -5,7 +5,7 @@ use std::{any::Any, sync::Arc};
 use serde_json::{Value, json};
 
 use super::{
-    Scene, Site, Steps, adopt, apply, clean_up, command, confirm, copy, health, job::Extent, local, pull,
+    Execution, HostStep, Steps, adopt, apply, clean_up, command, confirm, copy, health, job::Extent, local, pull,
     push::Courier, ready, reboot, uncordon, until,
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 pub trait Perform: Any + Send + Sync {
     fn spec(&self) -> &'static StepSpec;
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure>;
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure>;
 
     /// Its fields in a plan's JSON.
     fn fields(&self) -> Value {
@@ -70,68 +70,68 @@ fn has_no_inputs(spec: &StepSpec) -> Failure {
 }
 
 impl Steps<'_> {
-    pub(super) async fn perform(&self, site: Site<'_>) -> Result<Done, Failure> {
-        let Scene { plan, survey, cluster, laptop, .. } = self.scene;
-        let context = site.context;
-        let host = site.host.name();
+    pub(super) async fn perform(&self, here: HostStep<'_>) -> Result<Done, Failure> {
+        let Execution { plan, survey, cluster, laptop, .. } = self.execution;
+        let context = here.context;
+        let host = here.host.name();
         match &context.step.action {
-            Action::Pull => pull::run(site, plan, Extent::Part).await,
-            Action::Gate => self.gate(site).await,
-            Action::Health => health::run(site, cluster).await,
+            Action::Pull => pull::run(here, plan, Extent::Part).await,
+            Action::Gate => self.gate(here).await,
+            Action::Health => health::run(here, cluster).await,
             Action::Drain => {
                 let node = survey.node(host).ok_or_else(|| Failure::Failed("its Node is not known".into()))?;
-                Box::pin(self.drain(site, node)).await
+                Box::pin(self.drain(here, node)).await
             }
-            Action::Soak { time, earlier, probe } => Box::pin(self.soak(site, *time, earlier, probe.as_ref())).await,
-            Action::Uncordon => uncordon::run(site, cluster).await,
+            Action::Soak { time, earlier, probe } => Box::pin(self.soak(here, *time, earlier, probe.as_ref())).await,
+            Action::Uncordon => uncordon::run(here, cluster).await,
             Action::Ready => {
-                let in_hand = self.in_hand.lock().contains(site.node_name()?);
-                ready::run(site, cluster, plan.excused(host), in_hand).await
+                let in_hand = self.in_hand.lock().contains(here.node_name()?);
+                ready::run(here, cluster, plan.excused(host), in_hand).await
             }
-            Action::CleanUp => clean_up::run(site, plan).await,
+            Action::CleanUp => clean_up::run(here, plan).await,
             // Its line in the journal is all that it does.
             Action::Seal => Ok(Done::OK),
-            Action::Reboot => reboot::run(site, self.api(), false).await,
-            Action::Run { command } => command::run(site, &Payload::command(command, &self.environment(site))?).await,
-            Action::Local { command, folder } => local::run(context, command, folder, &self.environment(site)).await,
+            Action::Reboot => reboot::run(here, self.api(), false).await,
+            Action::Run { command } => command::run(here, &Payload::command(command, &self.environment(here))?).await,
+            Action::Local { command, folder } => local::run(context, command, folder, &self.environment(here)).await,
             Action::Copy { from, to, mode, keeps_mode } => {
-                copy::run(site, self.courier(), from, to, *mode, *keeps_mode).await
+                copy::run(here, self.courier(), from, to, *mode, *keeps_mode).await
             }
             Action::Apply { objects, .. } => apply::run(context, cluster, objects).await,
-            Action::Wait { until } => until::run(site, cluster, until, &self.environment(site)).await,
-            Action::Confirm { message } => confirm::run(site, laptop, message).await,
-            Action::Adopt { job } => adopt::follow(site, job).await,
-            Action::Recover { job } => adopt::recover(site, job).await,
+            Action::Wait { until } => until::run(here, cluster, until, &self.environment(here)).await,
+            Action::Confirm { message } => confirm::run(here, laptop, message).await,
+            Action::Adopt { job } => adopt::follow(here, job).await,
+            Action::Recover { job } => adopt::recover(here, job).await,
             Action::Unbound(spec) => Err(has_no_inputs(spec)),
-            Action::Bound(bound) => self.perform_bound(site, bound).await,
+            Action::Bound(bound) => self.perform_bound(here, bound).await,
         }
     }
 
-    pub(super) async fn perform_bound(&self, site: Site<'_>, bound: &Bound) -> Result<Done, Failure> {
-        bound.performer().ok_or_else(|| has_no_inputs(bound.spec))?.perform(self, site).await
+    pub(super) async fn perform_bound(&self, here: HostStep<'_>, bound: &Bound) -> Result<Done, Failure> {
+        bound.performer().ok_or_else(|| has_no_inputs(bound.spec))?.perform(self, here).await
     }
 
     /// `None` if the API was down when the plan was made.
     pub fn api(&self) -> Option<&Cluster> {
-        self.scene.survey.cluster.is_ok().then_some(self.scene.cluster)
+        self.execution.survey.cluster.is_ok().then_some(self.execution.cluster)
     }
 
     pub fn courier(&self) -> Courier<'_> {
-        let relay = self.scene.options.inventory.rollout.relay.map(|port| (&self.relay, port));
-        Courier { survey: self.scene.survey, relay }
+        let relay = self.execution.options.inventory.rollout.relay.map(|port| (&self.relay, port));
+        Courier { survey: self.execution.survey, relay }
     }
 
     /// How values reach a user's commands.
-    pub(super) fn environment(&self, site: Site<'_>) -> Vec<(&'static str, String)> {
+    pub(super) fn environment(&self, here: HostStep<'_>) -> Vec<(&'static str, String)> {
         let usual = [
-            ("UPKEEL_CLUSTER", site.options.inventory.name.clone()),
-            ("UPKEEL_HOST", site.host.name().into()),
-            ("UPKEEL_NODE", site.facts.node_name.clone().unwrap_or_default()),
-            ("UPKEEL_ROLE", site.host.host().role.name().into()),
-            ("UPKEEL_RUN", site.claim.run.clone()),
-            ("UPKEEL_VERSION", self.scene.plan.target.map(String::from).unwrap_or_default()),
+            ("UPKEEL_CLUSTER", here.options.inventory.name.clone()),
+            ("UPKEEL_HOST", here.host.name().into()),
+            ("UPKEEL_NODE", here.facts.node_name.clone().unwrap_or_default()),
+            ("UPKEEL_ROLE", here.host.host().role.name().into()),
+            ("UPKEEL_RUN", here.claim.run.clone()),
+            ("UPKEEL_VERSION", self.execution.plan.target.map(String::from).unwrap_or_default()),
         ];
-        usual.into_iter().chain(site.context.step.environment.iter().cloned()).collect()
+        usual.into_iter().chain(here.context.step.environment.iter().cloned()).collect()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Has a host fetch images from a registry by itself.
 
-use super::{Site, job};
+use super::{HostStep, job};
 use crate::{
     engine::Done,
     host::{self, Payload, step_script},
@@ -8,9 +8,9 @@ use crate::{
     plan::Plan,
 };
 
-pub async fn run(site: Site<'_>, plan: &Plan, extent: job::Extent) -> Result<Done, Failure> {
-    let images = plan.pulls.get(site.host.name()).map_or(&[][..], Vec::as_slice);
-    job::run(site, &payload(images)?, extent).await?;
+pub async fn run(here: HostStep<'_>, plan: &Plan, extent: job::Extent) -> Result<Done, Failure> {
+    let images = plan.pulls.get(here.host.name()).map_or(&[][..], Vec::as_slice);
+    job::run(here, &payload(images)?, extent).await?;
     Ok(Done::Ok(format!("pulled {}", text::count(images.len(), "image"))))
 }
 

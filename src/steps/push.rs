@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Perform, Site, Steps, job, relay::Relay};
+use super::{HostStep, Perform, Steps, job, relay::Relay};
 use crate::{
     action::{StepSpec, specs},
     bundle::Patches,
@@ -35,9 +35,9 @@ impl Perform for Push {
         &specs::PUSH
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let (plan, courier) = (site.plan, steps.courier());
-        let Some(lacks) = plan.pushes.get(site.host.name()) else {
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (plan, courier) = (here.plan, steps.courier());
+        let Some(lacks) = plan.pushes.get(here.host.name()) else {
             return Ok(Done::Skipped("it lacks nothing".into()));
         };
         let stage = async {
@@ -46,29 +46,29 @@ impl Perform for Push {
             };
             let whole: Vec<&Artifact> = lacks.files().filter(|file| !in_layers(file)).collect();
             let sent = courier
-                .send(site, &whole, &lacks.archives.iter().flat_map(Archive::layers).collect::<Vec<_>>())
+                .send(here, &whole, &lacks.archives.iter().flat_map(Archive::layers).collect::<Vec<_>>())
                 .await?;
             for binary in &lacks.binaries {
-                let version = site.host.version_of(binary.program, Some(&binary.file)).await?;
+                let version = here.host.version_of(binary.program, Some(&binary.file)).await?;
                 if let Some(target) = plan.target.filter(|target| *target != version) {
                     return Err(Failure::Failed(format!("{} is {version}, not {target}", binary.file.path.display())));
                 }
             }
-            site.host.put_patches(site.claim, &self.patches).await?;
+            here.host.put_patches(here.claim, &self.patches).await?;
             Ok(sent)
         };
-        let sent = site.context.cancellable(stage).await?;
+        let sent = here.context.cancellable(stage).await?;
         if let Some((manager, target)) =
-            lacks.packaged.first().and_then(|program| site.facts.manager(*program)).zip(plan.target)
+            lacks.packaged.first().and_then(|program| here.facts.manager(*program)).zip(plan.target)
         {
-            let needs_way_back = !site.options.allow.covers("old-packages", site.host.name());
-            let payload = Payload::stage_packages(manager, target, &site.claim.work, lacks, needs_way_back)?;
-            job::run(site, &payload, job::Extent::Part).await?;
+            let needs_way_back = !here.options.allow.covers("old-packages", here.host.name());
+            let payload = Payload::stage_packages(manager, target, &here.claim.work, lacks, needs_way_back)?;
+            job::run(here, &payload, job::Extent::Part).await?;
         }
-        let mut images: Vec<String> = lacks.images(&site.facts.arch).map(|(_, image)| image.name.clone()).collect();
+        let mut images: Vec<String> = lacks.images(&here.facts.arch).map(|(_, image)| image.name.clone()).collect();
         let mut renamed = Vec::new();
         // An image that the host had already is pinned too, or the kubelet might collect it before its turn.
-        for (held, name) in already_held(site, courier.survey, self.further_image.as_ref()) {
+        for (held, name) in already_held(here, courier.survey, self.further_image.as_ref()) {
             if !images.contains(&name) {
                 // kubeadm and containerd go by the name, and not through the kubelet's image service.
                 if held != name {
@@ -77,7 +77,7 @@ impl Perform for Push {
                 images.push(name);
             }
         }
-        job::run(site, &Payload::import(&lacks.archives, &renamed, &images)?, job::Extent::Part).await?;
+        job::run(here, &Payload::import(&lacks.archives, &renamed, &images)?, job::Extent::Part).await?;
         Ok(match sent.map(|bytes| bytes.div_ceil(1 << 20)) {
             [0, 0] if !lacks.packaged.is_empty() => Done::OK,
             [0, 0] if lacks.archives.is_empty() => Done::Skipped("it has everything already".into()),
@@ -88,31 +88,36 @@ impl Perform for Push {
 }
 
 /// The release's images and the sandbox image, as far as the host has them: what it holds each as, and the wanted name.
-fn already_held<'a>(site: Site<'a>, survey: &Survey, further: Option<&String>) -> Vec<(&'a str, String)> {
-    let inspected = survey.inspection.as_ref().and_then(|all| all.hosts.get(site.host.name())?.as_ref().ok());
+fn already_held<'a>(here: HostStep<'a>, survey: &Survey, further: Option<&String>) -> Vec<(&'a str, String)> {
+    let inspected = survey.inspection.as_ref().and_then(|all| all.hosts.get(here.host.name())?.as_ref().ok());
     let sandbox = inspected.and_then(|host| host.sandbox_image.as_ref());
     let listed = survey.release().into_iter().flat_map(|release| &release.images);
     listed
         .chain(sandbox)
         .chain(further)
-        .filter_map(|name| Some((site.facts.find_image(name)?, stored_image(name))))
+        .filter_map(|name| Some((here.facts.find_image(name)?, stored_image(name))))
         .collect()
 }
 
 impl Courier<'_> {
     /// Stages what the host lacks of these. Returns the bytes that came from this machine, and from other hosts.
-    pub async fn send(self, site: Site<'_>, files: &[&Artifact], layers: &[&Artifact]) -> Result<[u64; 2], Failure> {
+    pub async fn send(
+        self,
+        here: HostStep<'_>,
+        files: &[&Artifact],
+        layers: &[&Artifact],
+    ) -> Result<[u64; 2], Failure> {
         let mut direct = 0;
         let mut relayed = 0;
-        for file in site.host.lacks(files, layers).await? {
+        for file in here.host.lacks(files, layers).await? {
             let started = std::time::Instant::now();
             let reported = AtomicU64::new(0);
-            site.context.activity(format!("sending {}", file.name()));
-            let parcel = site.host.parcel(file).await?;
+            here.context.activity(format!("sending {}", file.name()));
+            let parcel = here.host.parcel(file).await?;
             let progress = |sent: u64| {
                 let tick = started.elapsed().as_secs() / 3;
                 if reported.swap(tick, Ordering::Relaxed) != tick {
-                    site.context.activity(format!(
+                    here.context.activity(format!(
                         "sending {} ({} of {} MiB)",
                         file.name(),
                         sent >> 20,
@@ -122,15 +127,15 @@ impl Courier<'_> {
             };
             let relay = self.relay.filter(|_| parcel.size >= WORTH_RELAYING);
             if let Some((relay, port)) = relay
-                && relay.fetch(site, self.survey, port, &parcel, &progress).await
+                && relay.fetch(here, self.survey, port, &parcel, &progress).await
             {
                 relayed += parcel.size;
             } else {
-                let sent = site.host.upload(&parcel, relay.is_some(), &progress).await;
+                let sent = here.host.upload(&parcel, relay.is_some(), &progress).await;
                 sent.map_err(|error| Failure::from(error).and(format!("that was for {}", file.path.display())))?;
                 direct += parcel.size;
             }
-            site.host.unpack(&parcel, file).await?;
+            here.host.unpack(&parcel, file).await?;
         }
         Ok([direct, relayed])
     }

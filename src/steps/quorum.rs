@@ -1,7 +1,7 @@
 //! Whether etcd can do without one member for a while, and whether that member is back.
 
 use super::{
-    Site,
+    HostStep,
     wait::{self, met},
 };
 use crate::{
@@ -21,20 +21,20 @@ fn waiting_for(hazards: Vec<Hazard>, allow: &Allowances) -> Option<String> {
     Some(format!("waiting because {} (--allow etcd={} goes on in spite of it)", hazard.message, hazard.subject))
 }
 
-pub async fn can_spare(site: Site<'_>, cluster: &Cluster) -> Result<(), Failure> {
-    let host = site.host.host();
-    let address = site.host.address().await;
+pub async fn can_spare(here: HostStep<'_>, cluster: &Cluster) -> Result<(), Failure> {
+    let host = here.host.host();
+    let address = here.host.address().await;
     let safe = || async {
         let etcd = cluster.etcd().await;
         // The host's own member need not answer. An external one is known to etcd by a name or an address.
-        let own = [&host.name, &site.facts.hostname, &address].map(|own| etcd.hazards(Some(own)));
+        let own = [&host.name, &here.facts.hostname, &address].map(|own| etcd.hazards(Some(own)));
         let hazards = own.into_iter().min_by_key(Vec::len).unwrap_or_default();
-        met(waiting_for(hazards, &site.options.allow))
+        met(waiting_for(hazards, &here.options.allow))
     };
-    wait::retry(site.context, safe).await
+    wait::retry(here.context, safe).await
 }
 
-pub async fn member_is_back(site: Site<'_>, cluster: &Cluster) -> Result<Done, Failure> {
-    let back = || async { met(waiting_for(cluster.etcd().await.hazards(None), &site.options.allow)) };
-    wait::retry(site.context, back).await.map(|()| Done::OK)
+pub async fn member_is_back(here: HostStep<'_>, cluster: &Cluster) -> Result<Done, Failure> {
+    let back = || async { met(waiting_for(cluster.etcd().await.hazards(None), &here.options.allow)) };
+    wait::retry(here.context, back).await.map(|()| Done::OK)
 }

@@ -3,7 +3,7 @@
 use futures::FutureExt;
 
 use super::{
-    Site,
+    HostStep,
     wait::{self, Setback, met},
 };
 use crate::{
@@ -15,36 +15,36 @@ use crate::{
 const MOST_RESTARTS: u64 = 2;
 
 /// Unless the Node is `in_hand`, a record of evictions on it is one that release 0.1.0 left behind.
-pub async fn run(site: Site<'_>, cluster: &Cluster, excused: &Unready, in_hand: bool) -> Result<Done, Failure> {
-    let node = site.node_name()?;
-    let booted = node_is_back(site, cluster, None).await?;
-    let note = site.plan.notes.get(site.host.name());
+pub async fn run(here: HostStep<'_>, cluster: &Cluster, excused: &Unready, in_hand: bool) -> Result<Done, Failure> {
+    let node = here.node_name()?;
+    let booted = node_is_back(here, cluster, None).await?;
+    let note = here.plan.notes.get(here.host.name());
     let expected = note.map(|note| note.expected.clone()).unwrap_or_default();
     let awaited = Return { booted, excused, expected: &expected, was_drained: in_hand };
     let lookout = cluster.lookout(node);
-    wait::on_news(site.context, &lookout, || awaited.is_complete(&lookout)).await?;
-    wait::retry(site.context, || cluster.forget_evictions(node)).await.map(|()| Done::OK)
+    wait::on_news(here.context, &lookout, || awaited.is_complete(&lookout)).await?;
+    wait::retry(here.context, || cluster.forget_evictions(node)).await.map(|()| Done::OK)
 }
 
 /// Waits for a Ready status that the kubelet now running has posted. Returns when the host booted.
-pub async fn node_is_back(site: Site<'_>, cluster: &Cluster, version: Option<Version>) -> Result<i64, Failure> {
-    wait_for_the_node(site, cluster, version, None).await
+pub async fn node_is_back(here: HostStep<'_>, cluster: &Cluster, version: Option<Version>) -> Result<i64, Failure> {
+    wait_for_the_node(here, cluster, version, None).await
 }
 
 /// The same for a kubelet that was just installed, which is given up on if it keeps crashing.
-pub async fn new_kubelet_is_back(site: Site<'_>, cluster: &Cluster, version: Version) -> Result<(), Failure> {
-    wait_for_the_node(site, cluster, Some(version), Some(MOST_RESTARTS)).await.map(drop)
+pub async fn new_kubelet_is_back(here: HostStep<'_>, cluster: &Cluster, version: Version) -> Result<(), Failure> {
+    wait_for_the_node(here, cluster, Some(version), Some(MOST_RESTARTS)).await.map(drop)
 }
 
 async fn wait_for_the_node(
-    site: Site<'_>,
+    here: HostStep<'_>,
     cluster: &Cluster,
     version: Option<Version>,
     most_restarts: Option<u64>,
 ) -> Result<i64, Failure> {
-    let node = site.node_name()?;
+    let node = here.node_name()?;
     let running_kubelet = async || {
-        let state = site.host.kubelet_state().await?;
+        let state = here.host.kubelet_state().await?;
         if most_restarts.is_some_and(|most| state.restarts > most) {
             return Err(Failure::Failed("the new kubelet keeps crashing".into()).into());
         }
@@ -59,5 +59,5 @@ async fn wait_for_the_node(
         met(report?.shows_ready(&Fresh { since: state.started, boot: &state.boot, version }))?;
         Ok::<_, Setback>(state.booted)
     };
-    wait::retry(site.context, back).await
+    wait::retry(here.context, back).await
 }

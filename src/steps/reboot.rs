@@ -3,30 +3,30 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{
-    Site, running_work,
+    HostStep, running_work,
     wait::{self, Setback},
 };
 use crate::{cluster::Cluster, engine::Done, host::step_script, model::Failure};
 
 /// `api` is `None` if that was down when the plan was made.
-pub async fn run(site: Site<'_>, api: Option<&Cluster>, only_if_needed: bool) -> Result<Done, Failure> {
-    let key = site.context.step.journal.as_deref().unwrap_or_default();
+pub async fn run(here: HostStep<'_>, api: Option<&Cluster>, only_if_needed: bool) -> Result<Done, Failure> {
+    let key = here.context.step.journal.as_deref().unwrap_or_default();
     // It reboots, unless that has happened since the step was first begun.
-    let script = step_script!("reboot", after "needs-reboot").arg(site.claim.generation).args([&site.claim.work, key]);
+    let script = step_script!("reboot", after "needs-reboot").arg(here.claim.generation).args([&here.claim.work, key]);
     let script = script.arg(if only_if_needed { "if-needed" } else { "always" });
     // Without a drain before it, as on a single node, the reboot itself would end running work.
-    if let (Some(cluster), Some(node)) = (api, &site.facts.node_name)
-        && !running_work::may_be_ended(site)
+    if let (Some(cluster), Some(node)) = (api, &here.facts.node_name)
+        && !running_work::may_be_ended(here)
     {
         let would_reboot = script.clone().arg("ask");
-        if wait::retry(site.context, || site.host.once(&would_reboot)).await?.trim() == "due" {
-            let pods = wait::retry(site.context, || cluster.held_pods(node)).await?;
-            running_work::await_end(site, cluster, pods).await?;
+        if wait::retry(here.context, || here.host.once(&would_reboot)).await?.trim() == "due" {
+            let pods = wait::retry(here.context, || cluster.held_pods(node)).await?;
+            running_work::await_end(here, cluster, pods).await?;
         }
     }
     let going_down = AtomicBool::new(false);
     let back = || async {
-        let waiting_for = match site.host.once(&script).await {
+        let waiting_for = match here.host.once(&script).await {
             Ok(said) if said.trim() == "rebooted" => return Ok(Done::OK),
             // A host that is going down may have lost the file that asked for it.
             Ok(said) if said.trim() == "needless" && !going_down.load(Ordering::Relaxed) => {
@@ -42,5 +42,5 @@ pub async fn run(site: Site<'_>, api: Option<&Cluster>, only_if_needed: bool) ->
         going_down.store(true, Ordering::Relaxed);
         Err(Setback::Passing(waiting_for))
     };
-    wait::retry(site.context, back).await
+    wait::retry(here.context, back).await
 }

@@ -10,7 +10,7 @@ use futures::{StreamExt, stream};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::OnceCell;
 
-use super::Site;
+use super::HostStep;
 use crate::{
     bundle::Parcel,
     engine::Progress,
@@ -50,13 +50,13 @@ impl Relay {
     /// Gets the parcel from another host. False if it must come from the laptop; others may then take it from this one.
     pub(super) async fn fetch(
         &self,
-        site: Site<'_>,
+        here: HostStep<'_>,
         survey: &Survey,
         port: u16,
         parcel: &Parcel,
         arrived: &(dyn Fn(u64) + Sync),
     ) -> bool {
-        let remote = site.host;
+        let remote = here.host;
         let inside = survey.node(remote.name()).and_then(|node| node.internal_address.clone());
         let address = inside.unwrap_or(remote.address().await);
         let (keys, own, source) = {
@@ -78,7 +78,7 @@ impl Relay {
         };
         let (Some(keys), Some(source)) = (keys, source) else { return false };
         let open = || async {
-            source.remote.open_relay(&keys, site.context.step.timeout).await.map_err(|error| error.to_string())
+            source.remote.open_relay(&keys, here.context.step.timeout).await.map_err(|error| error.to_string())
         };
         let fetched = async {
             source.serving.get_or_init(open).await.clone()?;
@@ -87,7 +87,7 @@ impl Relay {
         let Err(why) = fetched.await else { return true };
         let from = source.remote.name();
         let notice = format!("upkeel: falling back on this machine, since the relay from {from} failed: {why}");
-        site.context.report(Progress::Notice(notice));
+        here.context.report(Progress::Notice(notice));
         let _ = own.cut_off.set(());
         false
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Site, wait};
+use super::{HostStep, wait};
 use crate::{
     action::specs,
     cluster::Cluster,
@@ -17,28 +17,32 @@ use crate::{
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
-pub fn may_be_ended(site: Site<'_>) -> bool {
-    site.options.allow.covers("running-work", site.host.name())
+pub fn may_be_ended(here: HostStep<'_>) -> bool {
+    here.options.allow.covers("running-work", here.host.name())
 }
 
 /// `pods` are those that the Node has now. Says whether there was any to wait for.
-pub async fn await_end(site: Site<'_>, cluster: &Cluster, mut pods: BTreeMap<String, Hold>) -> Result<bool, Failure> {
-    let context = site.context;
-    let node = site.node_name()?;
-    let is_awaited = |_: &String, hold: &mut Hold| *hold == Hold::WaitFor || !may_be_ended(site);
+pub async fn await_end(
+    here: HostStep<'_>,
+    cluster: &Cluster,
+    mut pods: BTreeMap<String, Hold>,
+) -> Result<bool, Failure> {
+    let context = here.context;
+    let node = here.node_name()?;
+    let is_awaited = |_: &String, hold: &mut Hold| *hold == Hold::WaitFor || !may_be_ended(here);
     pods.retain(is_awaited);
     if pods.is_empty() {
         return Ok(false);
     }
-    let usual = site.options.timeout(specs::DRAIN.name).unwrap_or(specs::DRAIN.timeout);
+    let usual = here.options.timeout(specs::DRAIN.name).unwrap_or(specs::DRAIN.timeout);
     let is_drain = context.step.action == super::Action::Drain;
-    let patience = site.options.inventory.drain.patience.unwrap_or(if is_drain { context.step.timeout } else { usual });
+    let patience = here.options.inventory.drain.patience.unwrap_or(if is_drain { context.step.timeout } else { usual });
     let stopwatch = Stopwatch::start();
     let waiting = async {
         while !pods.is_empty() {
             if stopwatch.elapsed() >= patience {
                 context.report(Progress::Held);
-                return Err(Failure::Laptop(has_not_finished(&pods, patience, site.host.name())));
+                return Err(Failure::OffHost(has_not_finished(&pods, patience, here.host.name())));
             }
             context.activity(format!(
                 "giving {} up to {} to finish",

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::Timestamp;
 
 use super::{
-    Scene, Site, Steps, gate, memos,
+    Execution, HostStep, Steps, gate, memos,
     wait::{self, met},
 };
 use crate::{
@@ -22,21 +22,21 @@ impl Steps<'_> {
     /// `earlier` has the workers that earlier runs finished.
     pub(super) async fn soak(
         &self,
-        site: Site<'_>,
+        here: HostStep<'_>,
         time: Duration,
         earlier: &BTreeSet<String>,
         probe: Option<&Bound>,
     ) -> Result<Done, Failure> {
-        let context = site.context;
-        let since = self.soak_began(site, !earlier.is_empty()).await?;
+        let context = here.context;
+        let since = self.soak_began(here, !earlier.is_empty()).await?;
         let mut canaries = self.returned.lock().clone();
         canaries.extend(earlier.iter().cloned());
         let mut rounds = 0;
         loop {
             let left = time.saturating_sub(since.duration_until(Timestamp::now()).try_into().unwrap_or_default());
-            self.soak_round(site, &canaries).await?;
+            self.soak_round(here, &canaries).await?;
             if let Some(probe) = probe {
-                self.perform_bound(site, probe).await?;
+                self.perform_bound(here, probe).await?;
             }
             rounds += 1;
             if left.is_zero() {
@@ -52,24 +52,24 @@ impl Steps<'_> {
     }
 
     /// An upgrade's soak goes on between its runs, unless this one has had a canary of its own.
-    async fn soak_began(&self, site: Site<'_>, is_resumed: bool) -> Result<Timestamp, Failure> {
-        let Scene { plan, claim, .. } = self.scene;
+    async fn soak_began(&self, here: HostStep<'_>, is_resumed: bool) -> Result<Timestamp, Failure> {
+        let Execution { plan, claim, .. } = self.execution;
         let now = Timestamp::now();
         if plan.target.is_none() {
             return Ok(now);
         }
         if is_resumed
             && self.returned.lock().is_empty()
-            && let Some(since) = self.memo(site, memos::SOAK, &claim.work).await?
+            && let Some(since) = self.memo(here, memos::SOAK, &claim.work).await?
         {
             return Ok(since);
         }
-        self.keep_memo(site, memos::SOAK, &claim.work, &now).await?;
+        self.keep_memo(here, memos::SOAK, &claim.work, &now).await?;
         Ok(now)
     }
 
-    async fn soak_round(&self, site: Site<'_>, canaries: &BTreeSet<String>) -> Result<(), Failure> {
-        let Scene { cluster, survey, plan, .. } = self.scene;
+    async fn soak_round(&self, here: HostStep<'_>, canaries: &BTreeSet<String>) -> Result<(), Failure> {
+        let Execution { cluster, survey, plan, .. } = self.execution;
         let canaries_are_well = || async {
             let down = cluster.nodes_down().await?;
             for host in canaries {
@@ -80,11 +80,11 @@ impl Steps<'_> {
             met(None)
         };
         let checks = async {
-            wait::retry(site.context, canaries_are_well).await?;
-            gate::run(site, cluster, survey, &self.in_hand, &self.environment(site)).await
+            wait::retry(here.context, canaries_are_well).await?;
+            gate::run(here, cluster, survey, &self.in_hand, &self.environment(here)).await
         };
         let unwell = || {
-            let activity = site.context.current_activity();
+            let activity = here.context.current_activity();
             Failure::Failed(format!("after {}, it was still {activity}", clock::show(TOLERANCE)))
         };
         clock::within(TOLERANCE, checks).await.ok_or_else(unwell)??;

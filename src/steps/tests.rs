@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{CopyWriter, Laptop, Scene, Steps};
+use super::{CopyWriter, Execution, Laptop, Steps};
 use crate::{
     cluster::Cluster,
     engine::{self, Controls, Cordon, HalfDone, Tally},
@@ -103,7 +103,8 @@ impl Bench {
             };
             hosts.insert(name.clone(), Ok(facts));
         }
-        let mut survey = Survey { hosts, cluster: Err(String::new()), release: None, inspection: None, past: None };
+        let mut survey =
+            Survey { hosts, cluster: Err(String::new()), release: None, inspection: None, restore_point: None };
         survey.set_cluster(survey::cluster(cluster, vec![], Duration::ZERO).await);
         survey
     }
@@ -139,7 +140,7 @@ impl Bench {
             seen.lock().push(event);
         });
         let options = &self.options;
-        let scene = Scene {
+        let execution = Execution {
             options,
             plan: &plan,
             survey: &survey,
@@ -150,7 +151,7 @@ impl Bench {
             laptop: &NoLaptop,
             events: &events,
         };
-        let tally = engine::run(&plan, &Steps::new(scene), &self.controls, &events).await;
+        let tally = engine::run(&plan, &Steps::new(execution), &self.controls, &events).await;
         (plan, tally)
     }
 

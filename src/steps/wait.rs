@@ -40,7 +40,7 @@ impl From<cluster::Error> for Failure {
 
 impl From<host::Error> for Failure {
     fn from(error: host::Error) -> Self {
-        if error.is_on_the_laptop() { Self::Laptop(error.to_string()) } else { Self::Failed(error.to_string()) }
+        if error.is_on_the_laptop() { Self::OffHost(error.to_string()) } else { Self::Failed(error.to_string()) }
     }
 }
 

@@ -24,7 +24,7 @@ pub async fn hosts<'a>(remotes: impl Iterator<Item = &'a Remote>) -> Survey {
 pub async fn hosts_until<'a>(remotes: impl Iterator<Item = &'a Remote>, end: impl Future) -> Survey {
     let ask = async |remote: &Remote| (remote.name().to_owned(), facts(remote).await.map_err(Unreachable::from));
     let hosts = stream::iter(remotes).map(&ask).buffer_unordered(HOSTS_AT_ONCE).take_until(end).collect().await;
-    Survey { hosts, cluster: Err("it was not asked".into()), release: None, inspection: None, past: None }
+    Survey { hosts, cluster: Err("it was not asked".into()), release: None, inspection: None, restore_point: None }
 }
 
 async fn facts(remote: &Remote) -> Result<HostFacts, Error> {

@@ -63,8 +63,8 @@ mod short {
     mod release;
     mod safety_nets;
     pub mod ssh;
+    mod successive_jobs;
     mod transfer;
-    mod turns;
     mod upgrade;
     mod way_back;
 }

@@ -39,7 +39,7 @@ NOT_SWEPT = {
 class Case:
     name: str
     script: str
-    # A list, or a function of the host's files, for what a new plan would read from them.
+    # A list, or a function of the host's files, for what a new plan would read from them. A dict in it has variables.
     arguments: list | Callable
     # The files that differ from those of `HOST` before it runs. `None` is no file, here and below.
     given: dict = field(default_factory=dict)
@@ -201,7 +201,12 @@ def kubeadm():
     return Case(
         "kubeadm",
         "features/upgrade/steps/kubeadm/kubeadm",
-        [HOP, "work", checksum(new), "{}", "", "", "--gone", "unix:///socket", "upgrade", "node"],
+        [
+            {"hop": HOP, "work": "work", "supply": checksum(new), "configuration": "{}", "object_record": "", "certificates": ""},
+            {"stripped_flags": "--gone", "instance_socket": "unix:///socket"},
+            "upgrade",
+            "node",
+        ],
         staged=stage(new),
         state={"package.kubelet": "apt v1 hold"},
         new={
@@ -253,18 +258,22 @@ def runtimes():
         yield failing(good, "crashes", "journalctl" if form != "beside" else "never", staged=bad.staged, new=bad.new)
 
 
+def about_pod(component, probe):
+    where = {"component": component, "address": ADDRESSES[component], "api_server": ENDPOINTS[0], "etcd": ENDPOINTS[1]}
+    return where | {"kubectl": "/usr/bin/kubectl", "probes": probe}
+
+
 def etcd(version):
-    arguments = ["patch", HOP, f"registry.k8s.io/etcd:{version}", *ENDPOINTS, "/usr/bin/kubectl", "http://host:1/etcd"]
+    arguments = ["patch", HOP, f"registry.k8s.io/etcd:{version}", about_pod("etcd", "http://host:1/etcd")]
     new = manifests(version, ["etcd"])
     return Case("etcd", "features/upgrade/steps/patch-etcd", arguments, given=KEPT, new=new, replaces=True)
 
 
 def trial(version, component):
-    common = [component, ADDRESSES[component], *ENDPOINTS, "/usr/bin/kubectl", f"https://host:1/{component}"]
-
     def arguments(files):
-        planned = [checksum(files[manifest_path(component)]), manifest(component, version).text.decode()]
-        return ["try", *common, "v2", "v1", "etcd sha256:1 registry.k8s.io/etcd:1\n", *planned]
+        trying = {"version": "v2", "from": "v1", "running": "etcd sha256:1 registry.k8s.io/etcd:1\n"}
+        planned = {"expected": checksum(files[manifest_path(component)]), "text": manifest(component, version).text.decode()}
+        return ["try", about_pod(component, f"https://host:1/{component}"), trying, planned]
 
     new = manifests(version, [component])
     return Case(f"trial-{component}", "features/trial/emulate", arguments, new=new, replaces=True)
@@ -287,23 +296,30 @@ def static_pods():
     yield Case("etcd-put-back", "features/upgrade/steps/patch-etcd", arguments, given=given, state=state, new=manifests("v1", ["etcd"]))
 
 
+def to_back_up(name, replaced="", series="", change="v2"):
+    return [
+        {"called": name, "replaced": replaced, "series": series, "change": change},
+        {"objects": "{}", "tools": "registry.k8s.io/etcd:1", "pki": "/etc/kubernetes/pki", "running": ""},
+        {"endpoints": "https://host:2379", "ca": "", "certificate": "", "key": ""},
+    ]
+
+
 def later_backups():
     def backups(metas):
         return {f"{TOP}/backups/{name}/meta": text(f"taken={day}\n{more}\n") for day, (name, more) in enumerate(metas, 1)}
 
     def case(name, arguments, given, new):
-        arguments = [*arguments, "{}", "registry.k8s.io/etcd:1", "https://host:2379", "", "", "", "/etc/kubernetes/pki", ""]
         return Case(name, "steps/backup", arguments, given=given, new=new, first_point="never")
 
     given = backups([("snapshot-own", ""), *((f"snapshot-{name}", "series=automatic") for name in "abc")])
     new = given | {f"{TOP}/backups/snapshot-a/meta": None}
-    yield case("backup-prunes-no-snapshot-of-the-admins", ["", "automatic", "", "snapshot-d"], given, new)
+    yield case("backup-prunes-no-snapshot-of-the-admins", to_back_up("snapshot-d", series="automatic", change=""), given, new)
     given = backups([("before-v0", "change=v0"), *((f"before-v1.{hop}", "change=v2") for hop in "123")])
     new = given | {f"{TOP}/backups/before-v0/meta": None}
-    yield case("backup-prunes-no-hop-of-its-own-change", ["", "", "v2", HOP], given, new)
+    yield case("backup-prunes-no-hop-of-its-own-change", to_back_up(HOP), given, new)
     given = backups([(HOP, "")]) | KEPT | {f"{BACKUP}/etcd.db": text("stale"), CONFIG: NEW_CONFIG}
     new = {f"{BACKUP}/etcd.db": File(SNAPSHOT), f"{PREVIOUS}/config.yaml": NEW_CONFIG}
-    yield replace(case("backup-retaken", ["1", "", "v2", HOP], given, new), first_point="sync -f")
+    yield replace(case("backup-retaken", to_back_up(HOP, replaced="1"), given, new), first_point="sync -f")
 
 
 def way_back():
@@ -321,7 +337,7 @@ def way_back():
     yield Case(
         "backup",
         "steps/backup",
-        ["", "", "v2", HOP, "{}", "registry.k8s.io/etcd:1", "https://host:2379", "", "", "", "/etc/kubernetes/pki", ""],
+        to_back_up(HOP),
         new=copied | {f"{BACKUP}/etcd.db": File(SNAPSHOT)},
     )
     yield from later_backups()

@@ -165,7 +165,10 @@ class Machine:
 
     def run(self, script, arguments, fault=None, deadline=1200):
         """As `Script::program` and a job's supervisor run it."""
-        program = f"{self.prelude}upkeel() {{\n{script}\n}}\nIN_JOB=yes; upkeel {shlex.join(arguments)}; exit\n"
+        variables = {name: value for given in arguments if isinstance(given, dict) for name, value in given.items()}
+        assignments = "".join(f"{name}={shlex.quote(value)}; " for name, value in variables.items())
+        words = shlex.join(given for given in arguments if isinstance(given, str))
+        program = f"{self.prelude}upkeel() {{\n{script}\n}}\nIN_JOB=yes; {assignments}upkeel {words}; exit\n"
         self.write("run/payload.sh", File(program.encode()))
         self.write("run/proc/uptime", File(b"1000.00 0\n"))
         self.write("run/sim/deadline", File(f"{1000 + deadline}\n".encode()))

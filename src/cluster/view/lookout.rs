@@ -18,7 +18,7 @@ const ASK_EVERY: Duration = Duration::from_secs(5);
 const GATHERING: Duration = Duration::from_millis(50);
 
 /// A Node, and the pods that its drain and its return depend on.
-pub struct Around {
+pub struct NodeAndPods {
     pub node: Node,
     pub pods: Vec<Pod>,
     /// For each workload that its drain disturbed: how many pods were ready before, and its unfinished pods now.
@@ -43,7 +43,7 @@ impl Cluster {
 
 impl Lookout<'_> {
     /// What the view shows, which may lag. `None` means that the API must be asked. Each round of a wait begins with this.
-    pub(in crate::cluster) fn glance(&self) -> Option<Around> {
+    pub(in crate::cluster) fn glance(&self) -> Option<NodeAndPods> {
         *self.seen.lock() = self.versions();
         let mut due = self.due.lock();
         if Instant::now() >= *due {
@@ -54,16 +54,16 @@ impl Lookout<'_> {
         let node = self.cluster.view.nodes.followed()?.under(self.node).next()?.clone();
         let unfinished = |key: &str| all.under(key).filter(|pod| !pods::is_finished(pod)).cloned().collect();
         let disturbed = drain::evicted_from(&node).iter().map(|(key, before)| (*before, unfinished(key))).collect();
-        Some(Around { node, pods: all.under(self.node).cloned().collect(), disturbed })
+        Some(NodeAndPods { node, pods: all.under(self.node).cloned().collect(), disturbed })
     }
 
     /// The same from the API.
-    pub(in crate::cluster) async fn ask(&self) -> Result<Around, Error> {
+    pub(in crate::cluster) async fn ask(&self) -> Result<NodeAndPods, Error> {
         let cluster = self.cluster;
         let (node, pods) = tokio::try_join!(cluster.node(self.node), cluster.pods_on(self.node))?;
         let workloads = drain::evicted_from(&node);
         let own = try_join_all(workloads.keys().map(|key| cluster.pods_with_leaving(key))).await?;
-        Ok(Around { node, pods, disturbed: workloads.into_values().zip(own).collect() })
+        Ok(NodeAndPods { node, pods, disturbed: workloads.into_values().zip(own).collect() })
     }
 
     /// Returns once something around the Node has changed since the last glance, or it is time to ask the API.
@@ -81,7 +81,7 @@ impl Lookout<'_> {
         }
     }
 
-    /// Of all that `Around` holds, and of the budgets that may hold the Node's pods back.
+    /// Of all that `NodeAndPods` holds, and of the budgets that may hold the Node's pods back.
     fn versions(&self) -> Option<Vec<String>> {
         let view = &self.cluster.view;
         let (nodes, pods, budgets) = (view.nodes.followed()?, view.pods.followed()?, view.budgets.followed()?);

@@ -13,7 +13,7 @@ pub use self::store::Store;
 use self::{mirror::Mirror, store::Kind};
 use k8s_openapi::api::{apps::v1::DaemonSet, core::v1::Node, policy::v1::PodDisruptionBudget};
 use kube::ResourceExt;
-pub use lookout::{Around, Lookout};
+pub use lookout::{Lookout, NodeAndPods};
 use tokio::sync::Notify;
 
 use super::{Cluster, FIRST_PAGE, pods, replicas, trimmed::Pod};

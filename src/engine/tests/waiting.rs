@@ -9,7 +9,7 @@ use crate::{
     action::{Action, PlannedStep, specs},
     engine::{Context, Controls, Done, Progress, Step, Tally, Trouble, run},
     model::{Deadline, Event, Events, Failure, Footprint, Limits, Resources},
-    plan::{Plan, Stage, Task, Window},
+    plan::{Concurrency, Plan, Stage, Task},
 };
 
 /// Each step takes 10 s. The drain of a host named `NAME+SECONDS` first stands by for that long, and of `held` in vain.
@@ -53,7 +53,7 @@ fn task(host: &str, actions: &[Action]) -> Task {
 /// One at a time, each for 20 s.
 fn rolling(hosts: &str) -> Stage {
     let tasks = hosts.split(' ').map(|host| task(host, &[Action::Drain, Action::Unbound(&specs::KUBELET)])).collect();
-    Stage::unchecked(Window { size: 1, canary: true, keep_going: false }, tasks)
+    Stage::unchecked(Concurrency { size: 1, canary: true, keep_going: false }, tasks)
 }
 
 async fn roll(stages: Vec<Stage>, window: Option<u64>, controls: &Controls) -> (String, Tally) {
@@ -125,7 +125,7 @@ async fn a_half_done_host_is_finished_however_late_and_a_backup_is_never_left_al
     let mut stage = rolling("a b");
     stage.tasks[0].resumed = true;
     assert_eq!(roll(vec![stage], Some(1), &Controls::default()).await.0, "a@0 end@20");
-    let backup = Stage::unchecked(Window::default(), vec![task("m", &[Action::Unbound(&specs::BACKUP)])]);
+    let backup = Stage::unchecked(Concurrency::default(), vec![task("m", &[Action::Unbound(&specs::BACKUP)])]);
     assert_eq!(roll(vec![backup, rolling("a")], Some(35), &Controls::default()).await.0, " end@0");
 }
 

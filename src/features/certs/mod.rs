@@ -11,7 +11,7 @@ use crate::{
     facts::{HostInspection, Survey},
     host::{Remote, bounded},
     model::{Answer, Host, InputError, Journal, Next, Severity, text},
-    plan::{self, Assignment, Check, Options, Pace, Plan, PlanBuilder, Review, Situation, Stance, checks},
+    plan::{self, Assignment, Check, FleetState, Options, Pace, Plan, PlanBuilder, Review, Stance, checks},
     playbook::{Playbook, PlaybookStep, Purpose},
     report,
     run::{API_PATIENCE, API_PATIENCE_ON_RESUME, Ending, Operation, Phase, Planned, Surveyor},
@@ -72,13 +72,13 @@ impl RenewCertificates {
         selected.filter(|_| self.renewed_from.is_none()).filter(is_down).collect()
     }
 
-    fn plan_repair(&self, situation: &Situation, hosts: Vec<&Host>, expiries: &Expiries) -> Plan {
-        let mut builder = PlanBuilder::new(situation, Stance::Repair);
-        builder.involve(situation.selected().filter(|host| host.is_control_plane()));
+    fn plan_repair(&self, state: &FleetState, hosts: Vec<&Host>, expiries: &Expiries) -> Plan {
+        let mut builder = PlanBuilder::new(state, Stance::Repair);
+        builder.involve(state.selected().filter(|host| host.is_control_plane()));
         let mut assignments = Vec::new();
-        for host in hosts.into_iter().filter(|host| situation.survey.host(&host.name).is_some()) {
+        for host in hosts.into_iter().filter(|host| state.survey.host(&host.name).is_some()) {
             let is_due = |step: &&PlannedStep| {
-                let done = situation.journal(host).done.contains(&Journal::key(&step.stage, &step.name));
+                let done = state.journal(host).done.contains(&Journal::key(&step.stage, &step.name));
                 !step.action.spec().needs_api && (!done || has_expired(expiries, host))
             };
             let mut steps: Vec<PlannedStep> = self.playbook.steps().filter(is_due).cloned().collect();
@@ -124,10 +124,10 @@ impl Operation for RenewCertificates {
         Ok(join_all(hosts.filter_map(|host| surveyor.fleet.get(&host.name)).map(&read)).await.into_iter().collect())
     }
 
-    fn plan(&self, situation: &Situation, expiries: &Expiries) -> Plan {
-        let mut plan = match self.to_repair(situation.options, situation.survey, expiries) {
-            hosts if hosts.is_empty() => plan::playbook::plan(situation, Stance::Careful, &self.playbook),
-            hosts => self.plan_repair(situation, hosts, expiries),
+    fn plan(&self, state: &FleetState, expiries: &Expiries) -> Plan {
+        let mut plan = match self.to_repair(state.options, state.survey, expiries) {
+            hosts if hosts.is_empty() => plan::playbook::plan(state, Stance::Careful, &self.playbook),
+            hosts => self.plan_repair(state, hosts, expiries),
         };
         for task in plan.stages.iter_mut().flat_map(|stage| &mut stage.tasks) {
             let Some(Ok(ends)) = expiries.get(&task.host) else { continue };
@@ -137,7 +137,7 @@ impl Operation for RenewCertificates {
         }
         let has_nothing_to_renew =
             |ends: &Answer<Ends>| ends.as_ref().is_ok_and(|ends| ends.renewed.is_empty() && !ends.kept.is_empty());
-        if !expiries.is_empty() && expiries.values().all(has_nothing_to_renew) && !situation.is_resumed() {
+        if !expiries.is_empty() && expiries.values().all(has_nothing_to_renew) && !state.is_resumed() {
             plan.stages.clear();
         }
         plan
@@ -221,7 +221,7 @@ fn renewable(inspection: HostInspection, configuration: &Value, renews_all: bool
 }
 
 fn expiry(review: &mut Review<Expiries>) {
-    if !review.plan.involved.iter().any(|host| review.situation.options.selected.contains(host)) {
+    if !review.plan.involved.iter().any(|host| review.state.options.selected.contains(host)) {
         let fix = "include a control plane; a kubelet renews its own certificate";
         review.draft().then(Next::Unknown).report(Severity::Blocker, None, "no control plane is selected", fix);
     }
@@ -240,7 +240,7 @@ fn expiry(review: &mut Review<Expiries>) {
             Err(why) => review.unknown(Some(host), format!("its certificates could not be read: {why}")),
         }
     }
-    if let Err(why) = &review.situation.survey.cluster {
+    if let Err(why) = &review.state.survey.cluster {
         let fix = "expired certificates do that, so the control planes go in turn with no gate between them";
         review.report(Severity::Warning, None, format!("the API does not answer: {why}"), fix);
     }

@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use super::restoration;
 use crate::{
-    facts::{Past, Reissued},
+    facts::{Reissued, RestorePoint},
     model::{Next, Severity, clock, text},
-    plan::{Review, Situation},
+    plan::{FleetState, Review},
 };
 
 const MOST_NAMES: usize = 30;
 
 /// What a restore gives up.
-pub fn loss(situation: &Situation, past: &Past) -> String {
-    let Some(taken) = restoration::taken(situation, past) else {
+pub fn loss(state: &FleetState, point: &RestorePoint) -> String {
+    let Some(taken) = restoration::taken(state, point) else {
         return "every change since the backup is lost".into();
     };
-    let age = past.now.duration_since(taken).try_into().unwrap_or(Duration::ZERO);
-    let newer = match past.since.as_ref().map(|since| &since.created) {
+    let age = point.now.duration_since(taken).try_into().unwrap_or(Duration::ZERO);
+    let newer = match point.since.as_ref().map(|since| &since.created) {
         Some(created) if !created.is_empty() => format!(", and with it {}", text::list(created, MOST_NAMES)),
         _ => String::new(),
     };
@@ -25,10 +25,10 @@ pub fn loss(situation: &Situation, past: &Past) -> String {
 }
 
 /// The rest of it, after the objects that `loss` names.
-fn further_losses<F>(review: &mut Review<F>, past: &Past) {
+fn further_losses<F>(review: &mut Review<F>, point: &RestorePoint) {
     let mut warn =
         |message: String| review.report(Severity::Warning, None, message, "save what you need of them first");
-    let Some(since) = &past.since else {
+    let Some(since) = &point.since else {
         return warn("the API cannot say which objects have been written since the snapshot".into());
     };
     let lists = [
@@ -49,13 +49,13 @@ fn further_losses<F>(review: &mut Review<F>, past: &Past) {
 }
 
 /// A new kubeadm may renew a certificate for another user or group, and bind that in RBAC which the snapshot lacks.
-fn credentials<F>(review: &mut Review<F>, past: &Past) {
-    for (host, backup) in past.backups() {
+fn credentials<F>(review: &mut Review<F>, point: &RestorePoint) {
+    for (host, backup) in point.backups() {
         for Reissued { files, before, now, ends } in &backup.reissued {
             let files = text::list(files, 2);
             let message =
                 format!("the certificate of {files} is for {now}, and the snapshot's RBAC was written for {before}");
-            if *ends > past.now {
+            if *ends > point.now {
                 review.report(
                     Severity::Handled,
                     Some(host),
@@ -72,23 +72,23 @@ fn credentials<F>(review: &mut Review<F>, past: &Past) {
 }
 
 /// Whether the snapshot can be restored. One that is half restored has been judged already.
-pub fn restorable<F>(review: &mut Review<F>, past: &Past) {
-    if !restoration::is_under_way(review.situation, past) {
+pub fn restorable<F>(review: &mut Review<F>, point: &RestorePoint) {
+    if !restoration::is_under_way(review.state, point) {
         members(review);
-        copies(review, past);
+        copies(review, point);
     }
 }
 
 fn members<F>(review: &mut Review<F>) {
-    let situation = review.situation;
-    for host in situation.options.inventory.control_planes().filter(|host| !situation.is_selected(host)) {
+    let state = review.state;
+    for host in state.options.inventory.control_planes().filter(|host| !state.is_selected(host)) {
         review.draft().then(Next::Unknown).block(
             host,
             "a restore replaces every member's data, and it is left out",
             "include it; if it is gone for good, remove it from the inventory",
         );
     }
-    for (host, facts) in situation.control_planes() {
+    for (host, facts) in state.control_planes() {
         if facts.member().is_none() {
             let message = "it has no etcd manifest as kubeadm writes it, with one data folder on the host";
             review.block(host, message, "restore the backup's etcd.db with etcd's own tools");
@@ -101,31 +101,31 @@ fn members<F>(review: &mut Review<F>) {
         }
     }
     let strangers =
-        situation.unclaimed_nodes().into_iter().filter(|(_, node)| node.ready && node.components.contains_key("etcd"));
+        state.unclaimed_nodes().into_iter().filter(|(_, node)| node.ready && node.components.contains_key("etcd"));
     for (name, _) in strangers {
         let message = format!("the Node {name} runs an etcd member too, and would go on with the present data");
         review.report(Severity::Blocker, None, message, "add it to control_planes");
     }
 }
 
-fn copies<F>(review: &mut Review<F>, past: &Past) {
-    let situation = review.situation;
+fn copies<F>(review: &mut Review<F>, point: &RestorePoint) {
+    let state = review.state;
     let names =
-        text::list(situation.survey.backups().into_iter().rev().map(|(name, taken)| format!("{name} ({taken})")), 8);
+        text::list(state.survey.backups().into_iter().rev().map(|(name, taken)| format!("{name} ({taken})")), 8);
     let another = format!("`upkeel etcd restore --snapshot NAME` chooses among {names}");
-    let source = restoration::source(situation, past);
+    let source = restoration::source(state, point);
     let severity = if source.is_some() { Severity::Warning } else { Severity::Blocker };
     let fix = source.map_or(another.clone(), |(host, _)| format!("the copy on {} is intact, and is used", host.name));
-    for (host, _) in situation.control_planes() {
-        match past.hosts.get(&host.name) {
+    for (host, _) in state.control_planes() {
+        match point.hosts.get(&host.name) {
             Some(Err(why)) => {
-                review.report(severity, Some(&host.name), format!("{} cannot be read: {why}", past.name), &fix)
+                review.report(severity, Some(&host.name), format!("{} cannot be read: {why}", point.name), &fix)
             }
-            _ if past.backup(&host.name).is_some_and(|backup| backup.damaged) => {
+            _ if point.backup(&host.name).is_some_and(|backup| backup.damaged) => {
                 review.report(
                     severity,
                     Some(&host.name),
-                    format!("the snapshot in {} is damaged: it does not match its checksum", past.name),
+                    format!("the snapshot in {} is damaged: it does not match its checksum", point.name),
                     &fix,
                 );
             }
@@ -133,80 +133,79 @@ fn copies<F>(review: &mut Review<F>, past: &Past) {
         }
     }
     let Some((backup, facts)) =
-        source.and_then(|(host, _)| past.backup(&host.name).zip(situation.survey.host(&host.name)))
+        source.and_then(|(host, _)| point.backup(&host.name).zip(state.survey.host(&host.name)))
     else {
         return review.draft().then(Next::Unknown).report(
             Severity::Blocker,
             None,
-            format!("no control plane has an intact snapshot in {}", past.name),
+            format!("no control plane has an intact snapshot in {}", point.name),
             another,
         );
     };
-    let oldest =
-        situation.control_planes().filter_map(|(_, facts)| facts.manifests.get("kube-apiserver")?.acts_as()).min();
+    let oldest = state.control_planes().filter_map(|(_, facts)| facts.manifests.get("kube-apiserver")?.acts_as()).min();
     if backup.authorities.is_disjoint(&facts.authorities) {
         review.draft().then(Next::Unknown).report(
             Severity::Blocker,
             None,
-            format!("{} is of a cluster with another CA", past.name),
+            format!("{} is of a cluster with another CA", point.name),
             another,
         );
-    } else if let Some((then, now)) = past.version().zip(oldest).filter(|(then, now)| then.minors_ahead_of(*now) > 0) {
+    } else if let Some((then, now)) = point.version().zip(oldest).filter(|(then, now)| then.minors_ahead_of(*now) > 0) {
         review.draft().then(Next::Unknown).report(
             Severity::Blocker,
             None,
-            format!("{} was written by {then}, and {now} may be unable to read it", past.name),
+            format!("{} was written by {then}, and {now} may be unable to read it", point.name),
             another,
         );
     } else {
         review.report(
             Severity::Warning,
             None,
-            loss(situation, past),
+            loss(state, point),
             "go on only if that is what you want; the data that is replaced is kept on each control plane",
         );
-        further_losses(review, past);
+        further_losses(review, point);
     }
 }
 
 /// `own_manifests` says that the control planes start again as they are now, and not as the backup has them.
-pub fn fit<F>(review: &mut Review<F>, past: &Past, own_manifests: bool) {
-    let situation = review.situation;
-    if restoration::is_under_way(situation, past) {
+pub fn fit<F>(review: &mut Review<F>, point: &RestorePoint, own_manifests: bool) {
+    let state = review.state;
+    if restoration::is_under_way(state, point) {
         return;
     }
     let Some((host, backup)) =
-        restoration::source(situation, past).and_then(|(host, _)| Some((host, past.backup(&host.name)?)))
+        restoration::source(state, point).and_then(|(host, _)| Some((host, point.backup(&host.name)?)))
     else {
         return;
     };
-    let live = situation.survey.host(&host.name).and_then(|facts| facts.manifests.get("kube-apiserver"));
+    let live = state.survey.host(&host.name).and_then(|facts| facts.manifests.get("kube-apiserver"));
     if let Some(keys) = backup.manifests.get("kube-apiserver").and_then(|pod| pod.encryption.as_ref())
         && (backup.changed.contains(keys)
             || (own_manifests && live.is_some_and(|pod| pod.encryption.as_ref() != Some(keys))))
     {
-        let fix = format!("give every API server the keys in {}/files{keys} too, and allow this", past.name);
+        let fix = format!("give every API server the keys in {}/files{keys} too, and allow this", point.name);
         review.about("keys").block(
             host,
             format!("the snapshot's Secrets are encrypted with keys from {keys}, which has changed or is not in use"),
             fix,
         );
     }
-    let versions = past.version().zip(live.and_then(|pod| pod.acts_as()));
+    let versions = point.version().zip(live.and_then(|pod| pod.acts_as()));
     if let Some((then, now)) = versions.filter(|(then, now)| own_manifests && now.minors_ahead_of(*then) > 0) {
         let fix = format!("use `upkeel rollback --restore-etcd`; or allow this, and then upgrade to {now} again");
-        let inventory = situation.options.inventory.path.display().to_string();
+        let inventory = state.options.inventory.path.display().to_string();
         let rollback = Next::Instead(vec!["rollback".into(), "--restore-etcd".into(), "-i".into(), inventory]);
         review.about("version").then(rollback).report(
             Severity::Blocker,
             None,
-            format!("{} is of {then}, and the control plane is at {now}", past.name),
+            format!("{} is of {then}, and the control plane is at {now}", point.name),
             fix,
         );
     }
-    credentials(review, past);
+    credentials(review, point);
     if backup.objects.is_empty() {
-        let message = format!("{} was taken while the API was down, so it may hold the fault too", past.name);
+        let message = format!("{} was taken while the API was down, so it may hold the fault too", point.name);
         review.report(Severity::Warning, None, message, "--snapshot NAME chooses another; `upkeel status` lists them");
     }
 }

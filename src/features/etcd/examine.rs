@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::Cluster,
-    facts::{Past, Records, Reissued, Survey},
+    facts::{Records, Reissued, RestorePoint, Survey},
     host::{Error, Fleet, Remote, bounded, certificates, decode, feature_script, fingerprints, manifest, split},
     model::{Program, Version},
     survey::HOSTS_AT_ONCE,
@@ -17,12 +17,12 @@ use crate::{
 const EXAMINING_TIME: Duration = Duration::from_secs(600);
 
 /// Examines one backup on every host, and what has happened in the cluster since.
-pub async fn restore_point(fleet: &Fleet, cluster: &Cluster, survey: &Survey, name: String) -> Past {
+pub async fn restore_point(fleet: &Fleet, cluster: &Cluster, survey: &Survey, name: String) -> RestorePoint {
     let examine =
         async |remote: &Remote| (remote.name().to_owned(), bounded(EXAMINING_TIME, remote.examine(&name)).await);
     let remotes = stream::iter(survey.reachable().filter_map(|(host, _)| fleet.get(host)));
     let hosts = remotes.map(&examine).buffer_unordered(HOSTS_AT_ONCE).collect().await;
-    let mut past = Past {
+    let mut point = RestorePoint {
         name,
         now: jiff::Timestamp::now(),
         hosts,
@@ -31,15 +31,15 @@ pub async fn restore_point(fleet: &Fleet, cluster: &Cluster, survey: &Survey, na
         etcd_version: cluster.etcd_version().await,
     };
     if let Some((_, taken)) =
-        survey.backups().into_iter().find(|(name, _)| **name == past.name && survey.cluster.is_ok())
+        survey.backups().into_iter().find(|(name, _)| **name == point.name && survey.cluster.is_ok())
     {
-        let revision = past.backups().filter_map(|(_, backup)| backup.revision).min();
+        let revision = point.backups().filter_map(|(_, backup)| backup.revision).min();
         let (since, altered) =
-            tokio::join!(cluster.written_since(taken, revision), cluster.edited_since(past.objects(), taken));
-        past.since = since.ok();
-        past.altered = altered;
+            tokio::join!(cluster.written_since(taken, revision), cluster.edited_since(point.objects(), taken));
+        point.since = since.ok();
+        point.altered = altered;
     }
-    past
+    point
 }
 
 impl Remote {

@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use super::steps::{Prepare, Replace, RestartKubelet, Restoration, Stop};
 use crate::{
     action::Action,
-    facts::{Past, RestorePhase},
+    facts::{RestorePhase, RestorePoint},
     model::{Host, Version},
-    plan::{Pace, PlanBuilder, Situation},
+    plan::{FleetState, Pace, PlanBuilder},
     steps::Perform,
 };
 
@@ -17,55 +17,55 @@ const LEAST_BUMP: u64 = 1_000_000_000;
 const BUMP_A_SECOND: u64 = 50_000;
 
 /// The first control plane whose copy of the snapshot is intact, with its checksum and size.
-pub fn source<'a>(situation: &Situation<'a>, past: &'a Past) -> Option<(&'a Host, &'a (String, u64))> {
-    situation.control_planes().find_map(|(host, _)| Some((host, past.backup(&host.name)?.snapshot.as_ref()?)))
+pub fn source<'a>(state: &FleetState<'a>, point: &'a RestorePoint) -> Option<(&'a Host, &'a (String, u64))> {
+    state.control_planes().find_map(|(host, _)| Some((host, point.backup(&host.name)?.snapshot.as_ref()?)))
 }
 
 /// The moment that the snapshot holds.
-pub fn taken<'a>(situation: &Situation<'a>, past: &'a Past) -> Option<Timestamp> {
-    situation.survey.host(&source(situation, past)?.0.name)?.backups.get(&past.name).copied()
+pub fn taken<'a>(state: &FleetState<'a>, point: &'a RestorePoint) -> Option<Timestamp> {
+    state.survey.host(&source(state, point)?.0.name)?.backups.get(&point.name).copied()
 }
 
 /// Whether some member's data has been replaced with this snapshot's, and all the others are ready to follow.
 /// Until then a restore starts over, which loses nothing. One that has no record left has finished.
-pub fn is_under_way(situation: &Situation, past: &Past) -> bool {
-    let records: Vec<_> = situation.control_planes().filter_map(|(_, facts)| facts.restoring.as_ref()).collect();
+pub fn is_under_way(state: &FleetState, point: &RestorePoint) -> bool {
+    let records: Vec<_> = state.control_planes().filter_map(|(_, facts)| facts.restoring.as_ref()).collect();
     records.iter().any(|record| record.phase >= RestorePhase::Replacing)
         && records.iter().all(|record| {
-            record.phase >= RestorePhase::Stopped && record.backup == past.name && record.work == situation.work
+            record.phase >= RestorePhase::Stopped && record.backup == point.name && record.work == state.work
         })
 }
 
 /// `reverts` gives the hop for a control plane that is to start again from its backed-up manifests.
-pub fn add_stages(builder: &mut PlanBuilder, past: &Past, reverts: impl Fn(&Host) -> Option<Version>) {
-    let situation = builder.situation;
-    let under_way = is_under_way(situation, past);
-    let members = || situation.control_planes().filter(|_| !under_way);
-    let common = common_ground(situation, past);
+pub fn add_stages(builder: &mut PlanBuilder, point: &RestorePoint, reverts: impl Fn(&Host) -> Option<Version>) {
+    let state = builder.state;
+    let under_way = is_under_way(state, point);
+    let members = || state.control_planes().filter(|_| !under_way);
+    let common = common_ground(state, point);
     let prepare = members().filter_map(|(host, facts)| {
-        let own = past
+        let own = point
             .backup(&host.name)
             .filter(|_| reverts(host).is_some())
             .map_or(&facts.manifests, |backup| &backup.manifests);
         let from = Restoration { image: own.get("etcd")?.image.clone(), ..common.clone()? };
         Some((host, vec![Prepare(from).action()]))
     });
-    let unreplaced = situation.control_planes().filter(|(_, facts)| {
+    let unreplaced = state.control_planes().filter(|(_, facts)| {
         !under_way || facts.restoring.as_ref().is_some_and(|record| record.phase < RestorePhase::Done)
     });
     let replace = unreplaced.map(|(host, _)| {
-        let credentials = past.credentials(&host.name).into_iter().cloned().collect();
-        (host, vec![Replace { backup: past.name.clone(), hop: reverts(host), credentials }.action()])
+        let credentials = point.credentials(&host.name).into_iter().cloned().collect();
+        (host, vec![Replace { backup: point.name.clone(), hop: reverts(host), credentials }.action()])
     });
     // Restarting a kubelet drops its memory of the objects that are gone, and has it post its Node's status.
-    let workers = situation.selected_nodes().filter(|(host, _)| !host.is_control_plane());
+    let workers = state.selected_nodes().filter(|(host, _)| !host.is_control_plane());
     builder.stage("prepare", Pace::Bounded, prepare);
     builder.stage("stop", Pace::AllMembersDown, members().map(|(host, _)| (host, vec![Stop.action()])));
     builder.stage("restore", Pace::AllMembersUp, replace);
     builder.stage(
         "control-planes",
         Pace::Bounded,
-        situation.control_planes().map(|(host, _)| (host, vec![Action::Health, Action::Ready])),
+        state.control_planes().map(|(host, _)| (host, vec![Action::Health, Action::Ready])),
     );
     builder.stage(
         "kubelets",
@@ -75,13 +75,13 @@ pub fn add_stages(builder: &mut PlanBuilder, past: &Past, reverts: impl Fn(&Host
 }
 
 /// What must be the same for every member.
-fn common_ground<'a>(situation: &Situation<'a>, past: &'a Past) -> Option<Restoration> {
-    let (holder, (sha256, size)) = source(situation, past)?;
-    let members = situation.control_planes().filter_map(|(_, facts)| facts.member());
+fn common_ground<'a>(state: &FleetState<'a>, point: &'a RestorePoint) -> Option<Restoration> {
+    let (holder, (sha256, size)) = source(state, point)?;
+    let members = state.control_planes().filter_map(|(_, facts)| facts.member());
     let peers = members.flat_map(|member| member.peer_urls.split(',').map(|url| format!("{}={url}", member.name)));
-    let age = past.now.duration_since(taken(situation, past)?).as_secs().try_into().unwrap_or(0);
+    let age = point.now.duration_since(taken(state, point)?).as_secs().try_into().unwrap_or(0);
     Some(Restoration {
-        backup: past.name.clone(),
+        backup: point.name.clone(),
         source: holder.name.clone(),
         sha256: sha256.clone(),
         size: *size,

@@ -7,7 +7,7 @@ use crate::{
     action::Action,
     facts::Survey,
     model::{InputError, Severity},
-    plan::{Check, Options, Pace, Plan, PlanBuilder, Review, Situation, Stance, checks as shared},
+    plan::{Check, FleetState, Options, Pace, Plan, PlanBuilder, Review, Stance, checks as shared},
     run::{Ending, Operation, Planned, Surveyor},
     steps::FILES_ONLY,
 };
@@ -32,18 +32,18 @@ impl Operation for Restore {
         let begun = survey.reachable().find_map(|(_, facts)| Some(&facts.restoring.as_ref()?.backup));
         let newest = survey.backups().into_iter().map(|(name, _)| name).rfind(|name| !name.starts_with(FILES_ONLY));
         if let Some(name) = self.snapshot.as_ref().or(begun).or(newest).cloned() {
-            survey.past = Some(restore_point(surveyor.fleet, surveyor.cluster, survey, name).await);
+            survey.restore_point = Some(restore_point(surveyor.fleet, surveyor.cluster, survey, name).await);
         }
         Ok(())
     }
 
-    fn plan(&self, situation: &Situation, (): &()) -> Plan {
-        let mut builder = PlanBuilder::new(situation, Stance::Repair);
+    fn plan(&self, state: &FleetState, (): &()) -> Plan {
+        let mut builder = PlanBuilder::new(state, Stance::Repair);
         // A restore is for a cluster in trouble, and a worker that is down catches up by itself.
-        builder.involve(situation.selected().filter(|host| host.is_control_plane()));
-        if let Some(past) = &situation.survey.past {
-            restoration::add_stages(&mut builder, past, |_| None);
-            let hosts = situation.selected_nodes().map(|(host, _)| (host, vec![Action::CleanUp]));
+        builder.involve(state.selected().filter(|host| host.is_control_plane()));
+        if let Some(point) = &state.survey.restore_point {
+            restoration::add_stages(&mut builder, point, |_| None);
+            let hosts = state.selected_nodes().map(|(host, _)| (host, vec![Action::CleanUp]));
             builder.stage("clean-up", Pace::Bounded, hosts);
         }
         builder.finish()
@@ -75,15 +75,15 @@ impl Operation for Restore {
 }
 
 fn moment(options: &Options, survey: &Survey) -> String {
-    let situation = Situation::new(options, survey, String::new(), false);
-    let taken = survey.past.as_ref().and_then(|past| restoration::taken(&situation, past));
+    let state = FleetState::new(options, survey, String::new(), false);
+    let taken = survey.restore_point.as_ref().and_then(|point| restoration::taken(&state, point));
     taken.map_or("the snapshot".into(), |taken| taken.to_string())
 }
 
 fn restorable(review: &mut Review<()>) {
-    match &review.situation.survey.past {
-        Some(past) => checks::restorable(review, past),
-        None if review.situation.control_planes().next().is_some() => {
+    match &review.state.survey.restore_point {
+        Some(point) => checks::restorable(review, point),
+        None if review.state.control_planes().next().is_some() => {
             let fix = "unpack an encrypted copy into /var/lib/upkeel/backups on one; docs/rollback.md says how";
             review.report(Severity::Blocker, None, "no control plane has a backup", fix);
         }
@@ -92,19 +92,17 @@ fn restorable(review: &mut Review<()>) {
 }
 
 fn fit(review: &mut Review<()>) {
-    if let Some(past) = &review.situation.survey.past {
-        checks::fit(review, past, true);
+    if let Some(point) = &review.state.survey.restore_point {
+        checks::fit(review, point, true);
     }
 }
 
 /// A snapshot that may hold the fault is restored only by name.
 fn was_taken_in_health(review: &mut Review<()>) {
-    let Some(past) = &review.situation.survey.past else { return };
-    if past.objects().is_empty()
-        && past.backups().next().is_some()
-        && !restoration::is_under_way(review.situation, past)
+    let Some(point) = &review.state.survey.restore_point else { return };
+    if point.objects().is_empty() && point.backups().next().is_some() && !restoration::is_under_way(review.state, point)
     {
-        let message = format!("the newest backup, {}, was taken while the API was down", past.name);
+        let message = format!("the newest backup, {}, was taken while the API was down", point.name);
         let fix = "name the one to restore with --snapshot NAME; `upkeel status` lists them";
         review.report(Severity::Blocker, None, message, fix);
     }

@@ -6,7 +6,7 @@ use crate::{
     action::{Action, specs},
     facts::Survey,
     model::{InputError, Severity},
-    plan::{Check, Options, Pace, Plan, PlanBuilder, Review, Situation, Stance, checks},
+    plan::{Check, FleetState, Options, Pace, Plan, PlanBuilder, Review, Stance, checks},
     run::{Ending, Operation, Planned, Surveyor},
     steps::{Perform, TakeBackup},
 };
@@ -28,10 +28,10 @@ impl Operation for Snapshot {
         Ok(())
     }
 
-    fn plan(&self, situation: &Situation, (): &()) -> Plan {
+    fn plan(&self, state: &FleetState, (): &()) -> Plan {
         // A member that is down must not keep the others from giving theirs.
-        let mut builder = PlanBuilder::new(situation, Stance::Repair).keep_going();
-        let hosts = || situation.control_planes().map(|(host, _)| host).filter(|host| situation.is_selected(host));
+        let mut builder = PlanBuilder::new(state, Stance::Repair).keep_going();
+        let hosts = || state.control_planes().map(|(host, _)| host).filter(|host| state.is_selected(host));
         builder.stage("snapshot", Pace::Bounded, hosts().map(|host| (host, vec![TakeBackup::Snapshot.action()])));
         builder.stage("clean-up", Pace::Bounded, hosts().map(|host| (host, vec![Action::CleanUp])));
         builder.finish()
@@ -60,7 +60,7 @@ fn can_be_taken(review: &mut Review<()>) {
     for (host, facts) in hosts {
         let has_tools = match facts.manifests.get("etcd") {
             Some(etcd) if facts.has_image_named(&etcd.image) => true,
-            _ => review.plan.etcd_tools(&host.name, facts, review.situation.survey).is_some(),
+            _ => review.plan.etcd_tools(&host.name, facts, review.state.survey).is_some(),
         };
         if !has_tools && !facts.has_tool("etcdctl") {
             review.block(

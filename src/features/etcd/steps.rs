@@ -12,7 +12,7 @@ use crate::{
     host::{self, Payload, TOP, feature_script},
     model::{Failure, Version, stored_image},
     ssh::Script,
-    steps::{Perform, Site, Steps, job, kubelet},
+    steps::{HostStep, Perform, Steps, job, kubelet},
 };
 
 pub const PREPARE: StepSpec = StepSpec {
@@ -101,14 +101,14 @@ impl Perform for Prepare {
         fields
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let Self(from) = self;
-        let own = site.host.name() == from.source;
-        if let Some(source) = steps.scene.fleet.get(&from.source).filter(|_| !own) {
-            site.context.activity(format!("copying the snapshot from {}", from.source));
-            site.context.cancellable(site.host.take_snapshot_from(source, from)).await?;
+        let own = here.host.name() == from.source;
+        if let Some(source) = steps.execution.fleet.get(&from.source).filter(|_| !own) {
+            here.context.activity(format!("copying the snapshot from {}", from.source));
+            here.context.cancellable(here.host.take_snapshot_from(source, from)).await?;
         }
-        job::run(site, &prepare_job(site.facts, &site.claim.work, from, own)?, job::Extent::Part).await
+        job::run(here, &prepare_job(here.facts, &here.claim.work, from, own)?, job::Extent::Part).await
     }
 }
 
@@ -120,8 +120,8 @@ impl Perform for Stop {
         &STOP
     }
 
-    async fn perform(&self, _: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let stopped = job::run(site, &stop_job(site.facts)?, job::Extent::Whole).await;
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let stopped = job::run(here, &stop_job(here.facts)?, job::Extent::Whole).await;
         stopped.map_err(|failure| {
             failure.and("no data has been replaced, but the control plane stays down until the restore is finished")
         })
@@ -142,10 +142,10 @@ impl Perform for Replace {
         &REPLACE
     }
 
-    async fn perform(&self, _: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let script = phase("replace", site.facts)?.0.arg(self.hop.map(hop_name).unwrap_or_default());
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let script = phase("replace", here.facts)?.0.arg(self.hop.map(hop_name).unwrap_or_default());
         let script = script.arg(&self.backup).args(&self.credentials);
-        job::run(site, &Payload::of(&script)?, job::Extent::Whole).await
+        job::run(here, &Payload::of(&script)?, job::Extent::Whole).await
     }
 }
 
@@ -157,8 +157,8 @@ impl Perform for RestartKubelet {
         &RESTART_KUBELET
     }
 
-    async fn perform(&self, _: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        job::run(site, &kubelet::only_restart()?, job::Extent::Whole).await
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        job::run(here, &kubelet::only_restart()?, job::Extent::Whole).await
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
     facts::Survey,
     inventory::Selector,
     model::{InputError, Role, text},
-    plan::{Assignment, Check, Options, Pace, Plan, PlanBuilder, Situation, Stance, checks},
+    plan::{Assignment, Check, FleetState, Options, Pace, Plan, PlanBuilder, Stance, checks},
     playbook::{Hosts, Playbook, PlaybookStage, PlaybookStep, Strategy},
     run::{Ending, Locking, Operation, Planned, Surveyor},
 };
@@ -61,12 +61,12 @@ impl Operation for Exec {
     }
 
     /// No host is `involved`, since one that is dead must not keep the command from the others.
-    fn plan(&self, situation: &Situation, (): &()) -> Plan {
-        let mut builder = PlanBuilder::new(situation, Stance::Bare).keep_going();
-        let workers = situation.options.inventory.hosts.iter().filter(|host| host.role == Role::Worker).count();
+    fn plan(&self, state: &FleetState, (): &()) -> Plan {
+        let mut builder = PlanBuilder::new(state, Stance::Bare).keep_going();
+        let workers = state.options.inventory.hosts.iter().filter(|host| host.role == Role::Worker).count();
         for stage in &self.playbook.stages {
             let assign = |host| Assignment { host, steps: self.playbook.steps().cloned().collect(), resumed: false };
-            let answered = situation.selected().filter(|host| situation.survey.host(&host.name).is_some());
+            let answered = state.selected().filter(|host| state.survey.host(&host.name).is_some());
             let pace =
                 if stage.strategy == Strategy::Rolling { Pace::Rolling { group: workers } } else { Pace::Parallel };
             builder.add(&stage.name, pace, answered.map(assign).collect());

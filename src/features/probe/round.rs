@@ -71,8 +71,12 @@ impl Prober<'_> {
         let mut pods = BTreeMap::new();
         for (node, answer) in stream::iter(requests).buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
             match answer {
-                Ok(()) => drop(state.asked.insert(node.into())),
-                Err(why) => drop(pods.insert(node.to_owned(), ProbePod::Waiting(why))),
+                Ok(()) => {
+                    state.asked.insert(node.into());
+                }
+                Err(why) => {
+                    pods.insert(node.to_owned(), ProbePod::Waiting(why));
+                }
             }
         }
         pods.extend(self.cluster.probe_pods(&self.id).await.map_err(|error| error.message)?);

@@ -8,7 +8,7 @@ use crate::{
     engine::Done,
     host::Remote,
     model::{Failure, Finding, text},
-    steps::{Perform, Scene, Site, Steps, memos},
+    steps::{Execution, HostStep, Perform, Steps, memos},
 };
 
 pub const SPEC: StepSpec = StepSpec {
@@ -50,17 +50,17 @@ impl Perform for Probe {
         &SPEC
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let Self(moment) = *self;
-        let Scene { cluster, fleet, survey, options, claim, plan, .. } = steps.scene;
-        let context = site.context;
+        let Execution { cluster, fleet, survey, options, claim, plan, .. } = steps.execution;
+        let context = here.context;
         let mut before_the_upgrade: Option<BTreeSet<String>> = None;
         if let Some(upgrade) = &plan.undoes {
-            before_the_upgrade = steps.memo(site, memos::PROBES, upgrade).await?;
+            before_the_upgrade = steps.memo(here, memos::PROBES, upgrade).await?;
         }
         let mut passed = None;
         if moment != Moment::Before {
-            passed = steps.memo(site, memos::PROBES, &claim.work).await?.or(before_the_upgrade.clone());
+            passed = steps.memo(here, memos::PROBES, &claim.work).await?.or(before_the_upgrade.clone());
         }
 
         let follows_changes = !matches!(moment, Moment::Before | Moment::Resumed)
@@ -106,12 +106,12 @@ impl Perform for Probe {
         let closes_the_hop = || plan.hosts_with(|action| action.has(Mark::ClosesTheHop)).next().is_some();
         if moment == Moment::End || (moment == Moment::Undone && closes_the_hop()) {
             for memo in memos::ALL {
-                steps.drop_memo(site, memo).await?;
+                steps.drop_memo(here, memo).await?;
             }
         } else if passed.is_none() && moment != Moment::Undone {
             let mut keys = before_the_upgrade.unwrap_or_default();
             keys.extend(good.iter().map(Reading::key));
-            steps.keep_memo(site, memos::PROBES, &claim.work, &keys).await?;
+            steps.keep_memo(here, memos::PROBES, &claim.work, &keys).await?;
         }
         let failing = text::list(bad.iter().map(Reading::key), 5);
         let failing = if bad.is_empty() { failing } else { format!(", but not {failing}") };
@@ -131,7 +131,7 @@ fn failure(broken: &[&Reading], moment: Moment, lacks_baseline: bool) -> Failure
     };
     let values: Vec<String> = broken.iter().take(3).map(|reading| format!("probe={}", reading.key())).collect();
     // The logs of the host that the step is named after have nothing to add.
-    Failure::Laptop(format!(
+    Failure::OffHost(format!(
         "{what}: {}; repair that, or go on with --allow {}",
         text::list(broken.iter().map(|reading| describe(reading)), 3),
         if broken.len() > values.len() { "probe".into() } else { values.join(",") },

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use super::{
-    RehearsedChange,
+    RehearsedChange, compare,
     copy::CopiedCluster,
     drains,
     kubelet::{API_SERVER, Kubelet, ORDER},
-    objects,
     observation::{Halt, Observations},
     original::Supplies,
     pod,
@@ -17,14 +16,14 @@ use crate::{
     cluster::{self, Webhook},
     facts::authority,
     model::clock::{self, Patience},
-    steps::{Scene, Site},
+    steps::{Execution, HostStep},
 };
 
 const API_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Course<'a> {
-    pub scene: Scene<'a>,
-    pub site: Site<'a>,
+    pub execution: Execution<'a>,
+    pub here: HostStep<'a>,
     pub sandbox: &'a Sandbox,
     pub supplies: &'a Supplies,
     pub seen: &'a Observations,
@@ -39,11 +38,11 @@ pub async fn patiently<T, F: Future<Output = Result<T, cluster::Error>>>(
 
 impl Course<'_> {
     pub async fn run(&self, change: &dyn RehearsedChange, left_out: &[Webhook]) -> Result<(), Halt> {
-        let context = self.site.context;
+        let context = self.here.context;
         let mut kubelet = Kubelet::new(self);
         let copy = self.start(&mut kubelet, left_out).await?;
         context.activity("listing the copy's objects");
-        let before = objects::State::read(self, &copy, &kubelet).await?;
+        let before = compare::CopyContents::read(self, &copy, &kubelet).await?;
         self.sandbox.mark().await?;
         change.make(self, &copy, &mut kubelet, &before).await?;
         drains::rehearse(self, &copy, left_out).await
@@ -51,26 +50,26 @@ impl Course<'_> {
 
     /// Saves logs in the run folder. Gives words that say where, to follow a sentence.
     pub fn keep_evidence(&self, pieces: &[(String, String)]) -> String {
-        let kept = self.scene.laptop.keep_evidence(&format!("{}-copy", self.site.host.name()), pieces);
+        let kept = self.execution.laptop.keep_evidence(&format!("{}-copy", self.here.host.name()), pieces);
         kept.map(|folder| format!(" (the log is in {})", folder.display())).unwrap_or_default()
     }
 
     async fn start(&self, kubelet: &mut Kubelet<'_>, left_out: &[Webhook]) -> Result<CopiedCluster, Halt> {
-        let Self { sandbox, site, .. } = self;
+        let Self { sandbox, here, .. } = self;
         while !sandbox.keep().await? {
             tokio::time::sleep(Duration::from_millis(300)).await;
         }
-        site.context.activity("starting the present control plane in the copy");
-        let address = site.facts.manifests.get(API_SERVER).and_then(|pod| pod.endpoint.clone());
+        here.context.activity("starting the present control plane in the copy");
+        let address = here.facts.manifests.get(API_SERVER).and_then(|pod| pod.endpoint.clone());
         let address = address.ok_or_else(|| Halt::Cannot("the API server's address is not known".into()))?;
         sandbox.aim(&format!("https://{}", authority(&address))).await?;
         if let Some((image, data)) = self.supplies.own_etcd() {
             sandbox.start_container("external-etcd", &pod::own_etcd(image, data)).await?;
         }
         let mut copy = CopiedCluster::open(sandbox, address).await?;
-        copy.api.heed(&site.options.inventory.drain.pods);
+        copy.api.heed(&here.options.inventory.drain.pods);
         kubelet.bring_up(&["etcd", API_SERVER], &copy).await?;
-        copy.isolate(site.node_name()?, left_out).await?;
+        copy.isolate(here.node_name()?, left_out).await?;
         kubelet.bring_up(&ORDER, &copy).await?;
         Ok(copy)
     }

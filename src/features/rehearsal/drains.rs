@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use tokio::time::Instant;
 
 use super::{
-    copy::{CopiedCluster, DrainTrial, Placed, Stuck},
+    copy::{CopiedCluster, Placed, RehearsedDrain, Stuck},
     course::Course,
     observation::{Halt, Observation},
 };
@@ -29,28 +29,30 @@ pub fn hosts(plan: &Plan) -> Vec<&String> {
 }
 
 pub async fn rehearse(course: &Course<'_>, copy: &CopiedCluster, left_out: &[Webhook]) -> Result<(), Halt> {
-    let context = course.site.context;
+    let context = course.here.context;
     let deadline = Instant::now() + context.remaining() * 3 / 4;
     // Such a webhook may be what gives a pod its tolerations or its requests.
     let pods_are_real = !left_out.iter().any(Webhook::changes_pods);
     let mut reported = BTreeSet::new();
     let mut untried = BTreeSet::new();
     let mut placed = Vec::new();
-    let mut hosts = hosts(course.site.plan).into_iter();
+    let mut hosts = hosts(course.here.plan).into_iter();
     while Instant::now() < deadline
         && let Some(host) = hosts.next()
     {
-        let Some(node) = course.scene.survey.host(host).and_then(|facts| facts.node_name.as_ref()) else { continue };
+        let Some(node) = course.execution.survey.host(host).and_then(|facts| facts.node_name.as_ref()) else {
+            continue;
+        };
         context.activity(format!("draining {node} in the copy"));
-        let mut trial = copy.try_drain(node, !course.scene.options.allow.covers("replicas", host)).await?;
-        trial.stuck.retain(|stuck| !reported.contains(&stuck.workload));
-        trial.refused.retain(|workload, _| !reported.contains(workload));
-        for observation in judge(&trial, pods_are_real, |workload| budget_is_allowed(course, workload)) {
+        let mut drain = copy.try_drain(node, !course.execution.options.allow.covers("replicas", host)).await?;
+        drain.stuck.retain(|stuck| !reported.contains(&stuck.workload));
+        drain.refused.retain(|workload, _| !reported.contains(workload));
+        for observation in judge(&drain, pods_are_real, |workload| budget_is_allowed(course, workload)) {
             course.seen.add(observation.on(host));
         }
-        reported.extend(trial.stuck.into_iter().filter(|stuck| stuck.for_good).map(|stuck| stuck.workload));
-        untried.extend(trial.untried);
-        placed.extend(trial.placed);
+        reported.extend(drain.stuck.into_iter().filter(|stuck| stuck.for_good).map(|stuck| stuck.workload));
+        untried.extend(drain.untried);
+        placed.extend(drain.placed);
     }
     if !untried.is_empty() {
         let message = format!("not rehearsed: where the pods of {} go", text::list(untried, 8));
@@ -67,13 +69,13 @@ pub async fn rehearse(course: &Course<'_>, copy: &CopiedCluster, left_out: &[Web
 /// An admin who has overridden a budget of this namespace knows that its drain may wait.
 fn budget_is_allowed(course: &Course, workload: &str) -> bool {
     let namespace = workload.split_inclusive('/').next().unwrap_or_default();
-    let mut given = course.scene.options.allow.0.iter().filter(|given| given.check == "budgets");
+    let mut given = course.execution.options.allow.0.iter().filter(|given| given.check == "budgets");
     given.any(|given| given.what.as_ref().is_none_or(|budget| budget.starts_with(namespace)))
 }
 
-fn judge(trial: &DrainTrial, pods_are_real: bool, is_allowed: impl Fn(&str) -> bool) -> Vec<Observation> {
+fn judge(drain: &RehearsedDrain, pods_are_real: bool, is_allowed: impl Fn(&str) -> bool) -> Vec<Observation> {
     let mut seen = Vec::new();
-    for Stuck { workload, why, for_good } in &trial.stuck {
+    for Stuck { workload, why, for_good } in &drain.stuck {
         seen.push(if *for_good {
             let message = format!("once evicted, the pod of {workload} can never start again: {why}");
             // The copy's count of a quota's use may lag.
@@ -83,7 +85,7 @@ fn judge(trial: &DrainTrial, pods_are_real: bool, is_allowed: impl Fn(&str) -> b
                 "correct the workload, or the Nodes or the policy that it depends on",
             )
             .only_if(pods_are_real && !why.contains("exceeded quota"))
-        } else if let Some(refusal) = trial.refused.get(workload) {
+        } else if let Some(refusal) = drain.refused.get(workload) {
             let message = format!(
                 "the drain cannot finish: {workload} has no other place ({why}), so its next pod may not go ({refusal})"
             );
@@ -94,13 +96,13 @@ fn judge(trial: &DrainTrial, pods_are_real: bool, is_allowed: impl Fn(&str) -> b
             Observation::warning(message, "make room for it on another Node, or accept the outage")
         });
     }
-    for (workload, why) in &trial.refused {
-        if trial.stuck.iter().all(|stuck| stuck.workload != *workload) {
+    for (workload, why) in &drain.refused {
+        if drain.stuck.iter().all(|stuck| stuck.workload != *workload) {
             let message =
                 format!("the drain cannot finish: in the copy, the eviction of a pod of {workload} is refused: {why}");
             let fix = "lift that; allow it only if an operator does so once the Node is cordoned";
             // Where its replacement could not be followed, that may be all that it waits for.
-            let is_certain = !trial.untried.contains(workload) && !is_allowed(workload);
+            let is_certain = !drain.untried.contains(workload) && !is_allowed(workload);
             seen.push(Observation::blocker(workload, message, fix).only_if(is_certain));
         }
     }
@@ -109,7 +111,7 @@ fn judge(trial: &DrainTrial, pods_are_real: bool, is_allowed: impl Fn(&str) -> b
 
 /// The copy runs no pod, so the real hosts are asked about the images that only one of them has.
 async fn images(course: &Course<'_>, placed: &[Placed]) {
-    let survey = course.scene.survey;
+    let survey = course.execution.survey;
     let mut asked = BTreeSet::new();
     for container in placed {
         let image = stored_image(&container.image);
@@ -117,12 +119,12 @@ async fn images(course: &Course<'_>, placed: &[Placed]) {
             survey.reachable().filter(|(_, facts)| facts.has_image_named(&image)).map(|(host, _)| host).collect();
         let next = survey.reachable().find(|(_, facts)| facts.node_name.as_ref() == Some(&container.node));
         let ([holder], Some((host, facts))) = (holders.as_slice(), next) else { continue };
-        let is_coming = course.site.plan.hops().any(|hop| hop.will_have_image(host, facts, &image));
+        let is_coming = course.here.plan.hops().any(|hop| hop.will_have_image(host, facts, &image));
         if is_coming || facts.image_service.is_some() || asked.len() == MOST_IMAGES || !asked.insert(image.clone()) {
             continue;
         }
-        let Some(remote) = course.scene.fleet.get(host) else { continue };
-        course.site.context.activity(format!("asking the registry for {image}"));
+        let Some(remote) = course.execution.fleet.get(host) else { continue };
+        course.here.context.activity(format!("asking the registry for {image}"));
         let refusal = match container.never_pulls {
             true => "its imagePullPolicy is Never".into(),
             false => bounded(REGISTRY_TIME, remote.registry_refusal(&image)).await.unwrap_or_default(),
@@ -149,19 +151,20 @@ mod tests {
     use crate::model::{Allowances, Severity};
 
     fn severity(for_good: bool, refused: bool, pods_are_real: bool, allowed: bool) -> Severity {
-        let trial = DrainTrial {
+        let drain = RehearsedDrain {
             stuck: vec![Stuck { workload: "shop/web".into(), why: "no room".into(), for_good }],
             refused: refused.then(|| ("shop/web".into(), "a budget".into())).into_iter().collect(),
-            ..DrainTrial::default()
+            ..RehearsedDrain::default()
         };
-        let [only] = &judge(&trial, pods_are_real, |_| allowed)[..] else { unreachable!() };
+        let [only] = &judge(&drain, pods_are_real, |_| allowed)[..] else { unreachable!() };
         only.finding(&Allowances::default()).severity
     }
 
     #[test]
     fn an_eviction_that_is_always_refused_blocks() {
-        let trial = DrainTrial { refused: [("shop/web".into(), "a webhook".into())].into(), ..DrainTrial::default() };
-        let [only] = &judge(&trial, true, |_| false)[..] else { unreachable!() };
+        let drain =
+            RehearsedDrain { refused: [("shop/web".into(), "a webhook".into())].into(), ..RehearsedDrain::default() };
+        let [only] = &judge(&drain, true, |_| false)[..] else { unreachable!() };
         assert_eq!(only.finding(&Allowances::default()).allow.as_deref(), Some("rehearsal=shop/web"));
     }
 

@@ -103,13 +103,13 @@ impl<'a> Kubelet<'a> {
     }
 
     async fn start(&mut self, component: &'static str, manifest: &str) -> Result<(), Halt> {
-        let Course { sandbox, supplies, site, .. } = self.course;
+        let Course { sandbox, supplies, here, .. } = self.course;
         let pod = host::yaml(manifest);
         let container =
             pod::container(component, &pod, supplies.image(pod::image(&pod))?, supplies.own_etcd().is_some());
         let previous = self.running.remove(component);
         if let Some(previous) = &previous {
-            site.context.activity(format!("waiting for the copy's new {component}"));
+            here.context.activity(format!("waiting for the copy's new {component}"));
             sandbox.stop(&previous.run, component == "etcd").await?;
         }
         self.runs += 1;
@@ -183,7 +183,7 @@ impl<'a> Kubelet<'a> {
         let told = match &running.previous {
             None if component == API_SERVER => copy.api.ready_nodes().await.map(drop),
             None => Ok(()),
-            Some(_) => copy.mirror(component, course.site.node_name()?, pod::image(&running.pod), &running.hash).await,
+            Some(_) => copy.mirror(component, course.here.node_name()?, pod::image(&running.pod), &running.hash).await,
         };
         match told {
             Ok(()) => running.is_up = true,

@@ -1,10 +1,10 @@
 //! Runs the upgrade on a sealed copy of the control plane, and reports what that shows as findings.
 
+pub mod compare;
 pub mod copy;
 mod course;
 mod drains;
 mod kubelet;
-pub mod objects;
 mod observation;
 mod original;
 pub mod pod;
@@ -13,11 +13,11 @@ mod webhooks;
 
 use std::time::Duration;
 
+use compare::CopyContents;
 use copy::CopiedCluster;
 pub use course::{Course, patiently};
 use jiff::{SignedDuration, Timestamp};
 pub use kubelet::{KILLED, Kubelet, ORDER};
-use objects::State;
 use observation::Observations;
 pub use observation::{Halt, Observation};
 use sandbox::Sandbox;
@@ -29,7 +29,7 @@ use crate::{
     cluster::Webhook,
     engine::Done,
     model::{Failure, Finding, Severity, clock, text},
-    steps::{Lines, Perform, Scene, Site, Steps, job, memos},
+    steps::{Execution, HostStep, Lines, Perform, Steps, job, memos},
 };
 
 pub const SPEC: StepSpec = StepSpec {
@@ -72,7 +72,7 @@ pub trait RehearsedChange: Send + Sync {
         course: &Course<'_>,
         copy: &CopiedCluster,
         kubelet: &mut Kubelet<'_>,
-        before: &State,
+        before: &CopyContents,
     ) -> Result<(), Halt>;
 }
 
@@ -88,10 +88,10 @@ impl Perform for Rehearse {
         &SPEC
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let context = site.context;
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let context = here.context;
         let seen = Observations::default();
-        let done = match steps.rehearse_or_recall(site, self, &seen).await {
+        let done = match steps.rehearse_or_recall(here, self, &seen).await {
             Ok(done) => done,
             Err(Halt::Fault) => Done::OK,
             Err(Halt::Cannot(_)) if context.is_cancelled() && !context.timed_out() => {
@@ -105,7 +105,7 @@ impl Perform for Rehearse {
                 };
                 let message = format!("the upgrade could not be rehearsed to its end: {why}");
                 let fix = "put that right; or pass --skip-rehearsal to `upkeel upgrade`, to go on with the other checks alone";
-                seen.add(Observation::blocker(UNFINISHED, message, fix).on(site.host.name()));
+                seen.add(Observation::blocker(UNFINISHED, message, fix).on(here.host.name()));
                 Done::Skipped(why)
             }
         };
@@ -113,7 +113,7 @@ impl Perform for Rehearse {
         let blockers = findings.iter().filter(|finding| finding.blocks).count();
         steps.report(findings);
         if blockers > 0 {
-            return Err(Failure::Laptop(format!("it found {}", text::count(blockers, "blocker"))));
+            return Err(Failure::OffHost(format!("it found {}", text::count(blockers, "blocker"))));
         }
         Ok(done)
     }
@@ -121,22 +121,22 @@ impl Perform for Rehearse {
 
 impl Steps<'_> {
     fn rehearsal_findings(&self, seen: &[Observation]) -> Vec<Finding> {
-        let mut findings: Vec<Finding> = seen.iter().map(|one| one.finding(&self.scene.options.allow)).collect();
+        let mut findings: Vec<Finding> = seen.iter().map(|one| one.finding(&self.execution.options.allow)).collect();
         findings.sort_by_key(|finding| finding.severity);
         findings
     }
 
     async fn rehearse_or_recall(
         &self,
-        site: Site<'_>,
+        here: HostStep<'_>,
         rehearsal: &Rehearse,
         seen: &Observations,
     ) -> Result<Done, Halt> {
-        let cluster = self.scene.cluster;
-        let context = site.context;
+        let cluster = self.execution.cluster;
+        let context = here.context;
         let webhooks = context.cancellable(cluster.webhooks()).await?;
-        let inputs = self.inputs(site, rehearsal, &webhooks);
-        let earlier: Option<Remembered> = self.memo(site, memos::REHEARSED, &inputs).await?;
+        let inputs = self.inputs(here, rehearsal, &webhooks);
+        let earlier: Option<Remembered> = self.memo(here, memos::REHEARSED, &inputs).await?;
         // What blocked may have been put right since, in a way that the inputs do not show.
         if let Some(Remembered { time, seen: earlier }) = earlier.filter(|_| !rehearsal.afresh)
             && (SignedDuration::ZERO..RECENT).contains(&time.duration_until(Timestamp::now()))
@@ -145,24 +145,24 @@ impl Steps<'_> {
             earlier.into_iter().for_each(|one| seen.add(one));
             return Ok(Done::Skipped(format!("the same was rehearsed at {time:.0}")));
         }
-        self.drop_memo(site, memos::REHEARSED).await?;
+        self.drop_memo(here, memos::REHEARSED).await?;
         let left_out = context.cancellable(webhooks::examine(cluster, &webhooks, &self.drained_nodes(), seen)).await?;
-        self.in_a_copy(site, rehearsal, &left_out, seen).await?;
+        self.in_a_copy(here, rehearsal, &left_out, seen).await?;
         let remembered = Remembered { time: Timestamp::now(), seen: seen.all() };
-        self.keep_memo(site, memos::REHEARSED, &inputs, &remembered).await?;
+        self.keep_memo(here, memos::REHEARSED, &inputs, &remembered).await?;
         Ok(Done::OK)
     }
 
     fn drained_nodes(&self) -> Vec<&str> {
-        drains::hosts(self.scene.plan)
+        drains::hosts(self.execution.plan)
             .into_iter()
-            .filter_map(|host| self.scene.survey.host(host)?.node_name.as_deref())
+            .filter_map(|host| self.execution.survey.host(host)?.node_name.as_deref())
             .collect()
     }
 
     /// Stands for all that a rehearsal's result depends on, apart from the workloads.
-    fn inputs(&self, site: Site<'_>, rehearsal: &Rehearse, webhooks: &[Webhook]) -> String {
-        let Scene { plan, survey, options, .. } = self.scene;
+    fn inputs(&self, here: HostStep<'_>, rehearsal: &Rehearse, webhooks: &[Webhook]) -> String {
+        let Execution { plan, survey, options, .. } = self.execution;
         let hops: Vec<_> = plan
             .hops()
             .map(|hop| {
@@ -174,7 +174,7 @@ impl Steps<'_> {
         let manifests: Vec<_> = inspected.flat_map(|host| &host.manifest_files).map(|file| &file.sha256).collect();
         let nodes = survey.cluster.iter().flat_map(|cluster| &cluster.nodes);
         let nodes: Vec<_> = nodes.map(|(name, node)| json!([name, node.labels, node.taints, node.cordoned])).collect();
-        let sparing = options.allow.covers("replicas", site.host.name());
+        let sparing = options.allow.covers("replicas", here.host.name());
         let (change, drains) = (rehearsal.change.fingerprint(), drains::hosts(plan));
         text::short_hash(
             json!([hops, change, survey.settings(), manifests, nodes, webhooks, drains, sparing]).to_string(),
@@ -184,24 +184,24 @@ impl Steps<'_> {
     /// Builds the copy, takes it through the upgrade, and ends it.
     async fn in_a_copy(
         &self,
-        site: Site<'_>,
+        here: HostStep<'_>,
         rehearsal: &Rehearse,
         left_out: &[Webhook],
         seen: &Observations,
     ) -> Result<(), Halt> {
-        let context = site.context;
-        let supplies = self.supply_hops(site, &rehearsal.change.further_images()).await?;
+        let context = here.context;
+        let supplies = self.supply_hops(here, &rehearsal.change.further_images()).await?;
         let id = job::new_id();
-        let sandbox = Sandbox::new(site.host, &id);
-        let payload = sandbox.payload(site.claim, &supplies.original(site, self.scene.survey)?)?;
-        let mut holding = Box::pin(job::run_as(site, &id, &payload, job::Extent::Part, Lines::new(context)));
+        let sandbox = Sandbox::new(here.host, &id);
+        let payload = sandbox.payload(here.claim, &supplies.original(here, self.execution.survey)?)?;
+        let mut holding = Box::pin(job::run_as(here, &id, &payload, job::Extent::Part, Lines::new(context)));
         let heartbeat = async {
             while sandbox.keep().await.is_ok() {
                 clock::awake_for(HEARTBEAT).await;
             }
             std::future::pending().await
         };
-        let course = course::Course { scene: self.scene, site, sandbox: &sandbox, supplies: &supplies, seen };
+        let course = course::Course { execution: self.execution, here, sandbox: &sandbox, supplies: &supplies, seen };
         let mut result = Err(Halt::Cannot("its job ended early".into()));
         let held = tokio::select! {
             never = heartbeat => never,
@@ -212,7 +212,7 @@ impl Steps<'_> {
                 held
             }
         };
-        clock::within(HEARTBEAT, site.host.forget_job(&id)).await;
+        clock::within(HEARTBEAT, here.host.forget_job(&id)).await;
         match (held, result) {
             (Err(failure), Err(Halt::Cannot(_))) => Err(failure.into()),
             (_, result) => result,

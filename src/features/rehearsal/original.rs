@@ -11,7 +11,7 @@ use crate::{
     host::{Copy, Payload, TOP},
     model::{Archive, Artifact, Json, Program, split_image, stored_image},
     plan::Plan,
-    steps::{Courier, Site, Steps, job, pull},
+    steps::{Courier, HostStep, Steps, job, pull},
 };
 
 pub struct Supplies {
@@ -32,39 +32,39 @@ fn binary<'a>(hop: &'a Plan, facts: &HostFacts, program: Program) -> Option<&'a 
 }
 
 impl Steps<'_> {
-    pub(super) async fn supply_hops(&self, site: Site<'_>, further_images: &[&str]) -> Result<Supplies, Halt> {
-        let context = site.context;
-        let courier = Courier { survey: self.scene.survey, relay: None };
-        let mut facts = context.cancellable(site.host.facts()).await?;
-        for hop in site.plan.hops() {
+    pub(super) async fn supply_hops(&self, here: HostStep<'_>, further_images: &[&str]) -> Result<Supplies, Halt> {
+        let context = here.context;
+        let courier = Courier { survey: self.execution.survey, relay: None };
+        let mut facts = context.cancellable(here.host.facts()).await?;
+        for hop in here.plan.hops() {
             let mut files = Vec::from_iter(binary(hop, &facts, Program::Kubeadm));
             files.extend(
-                binary(site.plan, &facts, Program::Kubectl).filter(|_| !facts.programs.contains_key(&Program::Kubectl)),
+                binary(here.plan, &facts, Program::Kubectl).filter(|_| !facts.programs.contains_key(&Program::Kubectl)),
             );
             let lacking = hop.bundle.contents.images(&facts.arch).filter(|(_, image)| {
-                is_a_components(&image.name) && !facts.has_image(image) && !site.options.inventory.sources.pull
+                is_a_components(&image.name) && !facts.has_image(image) && !here.options.inventory.sources.pull
             });
             let archives: Vec<Archive> = lacking.map(|(archive, _)| archive.clone()).collect();
             files.extend(archives.iter().filter(|archive| archive.members.is_empty()).map(|archive| &archive.file));
             let layers: Vec<&Artifact> = archives.iter().flat_map(Archive::layers).collect();
-            context.cancellable(courier.send(site, &files, &layers)).await?;
+            context.cancellable(courier.send(here, &files, &layers)).await?;
             let pulls =
-                hop.pulls.get(site.host.name()).into_iter().flatten().any(|image| !facts.has_image_named(image));
+                hop.pulls.get(here.host.name()).into_iter().flatten().any(|image| !facts.has_image_named(image));
             if !archives.is_empty() {
-                job::run(site, &Payload::import(&archives, &[], &[])?, job::Extent::Aside).await?;
+                job::run(here, &Payload::import(&archives, &[], &[])?, job::Extent::Aside).await?;
             }
             if pulls {
-                pull::run(site, hop, job::Extent::Aside).await?;
+                pull::run(here, hop, job::Extent::Aside).await?;
             }
             if pulls || !archives.is_empty() {
-                facts = context.cancellable(site.host.facts()).await?;
+                facts = context.cancellable(here.host.facts()).await?;
             }
         }
         Supplies::new(
             facts,
-            site.plan,
+            here.plan,
             further_images,
-            site.plan.etcd_tools(site.host.name(), site.facts, self.scene.survey),
+            here.plan.etcd_tools(here.host.name(), here.facts, self.execution.survey),
         )
     }
 }
@@ -93,9 +93,9 @@ impl Supplies {
         Ok(Self { facts, images, member })
     }
 
-    pub fn original<'a>(&'a self, site: Site<'_>, survey: &'a Survey) -> Result<Original<'a>, Halt> {
+    pub fn original<'a>(&'a self, here: HostStep<'_>, survey: &'a Survey) -> Result<Original<'a>, Halt> {
         let inspection = survey.inspection.as_ref().ok_or_else(|| cannot("the cluster was not inspected"))?;
-        let host = site.host.name();
+        let host = here.host.name();
         let live = inspection
             .hosts
             .get(host)

@@ -1,4 +1,4 @@
-//! A sealed, throwaway copy of a control plane, which a job holds on that host. `sh/sandbox-job.sh` builds it.
+//! A sealed, throwaway copy of a control plane, which a job holds on that host. `sh/job.sh` builds it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use crate::{
     bundle::Patches,
     facts::{EtcdClient, Member},
-    host::{Claim, Copy, Error, Output, Payload, Process, Remote, Transport, decode, feature_script},
+    host::{Claim, Copy, Error, Output, Payload, Process, Remote, Transport, decode, feature_script, with_etcd_client},
     model::Program,
     ssh::{self, Script, Tunnel},
 };
@@ -48,7 +48,7 @@ pub struct Mount {
     pub read_only: bool,
 }
 
-pub struct Kubeadm<'a> {
+pub struct KubeadmRun<'a> {
     pub program: Copy<'a>,
     pub work: &'a str,
     pub configuration: String,
@@ -84,13 +84,17 @@ impl Sandbox {
 
     pub fn payload(&self, claim: &Claim, original: &Original) -> Result<Payload, Error> {
         let Original { etcd, member, .. } = original;
-        let script = feature_script!("rehearsal/sh/job", after "runtime", after "processes", own "rehearsal/sh/root")
-            .arg(&self.job)
-            .args([claim.generation, original.etcd_bytes])
-            .args([&member.data, &member.name, &member.peer_urls, &etcd.servers.join(" ")])
-            .args(&etcd.files)
-            .arg(original.encryption.unwrap_or_default())
-            .args([Vec::from_iter(original.paths.clone()).join("\n"), original.images.join("\n")]);
+        let script = feature_script!("rehearsal/sh/job", after "runtime", after "processes", after "snapshot", own "rehearsal/sh/root");
+        let script = with_etcd_client(script, etcd)
+            .set("job", &self.job)
+            .set("own_generation", claim.generation)
+            .set("etcd_bytes", original.etcd_bytes)
+            .set("data", &member.data)
+            .set("member", &member.name)
+            .set("peer_urls", &member.peer_urls)
+            .set("encryption", original.encryption.unwrap_or_default())
+            .set("paths", Vec::from_iter(original.paths.clone()).join("\n"))
+            .set("images", original.images.join("\n"));
         Payload::of(&script)
     }
 
@@ -122,12 +126,16 @@ impl Sandbox {
         self.start(run, &script.arg("--").args(&container.environment).arg("--").args(&container.command)).await
     }
 
-    pub async fn start_kubeadm(&self, run: &str, call: &Kubeadm<'_>) -> Result<(), Error> {
-        let script =
-            feature_script!("rehearsal/sh/kubeadm", after "programs", after "place", after "skipped-releases", own "rehearsal/sh/root")
-                .args([&call.program.argument(Program::Kubeadm), call.work, &call.configuration])
-                .args([&call.stripped_flags, &call.instance_socket])
-                .args(call.patches.0.iter().flat_map(|(name, text)| [name, text]));
+    pub async fn start_kubeadm(&self, run: &str, call: &KubeadmRun<'_>) -> Result<(), Error> {
+        let script = feature_script!("rehearsal/sh/kubeadm", after "programs", after "place", after "skipped-releases",
+            own "rehearsal/sh/root");
+        let script = script
+            .set("supply", call.program.argument(Program::Kubeadm))
+            .set("work", call.work)
+            .set("configuration", &call.configuration)
+            .set("stripped_flags", &call.stripped_flags)
+            .set("instance_socket", &call.instance_socket)
+            .args(call.patches.0.iter().flat_map(|(name, text)| [name, text]));
         self.start(run, &script.arg("--").args(&call.arguments)).await
     }
 
@@ -144,8 +152,12 @@ impl Sandbox {
         let mut look = Look::default();
         for line in self.ask(&["look"]).await?.lines() {
             match line.split(' ').collect::<Vec<_>>()[..] {
-                ["manifest", component, text] => drop(look.manifests.insert(component.into(), decode(text))),
-                ["ended", run, status] => drop(look.ended.insert(run.into(), status.parse().unwrap_or(1))),
+                ["manifest", component, text] => {
+                    look.manifests.insert(component.into(), decode(text));
+                }
+                ["ended", run, status] => {
+                    look.ended.insert(run.into(), status.parse().unwrap_or(1));
+                }
                 ["port", port, _] => look.ports.extend(port.parse::<u16>()),
                 _ => {}
             }
@@ -192,7 +204,7 @@ fn helm_kinds(listing: &str) -> BTreeMap<String, BTreeSet<(String, String)>> {
     for line in listing.lines() {
         let [release, field, value] = line.split(' ').collect::<Vec<_>>()[..] else { continue };
         object.insert(field, value);
-        if let Some((version, kind)) = object.get("apiVersion").zip(object.get("kind")) {
+        if let (Some(version), Some(kind)) = (object.get("apiVersion"), object.get("kind")) {
             releases.entry(release.into()).or_default().insert((version.to_string(), kind.to_string()));
             object.clear();
         } else if field == "next" {

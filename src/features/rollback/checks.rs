@@ -3,7 +3,7 @@
 use super::{Intent, steps, undo::Undo};
 use crate::{
     action::Action,
-    facts::{COMPONENTS, Emulation, Past, StaticPod},
+    facts::{COMPONENTS, Emulation, RestorePoint, StaticPod},
     features::etcd,
     model::{Json, Next, Program, Severity, text},
     plan::{Review, checks as shared},
@@ -12,20 +12,20 @@ use crate::{
 const AGAIN: &str = "upgrade to a release that works instead; docs/rollback.md says what a rollback needs";
 
 fn etcd_is_external(review: &Review<Intent>) -> bool {
-    review.situation.control_planes().all(|(_, facts)| !facts.manifests.contains_key("etcd"))
+    review.state.control_planes().all(|(_, facts)| !facts.manifests.contains_key("etcd"))
 }
 
 pub fn check(review: &mut Review<Intent>) {
-    let situation = review.situation;
-    let Some(undo) = Undo::new(review.situation) else {
-        if situation.control_planes().next().is_some() {
+    let state = review.state;
+    let Some(undo) = Undo::new(review.state) else {
+        if state.control_planes().next().is_some() {
             let message = "no control plane has the backup of an upgrade by upkeel";
             review.draft().then(Next::Unknown).report(Severity::Blocker, None, message, AGAIN);
         }
         return;
     };
-    for (host, _) in situation.selected_nodes() {
-        if let Some(Err(why)) = undo.past.hosts.get(&host.name) {
+    for (host, _) in state.selected_nodes() {
+        if let Some(Err(why)) = undo.point.hosts.get(&host.name) {
             review.draft().then(Next::Unknown).block(host, format!("what it kept cannot be read: {why}"), AGAIN);
         }
     }
@@ -43,9 +43,9 @@ pub fn check(review: &mut Review<Intent>) {
 }
 
 fn programs(review: &mut Review<Intent>, undo: &Undo) {
-    let situation = review.situation;
-    for (host, facts) in situation.selected_nodes().filter(|(host, _)| undo.programs_are_due(host)) {
-        let Some(kept) = undo.past.kept(&host.name) else { continue };
+    let state = review.state;
+    for (host, facts) in state.selected_nodes().filter(|(host, _)| undo.programs_are_due(host)) {
+        let Some(kept) = undo.point.kept(&host.name) else { continue };
         for program in Program::ALL
             .into_iter()
             .filter(|program| *program == Program::Kubelet || kept.programs.contains_key(program))
@@ -68,9 +68,7 @@ fn programs(review: &mut Review<Intent>, undo: &Undo) {
                 Some(_) => {}
             }
         }
-        if let (Err(why), true) =
-            (&situation.survey.cluster, undo.kubelet_is_due(host) && situation.nodes().count() > 1)
-        {
+        if let (Err(why), true) = (&state.survey.cluster, undo.kubelet_is_due(host) && state.nodes().count() > 1) {
             let fix = "bring an API server back first; `upkeel etcd restore` does that if etcd's data is why";
             review.block(host, format!("its kubelet must go back, and it cannot be drained: {why}"), fix);
         }
@@ -78,10 +76,10 @@ fn programs(review: &mut Review<Intent>, undo: &Undo) {
 }
 
 fn control_plane(review: &mut Review<Intent>, undo: &Undo) {
-    let situation = review.situation;
-    let past = undo.past;
-    for (host, facts) in situation.control_planes() {
-        let backup = past.backup(&host.name);
+    let state = review.state;
+    let point = undo.point;
+    for (host, facts) in state.control_planes() {
+        let backup = point.backup(&host.name);
         let manifests = backup.map_or(&facts.manifests, |backup| &backup.manifests);
         let versions = COMPONENTS.map(|name| manifests.get(name).and_then(|pod| pod.version()));
         let live = COMPONENTS.iter().filter_map(|name| facts.manifests.get(*name)?.version()).max();
@@ -101,7 +99,7 @@ fn control_plane(review: &mut Review<Intent>, undo: &Undo) {
         } else if backup.is_some_and(|backup| backup.authorities.is_disjoint(&facts.authorities)) {
             review.draft().then(Next::Unknown).block(
                 host,
-                format!("its backup {} is of a cluster with another CA", past.name),
+                format!("its backup {} is of a cluster with another CA", point.name),
                 AGAIN,
             );
         }
@@ -110,17 +108,17 @@ fn control_plane(review: &mut Review<Intent>, undo: &Undo) {
 
 /// For a rollback that keeps etcd's data.
 pub fn data_can_be_kept(review: &mut Review<Intent>) {
-    let situation = review.situation;
-    let Some(undo) = Undo::new(situation).filter(Undo::is_whole) else { return };
-    let past = undo.past;
+    let state = review.state;
+    let Some(undo) = Undo::new(state).filter(Undo::is_whole) else { return };
+    let point = undo.point;
     match undo.needs_restore().filter(|_| !etcd_is_external(review)) {
         Some(why) => {
-            let fix = format!("pass --restore-etcd; {}", etcd::checks::loss(situation, past));
+            let fix = format!("pass --restore-etcd; {}", etcd::checks::loss(state, point));
             let message = format!("etcd's data cannot be kept: {why}");
             review.draft().then(Next::With("--restore-etcd")).report(Severity::Blocker, None, message, fix);
         }
-        None if !past.altered.is_empty() && !undo.recorded_objects().is_empty() => {
-            let message = format!("{} has been edited since the upgrade began", text::list(&past.altered, 6));
+        None if !point.altered.is_empty() && !undo.recorded_objects().is_empty() => {
+            let message = format!("{} has been edited since the upgrade began", text::list(&point.altered, 6));
             let fix =
                 "the edits are kept, and only the version goes back there; see that the old release understands them";
             review.report(Severity::Warning, None, message, fix);
@@ -131,7 +129,7 @@ pub fn data_can_be_kept(review: &mut Review<Intent>) {
 
 /// For a rollback that can keep etcd's data only because the hop is on trial.
 pub fn emulation(review: &mut Review<Intent>) {
-    let undo = Undo::new(review.situation).filter(|undo| undo.is_whole() && undo.needs_restore().is_none());
+    let undo = Undo::new(review.state).filter(|undo| undo.is_whole() && undo.needs_restore().is_none());
     match undo.and_then(|undo| undo.emulation()) {
         Some(Emulation::Unbroken) => {
             let message = "no API server has run without the emulation";
@@ -148,13 +146,13 @@ pub fn emulation(review: &mut Review<Intent>) {
 
 /// No kubelet may be left a minor release ahead of the API servers.
 fn skew(review: &mut Review<Intent>, undo: &Undo) {
-    let situation = review.situation;
-    let Some(old) = undo.past.version() else { return };
-    let hosts = situation.nodes().filter_map(|(host, facts)| {
-        let kept = undo.past.kept(&host.name).filter(|_| situation.is_selected(host));
+    let state = review.state;
+    let Some(old) = undo.point.version() else { return };
+    let hosts = state.nodes().filter_map(|(host, facts)| {
+        let kept = undo.point.kept(&host.name).filter(|_| state.is_selected(host));
         Some((&host.name, kept.map_or(facts.installed(Program::Kubelet), |kept| kept.version(Program::Kubelet))?))
     });
-    let others = situation.unclaimed_nodes().into_iter().filter_map(|(name, node)| Some((name, node.kubelet?)));
+    let others = state.unclaimed_nodes().into_iter().filter_map(|(name, node)| Some((name, node.kubelet?)));
     let ahead: Vec<&String> =
         hosts.chain(others).filter(|(_, version)| version.minors_ahead_of(old) > 0).map(|(name, _)| name).collect();
     if !ahead.is_empty() {
@@ -169,8 +167,8 @@ fn skew(review: &mut Review<Intent>, undo: &Undo) {
 }
 
 pub fn edits(review: &mut Review<Intent>) {
-    let Some(undo) = Undo::new(review.situation) else { return };
-    for (host, _) in review.situation.selected_nodes() {
+    let Some(undo) = Undo::new(review.state) else { return };
+    for (host, _) in review.state.selected_nodes() {
         let reverted = |path: &&String| match path.starts_with("/etc/kubernetes/manifests/") {
             true => {
                 undo.is_whole()
@@ -180,10 +178,10 @@ pub fn edits(review: &mut Review<Intent>) {
             false => true,
         };
         let edited: Vec<&String> =
-            undo.past.records(&host.name).iter().flat_map(|records| &records.edited).filter(reverted).collect();
+            undo.point.records(&host.name).iter().flat_map(|records| &records.edited).filter(reverted).collect();
         if !edited.is_empty() {
             let fix =
-                format!("make the same edit to its copy under /var/lib/upkeel/*/{}, and allow this", undo.past.name);
+                format!("make the same edit to its copy under /var/lib/upkeel/*/{}, and allow this", undo.point.name);
             review.block(
                 host,
                 format!("{} has been edited since kubeadm wrote it, and the edit would be lost", text::list(edited, 5)),
@@ -194,14 +192,14 @@ pub fn edits(review: &mut Review<Intent>) {
 }
 
 pub fn images(review: &mut Review<Intent>) {
-    let Some(undo) = Undo::new(review.situation).filter(Undo::is_whole) else { return };
+    let Some(undo) = Undo::new(review.state).filter(Undo::is_whole) else { return };
     let addons =
         undo.recorded_objects().iter().filter_map(|object| object.text("/spec/template/spec/containers/0/image"));
-    for (host, facts) in review.situation.nodes().filter(|(_, facts)| facts.images.is_some()) {
+    for (host, facts) in review.state.nodes().filter(|(_, facts)| facts.images.is_some()) {
         let lacks = |image: &&str| !facts.has_image_named(image) && !facts.image_service_may_find(image);
         // The rollback gives an image that the backup recorded its name back.
         let is_recorded = |pod: &StaticPod| pod.image_id.as_ref().is_some_and(|id| facts.has_image_named(id));
-        let backup = undo.past.backup(&host.name).filter(|_| undo.control_plane_is_due(host));
+        let backup = undo.point.backup(&host.name).filter(|_| undo.control_plane_is_due(host));
         let pods = backup.iter().flat_map(|backup| backup.manifests.values());
         let own: Vec<&str> = pods.filter(|pod| !is_recorded(pod)).map(|pod| &*pod.image).filter(lacks).collect();
         let shared: Vec<&str> = addons.clone().filter(lacks).collect();
@@ -217,7 +215,7 @@ pub fn images(review: &mut Review<Intent>) {
 pub fn external_etcd(review: &mut Review<Intent>) {
     let due = review.plan.steps().any(|(_, step)| step.action.is(&steps::CONTROL_PLANE));
     if let Some(why) =
-        Undo::new(review.situation).filter(|_| due && etcd_is_external(review)).and_then(|undo| undo.needs_restore())
+        Undo::new(review.state).filter(|_| due && etcd_is_external(review)).and_then(|undo| undo.needs_restore())
     {
         let fix = "allow this, and restore the backup's etcd.db with etcd's own tools straight afterwards";
         review.about("restore").report(
@@ -230,19 +228,19 @@ pub fn external_etcd(review: &mut Review<Intent>) {
 }
 
 /// The backup whose snapshot the plan restores.
-fn restored<'a>(review: &Review<'a, Intent>) -> Option<&'a Past> {
+fn restored<'a>(review: &Review<'a, Intent>) -> Option<&'a RestorePoint> {
     let restores = review.plan.steps().any(|(_, step)| step.action.is(&etcd::steps::STOP));
-    review.situation.survey.past.as_ref().filter(|_| restores)
+    review.state.survey.restore_point.as_ref().filter(|_| restores)
 }
 
 pub fn snapshot(review: &mut Review<Intent>) {
-    if let Some(past) = restored(review) {
-        etcd::checks::restorable(review, past);
+    if let Some(point) = restored(review) {
+        etcd::checks::restorable(review, point);
     }
 }
 
 pub fn snapshot_fit(review: &mut Review<Intent>) {
-    if let Some(past) = restored(review) {
-        etcd::checks::fit(review, past, false);
+    if let Some(point) = restored(review) {
+        etcd::checks::fit(review, point, false);
     }
 }

@@ -29,7 +29,7 @@ impl Default for Intent {
 
 /// The control planes know of every run that took the lock. Only this laptop knows of its own that were blocked before.
 pub async fn later_upgrade(surveyor: &Surveyor<'_>, survey: &Survey, hop: Version) -> Answer<Option<String>> {
-    let Some(backup) = survey.past.as_ref().map(|past| &past.name) else { return Ok(None) };
+    let Some(backup) = survey.restore_point.as_ref().map(|point| &point.name) else { return Ok(None) };
     let answered = surveyor.options.inventory.control_planes().filter(|host| survey.host(&host.name).is_some());
     let remotes: Vec<&Remote> = answered.filter_map(|host| surveyor.fleet.get(&host.name)).collect();
     let runs = history::runs_of_the_last_upgrade(&remotes).await?;
@@ -71,11 +71,11 @@ fn made_the_hop(runs: &[RunLog], latest: &RunLog, hop: Version, backup: &str) ->
 }
 
 pub fn check(review: &mut Review<Intent>) {
-    let Some(undo) = Undo::new(review.situation) else { return };
-    let Some(before) = undo.past.version() else { return };
+    let Some(undo) = Undo::new(review.state) else { return };
+    let Some(before) = undo.point.version() else { return };
     let hop = undo.hop;
     let only_goes_on =
-        review.situation.is_resumed() || review.plan.stages.is_empty() || undo.past.name.contains(".undone");
+        review.state.is_resumed() || review.plan.stages.is_empty() || undo.point.name.contains(".undone");
     let by_name = format!("to undo the upgrade to {hop} all the same, pass --to {before}");
     let (message, fix) = match (review.facts.to, &review.facts.later_upgrade) {
         (Some(to), _) if to == before => return,

@@ -13,10 +13,10 @@ use std::time::Duration;
 pub use latest::Intent;
 
 use crate::{
-    facts::{Past, Survey, hop_name, hop_of},
+    facts::{RestorePoint, Survey, hop_name, hop_of},
     features::etcd::restore_point,
     model::{InputError, Version},
-    plan::{Check, Options, Plan, Situation, checks as shared},
+    plan::{Check, FleetState, Options, Plan, checks as shared},
     run::{Ending, Operation, Planned, Surveyor, usual_patience},
     survey,
 };
@@ -35,7 +35,7 @@ fn last_hop(survey: &Survey) -> Option<String> {
 
 /// What the cluster goes back to.
 fn destination(survey: &Survey) -> String {
-    let version = survey.past.as_ref().and_then(Past::version);
+    let version = survey.restore_point.as_ref().and_then(RestorePoint::version);
     version.map_or("what it ran before the last upgrade".into(), String::from)
 }
 
@@ -53,18 +53,20 @@ impl Operation for Rollback {
 
     async fn gather(&self, surveyor: &Surveyor<'_>, survey: &mut Survey) -> Result<Intent, InputError> {
         if let Some(name) = last_hop(survey) {
-            survey.past = Some(restore_point(surveyor.fleet, surveyor.cluster, survey, name).await);
+            survey.restore_point = Some(restore_point(surveyor.fleet, surveyor.cluster, survey, name).await);
         }
         survey::default_writes(surveyor.cluster, survey).await;
         let mut intent = Intent { to: self.to, ..Intent::default() };
-        if let Some(hop) = survey.past.as_ref().and_then(|past| hop_of(&past.name)).filter(|_| self.to.is_none()) {
+        if let Some(hop) =
+            survey.restore_point.as_ref().and_then(|point| hop_of(&point.name)).filter(|_| self.to.is_none())
+        {
             intent.later_upgrade = latest::later_upgrade(surveyor, survey, hop).await;
         }
         Ok(intent)
     }
 
-    fn plan(&self, situation: &Situation, _: &Intent) -> Plan {
-        stages::plan(situation, self.restore_etcd)
+    fn plan(&self, state: &FleetState, _: &Intent) -> Plan {
+        stages::plan(state, self.restore_etcd)
     }
 
     fn checks(&self) -> Vec<Check<Intent>> {

@@ -14,14 +14,14 @@ use crate::{
         probe::{Moment, Probe},
     },
     model::{ADDONS, Host, Json, Program, Role, trial_journal, upgrade_journal},
-    plan::{Assignment, Pace, Plan, PlanBuilder, Situation, Stance},
+    plan::{Assignment, FleetState, Pace, Plan, PlanBuilder, Stance},
     steps::{Perform, TakeBackup},
 };
 
-pub fn plan(situation: &Situation, restore_etcd: bool) -> Plan {
-    let mut builder = PlanBuilder::new(situation, Stance::Repair);
-    builder.involve(situation.selected().filter(|host| host.role != Role::Etcd));
-    let Some(undo) = Undo::new(situation) else { return builder.finish() };
+pub fn plan(state: &FleetState, restore_etcd: bool) -> Plan {
+    let mut builder = PlanBuilder::new(state, Stance::Repair);
+    builder.involve(state.selected().filter(|host| host.role != Role::Etcd));
+    let Some(undo) = Undo::new(state) else { return builder.finish() };
     let whole = undo.is_whole();
     undo.first_probe(&mut builder);
     undo.safety_backup(&mut builder);
@@ -29,9 +29,9 @@ pub fn plan(situation: &Situation, restore_etcd: bool) -> Plan {
     undo.in_turn(&mut builder, "control-plane-kubelets", |host| undo.kubelet_steps(host));
     if whole && restore_etcd {
         // The snapshot has the addons and the ConfigMaps as they were.
-        restoration::add_stages(&mut builder, undo.past, |host| undo.control_plane_is_due(host).then_some(undo.hop));
+        restoration::add_stages(&mut builder, undo.point, |host| undo.control_plane_is_due(host).then_some(undo.hop));
     } else if whole {
-        if situation.cluster().is_some() {
+        if state.cluster().is_some() {
             undo.objects(&mut builder, "addons", true);
             undo.control_planes(&mut builder);
         } else {
@@ -41,18 +41,18 @@ pub fn plan(situation: &Situation, restore_etcd: bool) -> Plan {
         undo.objects(&mut builder, "configmaps", false);
         undo.verify(&mut builder);
     }
-    if !builder.touched().is_empty() || situation.is_resumed() {
+    if !builder.touched().is_empty() || state.is_resumed() {
         undo.probe(&mut builder, "probe-end", Moment::Undone);
     }
     undo.clean_up(&mut builder);
     let is_left = |host: &&Host| {
-        if situation.is_selected(host) {
+        if state.is_selected(host) {
             !whole && undo.control_plane_is_due(host)
         } else {
             undo.programs_are_due(host) || undo.control_plane_is_due(host)
         }
     };
-    let unfinished = undo.silent_hosts().chain(situation.nodes().map(|(host, _)| host).filter(is_left));
+    let unfinished = undo.silent_hosts().chain(state.nodes().map(|(host, _)| host).filter(is_left));
     Plan {
         unfinished: unfinished.map(|host| host.name.clone()).collect(),
         undoes: Some(if undo.is_only_a_trial() { trial_journal(undo.hop) } else { upgrade_journal(undo.hop) }),
@@ -66,33 +66,33 @@ impl Undo<'_> {
         let is_well = |cluster: &ClusterFacts| {
             cluster.all_ready() && cluster.nodes.values().flat_map(|node| node.components.values()).all(|pod| pod.ready)
         };
-        if self.is_whole() && !self.situation.is_resumed() && self.situation.cluster().is_some_and(is_well) {
+        if self.is_whole() && !self.state.is_resumed() && self.state.cluster().is_some_and(is_well) {
             self.probe(builder, "probe-start", Moment::Before);
         }
     }
 
     fn probe(&self, builder: &mut PlanBuilder, name: &str, moment: Moment) {
-        let first = self.situation.control_planes().next();
+        let first = self.state.control_planes().next();
         builder.stage(name, Pace::Serial, first.map(|(host, _)| (host, vec![Probe(moment).action()])));
     }
 
     /// The state that is about to be given up, from the control planes that are well enough to give it.
     fn safety_backup(&self, builder: &mut PlanBuilder) {
-        let situation = self.situation;
-        let Some(cluster) = situation.cluster().filter(|_| self.is_whole() && !situation.is_resumed()) else { return };
+        let state = self.state;
+        let Some(cluster) = state.cluster().filter(|_| self.is_whole() && !state.is_resumed()) else { return };
         let is_ready =
             |host: &&Host| matches!(cluster.api_servers.get(&host.name), Some(Ok(ApiServer { unready: None, .. })));
-        let hosts = situation.control_planes().map(|(host, _)| host).filter(is_ready);
+        let hosts = state.control_planes().map(|(host, _)| host).filter(is_ready);
         builder.stage("backup", Pace::Bounded, hosts.map(|host| (host, vec![TakeBackup::BeforeRollback.action()])));
     }
 
     fn kubelet_steps(&self, host: &Host) -> Vec<Action> {
-        let version = self.past.kept(&host.name).and_then(|kept| kept.version(Program::Kubelet));
+        let version = self.point.kept(&host.name).and_then(|kept| kept.version(Program::Kubelet));
         let mut steps = Vec::new();
         if let Some(version) = version.filter(|_| self.programs_are_due(host)) {
             steps.push(RevertKubelet { hop: self.hop, version }.action());
         }
-        let (Some(node), Some(cluster)) = (self.situation.survey.node(&host.name), self.situation.cluster()) else {
+        let (Some(node), Some(cluster)) = (self.state.survey.node(&host.name), self.state.cluster()) else {
             return steps;
         };
         // The pods of a Node whose kubelet is down would never finish stopping.
@@ -112,28 +112,28 @@ impl Undo<'_> {
 
     /// From the last to the first, after those that are out of service already.
     fn workers(&self, builder: &mut PlanBuilder) {
-        let situation = self.situation;
+        let state = self.state;
         let mut assignments = Vec::new();
-        for (host, _) in situation.selected_nodes().filter(|(host, _)| !host.is_control_plane()) {
+        for (host, _) in state.selected_nodes().filter(|(host, _)| !host.is_control_plane()) {
             let steps =
                 self.kubelet_steps(host).into_iter().map(|action| PlannedStep::new("workers", action)).collect();
-            let resumed = situation.survey.node(&host.name).is_some_and(|node| node.drained_by_us || !node.ready);
+            let resumed = state.survey.node(&host.name).is_some_and(|node| node.drained_by_us || !node.ready);
             assignments.push(Assignment { host, steps, resumed });
         }
         assignments.reverse();
         assignments.sort_by_key(|assignment| !assignment.resumed);
-        let group = situation.options.inventory.hosts.iter().filter(|host| host.role == Role::Worker).count();
+        let group = state.options.inventory.hosts.iter().filter(|host| host.role == Role::Worker).count();
         builder.add("workers", Pace::Rolling { group }, assignments);
     }
 
     /// One at a time, from the last to the first. One that is unwell goes before them, or their gates would wait for it.
     fn in_turn(&self, builder: &mut PlanBuilder, name: &str, steps: impl Fn(&Host) -> Vec<Action>) {
-        let situation = self.situation;
+        let state = self.state;
         let mut hosts: Vec<&Host> =
-            situation.selected_nodes().map(|(host, _)| host).filter(|host| host.is_control_plane()).collect();
+            state.selected_nodes().map(|(host, _)| host).filter(|host| host.is_control_plane()).collect();
         hosts.reverse();
         hosts.sort_by_key(|host| {
-            let node = situation.survey.node(&host.name);
+            let node = state.survey.node(&host.name);
             node.is_none_or(|node| node.ready && !node.drained_by_us && node.components.values().all(|pod| pod.ready))
         });
         builder.stage(name, Pace::Serial, hosts.into_iter().map(|host| (host, steps(host))));
@@ -141,12 +141,12 @@ impl Undo<'_> {
 
     fn control_planes(&self, builder: &mut PlanBuilder) {
         self.in_turn(builder, "control-planes", |host| {
-            let Some(backup) = self.past.backup(&host.name).filter(|_| self.control_plane_is_due(host)) else {
+            let Some(backup) = self.point.backup(&host.name).filter(|_| self.control_plane_is_due(host)) else {
                 return vec![];
             };
             let manifests = backup.manifests.clone();
             let revert = RevertControlPlane { hop: self.hop, manifests, with_etcd: self.reverts_etcd(host) }.action();
-            if self.situation.cluster().is_some() { vec![Action::Gate, revert, Action::Health] } else { vec![revert] }
+            if self.state.cluster().is_some() { vec![Action::Gate, revert, Action::Health] } else { vec![revert] }
         });
     }
 
@@ -154,8 +154,8 @@ impl Undo<'_> {
         let is_addon = |object: &Value| object.text("/metadata/name").is_some_and(|name| ADDONS.contains(&name));
         let objects: Vec<Value> =
             self.recorded_objects().iter().filter(|object| is_addon(object) == addons).cloned().collect();
-        if let Some((first, _)) = self.situation.control_planes().next()
-            && let Some(taken) = restoration::taken(self.situation, self.past)
+        if let Some((first, _)) = self.state.control_planes().next()
+            && let Some(taken) = restoration::taken(self.state, self.point)
             && !objects.is_empty()
         {
             builder.stage(name, Pace::Serial, [(first, vec![RevertObjects { taken, objects }.action()])]);
@@ -166,21 +166,21 @@ impl Undo<'_> {
         let steps = |host: &Host| {
             if host.is_control_plane() {
                 vec![Action::Health, Action::Ready]
-            } else if self.past.kept(&host.name).is_some() {
+            } else if self.point.kept(&host.name).is_some() {
                 vec![Action::Ready]
             } else {
                 vec![]
             }
         };
-        builder.stage("verify", Pace::Bounded, self.situation.selected_nodes().map(|(host, _)| (host, steps(host))));
+        builder.stage("verify", Pace::Bounded, self.state.selected_nodes().map(|(host, _)| (host, steps(host))));
     }
 
     fn clean_up(&self, builder: &mut PlanBuilder) {
         // Until the control plane is back, the hop stays open and may yet be finished.
-        let closes = self.is_whole() || self.past.backups().next().is_none();
+        let closes = self.is_whole() || self.point.backups().next().is_none();
         let steps = |host: &Host, facts: &HostFacts| {
-            let recorded = self.past.backup(&host.name).is_some() || self.past.kept(&host.name).is_some();
-            let begun = facts.restoring.is_some() || !self.situation.journal(host).is_empty();
+            let recorded = self.point.backup(&host.name).is_some() || self.point.kept(&host.name).is_some();
+            let begun = facts.restoring.is_some() || !self.state.journal(host).is_empty();
             if !(self.is_whole() || recorded || begun) {
                 vec![]
             } else if closes {
@@ -189,7 +189,7 @@ impl Undo<'_> {
                 vec![Action::CleanUp]
             }
         };
-        let hosts = self.situation.selected_nodes().map(|(host, facts)| (host, steps(host, facts)));
+        let hosts = self.state.selected_nodes().map(|(host, facts)| (host, steps(host, facts)));
         builder.stage("clean-up", Pace::Bounded, hosts);
     }
 }

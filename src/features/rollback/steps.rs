@@ -11,7 +11,7 @@ use crate::{
     facts::{HostFacts, StaticPod, hop_name},
     host::{self, Payload, feature_script, step_script},
     model::{Failure, Json, Version, text},
-    steps::{Perform, Scene, Site, Steps, addons, health, job, kubelet, ready, wait},
+    steps::{Execution, HostStep, Perform, Steps, addons, health, job, kubelet, ready, wait},
 };
 
 pub const KUBELET: StepSpec = StepSpec {
@@ -89,13 +89,13 @@ impl Perform for RevertKubelet {
         json!({"uses": KUBELET.name, "version": self.version})
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let Self { hop, version } = *self;
         let payload = Payload::of(&kubelet::script().args(["revert", &hop_name(hop)]).arg(version))?;
-        job::run(site, &payload, job::Extent::Part).await?;
+        job::run(here, &payload, job::Extent::Part).await?;
         // With the API down, the last stage does the waiting.
         if let Some(cluster) = steps.api() {
-            ready::node_is_back(site, cluster, Some(version)).await?;
+            ready::node_is_back(here, cluster, Some(version)).await?;
         }
         Ok(Done::OK)
     }
@@ -115,19 +115,19 @@ impl Perform for RevertControlPlane {
         &CONTROL_PLANE
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let api = steps.api();
         for group in ORDER.into_iter().filter(|group| self.with_etcd || *group != ["etcd"]) {
             let names: Vec<&str> = group.iter().copied().filter(|name| self.manifests.contains_key(*name)).collect();
-            job::run(site, &revert_manifests(self.hop, site.facts, api.is_some(), &names)?, job::Extent::Part).await?;
+            job::run(here, &revert_manifests(self.hop, here.facts, api.is_some(), &names)?, job::Extent::Part).await?;
             let Some(cluster) = api else { continue };
             let back = || async {
-                let node = site.node_name()?;
+                let node = here.node_name()?;
                 let components = cluster.components_as_reported().await?;
                 let mut own = self.manifests.iter().filter(|(name, _)| names.contains(&name.as_str()));
                 own.try_for_each(|(name, pod)| health::component(node, name, Some(&pod.image), &components))
             };
-            wait::retry(site.context, back).await?;
+            wait::retry(here.context, back).await?;
         }
         Ok(Done::OK)
     }
@@ -145,9 +145,9 @@ impl Perform for RevertObjects {
         &OBJECTS
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let Scene { cluster, survey, plan, .. } = steps.scene;
-        let (context, objects) = (site.context, &self.objects);
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let Execution { cluster, survey, plan, .. } = steps.execution;
+        let (context, objects) = (here.context, &self.objects);
         wait::retry(context, || cluster.release_addons()).await?;
         let mut changed = Vec::new();
         for object in objects {
@@ -158,7 +158,7 @@ impl Perform for RevertObjects {
         let present = wait::retry(context, || cluster.addons()).await?;
         let recorded = |name: &&String| objects.iter().any(|object| object.text("/metadata/name") == Some(name));
         for name in present.keys().filter(recorded) {
-            addons::rolled_out(context, cluster, survey, plan.excused(site.host.name()), name).await?;
+            addons::rolled_out(context, cluster, survey, plan.excused(here.host.name()), name).await?;
         }
         Ok(if changed.is_empty() {
             Done::Skipped("they are as recorded".into())
@@ -179,10 +179,10 @@ impl Perform for Retire {
         &RETIRE
     }
 
-    async fn perform(&self, _: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let script =
-            step_script!("prune").arg(site.claim.generation).args(["undone", &hop_name(self.hop), &site.claim.run]);
-        site.context.cancellable(site.host.call(&script)).await?;
+            step_script!("prune").arg(here.claim.generation).args(["undone", &hop_name(self.hop), &here.claim.run]);
+        here.context.cancellable(here.host.call(&script)).await?;
         Ok(Done::OK)
     }
 }

@@ -46,7 +46,7 @@ impl Case {
         let old = fleet.survey();
         let taken = "2026-01-01T00:00:00Z".parse::<jiff::Timestamp>().unwrap();
         let now = taken + jiff::SignedDuration::from_hours(2);
-        let mut past = Past {
+        let mut point = RestorePoint {
             etcd_version: None,
             name: hop_name(hop),
             now,
@@ -82,9 +82,9 @@ impl Case {
                 kept: reached.then_some(kept),
                 ..Records::default()
             };
-            past.hosts.insert(host.name.clone(), Ok(records));
+            point.hosts.insert(host.name.clone(), Ok(records));
         }
-        let mut case = Self { survey: Survey { past: Some(past), ..fleet.survey() }, typed, options };
+        let mut case = Self { survey: Survey { restore_point: Some(point), ..fleet.survey() }, typed, options };
         for host in ["m3", "m2", "m1"] {
             case.facts(host).manifests.extend([etcd(host, "3.5.16-0")]);
             case.facts(host).backups.insert(hop_name(hop), taken);
@@ -109,12 +109,12 @@ impl Case {
     }
 
     fn records(&mut self, host: &str) -> &mut Records {
-        self.survey.past.as_mut().unwrap().hosts.get_mut(host).unwrap().as_mut().unwrap()
+        self.survey.restore_point.as_mut().unwrap().hosts.get_mut(host).unwrap().as_mut().unwrap()
     }
 
     fn restoring(&mut self, phases: [Option<RestorePhase>; 3]) {
         let work = String::from(if self.typed == Typed::Restore { "etcd-restore" } else { "rollback" });
-        let backup = self.survey.past.as_ref().unwrap().name.clone();
+        let backup = self.survey.restore_point.as_ref().unwrap().name.clone();
         for (host, phase) in ["m3", "m2", "m1"].into_iter().zip(phases) {
             self.facts(host).restoring =
                 phase.map(|phase| Restoring { work: work.clone(), backup: backup.clone(), phase });
@@ -331,7 +331,7 @@ fn a_restore_takes_back_a_certificate_whose_subject_has_changed_unless_the_old_o
         let files = vec!["/a.crt".into(), "/a.key".into()];
         let one = Reissued { files, before: "O=admins".into(), now: "CN=a".into(), ends: ends.parse().unwrap() };
         case.records("m2").backup.as_mut().unwrap().reissued = vec![one];
-        (case.survey.past.as_ref().unwrap().credentials("m2").len(), case.plan().is_blocked())
+        (case.survey.restore_point.as_ref().unwrap().credentials("m2").len(), case.plan().is_blocked())
     };
     assert_eq!(reissue("2027-01-01T00:00:00Z"), (2, false));
     assert_eq!(reissue("2026-01-01T01:00:00Z"), (0, true));
@@ -342,10 +342,10 @@ fn etcds_data_is_kept_while_its_cluster_version_is_the_old_one() {
     let mut case = Case::new(KEEP, Version::new(1, 33, 4), 1, false);
     case.facts("m3").manifests.extend([etcd("m3", "3.6.5-0")]);
     for version in [None, Some(Version::new(3, 6, 0))] {
-        case.survey.past.as_mut().unwrap().etcd_version = version;
+        case.survey.restore_point.as_mut().unwrap().etcd_version = version;
         case.is_blocked("whose data the older one cannot open");
     }
-    case.survey.past.as_mut().unwrap().etcd_version = Some(Version::new(3, 5, 0));
+    case.survey.restore_point.as_mut().unwrap().etcd_version = Some(Version::new(3, 5, 0));
     assert_eq!(case.steps(&["control-plane"]), "m3 control-plane");
 }
 
@@ -354,7 +354,7 @@ fn a_control_plane_that_is_left_out_and_silent_is_never_said_to_be_back() {
     let mut case = Case::new(KEEP, PATCH, 1, false);
     let why = crate::facts::Unreachable { check: "ssh".into(), message: "no answer".into(), fix: String::new() };
     case.survey.hosts.insert("m3".into(), Err(why));
-    case.survey.past.as_mut().unwrap().hosts.remove("m3");
+    case.survey.restore_point.as_mut().unwrap().hosts.remove("m3");
     case.options.selected.remove("m3");
     case.is_blocked("nothing would be undone");
     assert_eq!(case.plan().unfinished, ["m3"]);

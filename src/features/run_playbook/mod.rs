@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     facts::Survey,
     model::{InputError, Severity},
-    plan::{self, Brief, Check, Options, Plan, Review, Situation, Stance, checks},
+    plan::{self, Brief, Check, FleetState, Options, Plan, Review, Stance, checks},
     playbook::Playbook,
     run::{Ending, Operation, Planned, Surveyor, usual_patience},
 };
@@ -42,8 +42,8 @@ impl Operation for RunPlaybook {
         Ok(())
     }
 
-    fn plan(&self, situation: &Situation, (): &()) -> Plan {
-        plan::playbook::plan(situation, Stance::Careful, &self.playbook)
+    fn plan(&self, state: &FleetState, (): &()) -> Plan {
+        plan::playbook::plan(state, Stance::Careful, &self.playbook)
     }
 
     fn checks(&self) -> Vec<Check<()>> {
@@ -53,9 +53,9 @@ impl Operation for RunPlaybook {
         all
     }
 
-    fn brief(&self, situation: &Situation, (): &(), plan: &Plan) -> Option<Brief> {
+    fn brief(&self, state: &FleetState, (): &(), plan: &Plan) -> Option<Brief> {
         let way_back = vec!["upkeel has none for a playbook's own steps.".into()];
-        Some(Brief { way_back, ..Brief::of(situation, plan)? })
+        Some(Brief { way_back, ..Brief::of(state, plan)? })
     }
 
     fn question(&self, options: &Options, _: &Planned<()>) -> Option<String> {
@@ -70,7 +70,7 @@ impl Operation for RunPlaybook {
 }
 
 fn earlier_work(review: &mut Review<()>) {
-    if review.situation.is_resumed() {
+    if review.state.is_resumed() {
         let fix = "upkeel leaves out what is done and finishes the rest; --restart does it all again";
         review.report(Severity::Handled, None, "an earlier run did part of this work", fix);
     }

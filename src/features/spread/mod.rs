@@ -11,7 +11,7 @@ use crate::{
     action::Action,
     facts::Survey,
     model::{Host, InputError, text},
-    plan::{Check, Options, Pace, Plan, PlanBuilder, Situation, Stance, checks},
+    plan::{Check, FleetState, Options, Pace, Plan, PlanBuilder, Stance, checks},
     run::{API_PATIENCE, Ending, Operation, Planned, Surveyor},
     steps::Perform,
 };
@@ -22,9 +22,9 @@ pub struct Spread {
 }
 
 impl Spread {
-    fn gathered_on(&self, situation: &Situation, host: &Host) -> Vec<String> {
-        let node = situation.survey.host(&host.name).and_then(|facts| facts.node_name.as_ref());
-        let Some((node, cluster)) = node.zip(situation.cluster()) else { return vec![] };
+    fn gathered_on(&self, state: &FleetState, host: &Host) -> Vec<String> {
+        let node = state.survey.host(&host.name).and_then(|facts| facts.node_name.as_ref());
+        let (Some(node), Some(cluster)) = (node, state.cluster()) else { return vec![] };
         let taints = cluster.nodes.get(node).map(|own| &own.taints);
         let mut others = cluster.nodes.iter().filter(|(name, other)| *name != node && other.ready && !other.cordoned);
         if !others.any(|(_, other)| other.taints.is_empty() || Some(&other.taints) == taints) {
@@ -58,14 +58,14 @@ impl Operation for Spread {
         }
     }
 
-    fn plan(&self, situation: &Situation, (): &()) -> Plan {
-        let mut builder = PlanBuilder::new(situation, Stance::Careful);
+    fn plan(&self, state: &FleetState, (): &()) -> Plan {
+        let mut builder = PlanBuilder::new(state, Stance::Careful);
         let steps = |host: &Host| {
-            let gathered = self.gathered_on(situation, host);
+            let gathered = self.gathered_on(state, host);
             let gate = (!gathered.is_empty() && !host.is_control_plane()).then_some(Action::Gate);
             gate.into_iter().chain(gathered.into_iter().map(|workload| MoveReplicas { workload }.action())).collect()
         };
-        builder.stage("spread", Pace::Serial, situation.selected_nodes().map(|(host, _)| (host, steps(host))));
+        builder.stage("spread", Pace::Serial, state.selected_nodes().map(|(host, _)| (host, steps(host))));
         Plan { uses_api: true, ..builder.finish() }
     }
 

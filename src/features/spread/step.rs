@@ -9,7 +9,7 @@ use crate::{
     engine::Done,
     model::{Failure, text},
     steps::{
-        Perform, Site, Steps, drain,
+        HostStep, Perform, Steps, drain,
         wait::{self, met},
     },
 };
@@ -46,11 +46,11 @@ impl Perform for MoveReplicas {
         Some(self.workload.clone())
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let (cluster, workload) = (steps.scene.cluster, &self.workload);
-        let context = site.context;
-        let node = site.node_name()?;
-        let rules = drain::rules(site);
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (cluster, workload) = (steps.execution.cluster, &self.workload);
+        let context = here.context;
+        let node = here.node_name()?;
+        let rules = drain::rules(here);
         let next = || wait::retry(context, || cluster.replica_to_move(workload, node, &rules));
         let Some(mut replica) = next().await? else {
             return Ok(Done::Skipped(format!("no ready pod of {workload} here may be evicted")));

@@ -10,7 +10,7 @@ use crate::{
     facts::{COMPONENTS, Emulation, command},
     features::upgrade::{self, Hop, RELEASES},
     model::{Next, Severity, Version, text, upgrade_journal},
-    plan::{self, Check, Review, Situation},
+    plan::{self, Check, FleetState, Review},
 };
 
 /// The upgrade's checks that hold for a trial too. Its others only foretell how finishing would go.
@@ -63,11 +63,11 @@ pub struct Refusal {
 }
 
 /// Why there can be no trial of `target`, as far as the versions tell.
-pub fn refusal(situation: &Situation, target: Version) -> Option<Refusal> {
-    let from = settled_version(situation)?;
+pub fn refusal(state: &FleetState, target: Version) -> Option<Refusal> {
+    let from = settled_version(state)?;
     let without = |why: String| Some(Refusal { why, fix: format!("upgrade without {FLAG}"), upgrade_instead: true });
     let otherwise = |why: String, fix: String| Some(Refusal { why, fix, upgrade_instead: false });
-    if let Some(other) = situation.survey.trial().filter(|other| *other != target) {
+    if let Some(other) = state.survey.trial().filter(|other| *other != target) {
         return otherwise(format!("{other} is on trial already"), "finish that trial or roll it back first".into());
     }
     match target.minors_ahead_of(from) {
@@ -94,9 +94,9 @@ pub fn refusal(situation: &Situation, target: Version) -> Option<Refusal> {
         ));
     }
     let finishing = upgrade_journal(target);
-    let (host, _) = situation.nodes().find(|(host, facts)| {
+    let (host, _) = state.nodes().find(|(host, facts)| {
         let components = COMPONENTS.iter().filter_map(|name| facts.settled_version(name));
-        let kubelet = situation.survey.node(&host.name).and_then(|node| node.kubelet);
+        let kubelet = state.survey.node(&host.name).and_then(|node| node.kubelet);
         components.chain(kubelet).any(|version| version.minors_ahead_of(from) > 0)
             || facts.journals.get(&finishing).is_some_and(|journal| !journal.is_empty())
     })?;
@@ -104,32 +104,31 @@ pub fn refusal(situation: &Situation, target: Version) -> Option<Refusal> {
 }
 
 fn work(review: &Review<Hop>) -> Option<TrialWork> {
-    TrialWork::new(review.situation, review.facts.target?)
+    TrialWork::new(review.state, review.facts.target?)
 }
 
 fn possible(review: &mut Review<Hop>) {
-    let situation = review.situation;
-    let Some(Refusal { why, fix, upgrade_instead }) = review.facts.target.and_then(|to| refusal(situation, to)) else {
+    let state = review.state;
+    let Some(Refusal { why, fix, upgrade_instead }) = review.facts.target.and_then(|to| refusal(state, to)) else {
         return;
     };
-    let next =
-        if upgrade_instead { Next::Instead(situation.options.command.without(&[FLAG], &[])) } else { Next::Unknown };
+    let next = if upgrade_instead { Next::Instead(state.options.command.without(&[FLAG], &[])) } else { Next::Unknown };
     review.draft().then(next).report(Severity::Blocker, None, why, fix);
 }
 
 fn release(review: &mut Review<Hop>) {
-    if let Some(Err(why)) = &review.situation.survey.release {
+    if let Some(Err(why)) = &review.state.survey.release {
         let fix = "give --bundle a folder with that version's binaries and images; `upkeel bundle create` makes one";
         review.report(Severity::Blocker, None, why, fix);
     }
 }
 
 fn manifests(review: &mut Review<Hop>) {
-    let situation = review.situation;
+    let state = review.state;
     let Some(trial) = &work(review) else { return };
     for (host, _) in review.inspected() {
-        let Some(facts) = situation.survey.host(&host.name).filter(|_| host.is_control_plane()) else { continue };
-        for (component, new) in stages::manifests(situation, host, facts, trial.from) {
+        let Some(facts) = state.survey.host(&host.name).filter(|_| host.is_control_plane()) else { continue };
+        for (component, new) in stages::manifests(state, host, facts, trial.from) {
             if let Err(why) = new {
                 review.block(
                     host,
@@ -144,7 +143,7 @@ fn manifests(review: &mut Review<Hop>) {
 fn images(review: &mut Review<Hop>) {
     let plan = review.plan;
     let Some(trial) = &work(review) else { return };
-    for (host, facts) in review.situation.control_planes() {
+    for (host, facts) in review.state.control_planes() {
         let images = trial.manifests_of(&host.name).iter().map(manifest::image);
         let missing: Vec<&str> = images.filter(|image| !plan.will_have_image(&host.name, facts, image)).collect();
         if !missing.is_empty() {
@@ -168,7 +167,7 @@ fn turned_on<'a>(words: &'a [String], flag: &'a str) -> impl Iterator<Item = &'a
 /// An emulated release has the new code of an alpha feature, which may store what the old code cannot read.
 fn alpha(review: &mut Review<Hop>) {
     let Some(trial) = &work(review) else { return };
-    let known = review.situation.cluster().and_then(|cluster| cluster.alpha_gates.as_ref());
+    let known = review.state.cluster().and_then(|cluster| cluster.alpha_gates.as_ref());
     for (host, files) in &trial.manifests {
         for file in files {
             let words = command(&file.pod);
@@ -194,7 +193,7 @@ fn alpha(review: &mut Review<Hop>) {
 }
 
 fn unbroken(review: &mut Review<Hop>) {
-    let survey = review.situation.survey;
+    let survey = review.state.survey;
     if let Some(Emulation::Doubtful(why)) = survey.trial().map(|version| survey.emulation(version)) {
         review.report(Severity::Blocker, None, why, format!("finish the upgrade without {FLAG}, or roll back"));
     }
@@ -202,9 +201,9 @@ fn unbroken(review: &mut Review<Hop>) {
 
 /// A trial restarts no member, so only what the gates would wait for matters.
 fn etcd(review: &mut Review<Hop>) {
-    let situation = review.situation;
-    let inspection = situation.survey.inspection.as_ref().filter(|_| !review.plan.pushes.is_empty());
-    let severity = if situation.is_resumed() { Severity::Warning } else { Severity::Blocker };
+    let state = review.state;
+    let inspection = state.survey.inspection.as_ref().filter(|_| !review.plan.pushes.is_empty());
+    let severity = if state.is_resumed() { Severity::Warning } else { Severity::Blocker };
     for hazard in inspection.into_iter().flat_map(|inspection| inspection.etcd.hazards(None)) {
         review.about(&hazard.subject).report(severity, None, hazard.message, hazard.fix);
     }
@@ -212,15 +211,15 @@ fn etcd(review: &mut Review<Hop>) {
 
 /// The admin has the whole trial to put these right in.
 pub fn finishing(review: &mut Review<Hop>) {
-    let Situation { options, survey, .. } = *review.situation;
+    let FleetState { options, survey, .. } = *review.state;
     let hop = review.facts;
-    if work(review).is_none() || !review.situation.selects_every_control_plane() {
+    if work(review).is_none() || !review.state.selects_every_control_plane() {
         return;
     }
-    let situation = Situation::new(options, survey, hop.journal(), true);
+    let state = FleetState::new(options, survey, hop.journal(), true);
     let mut checks = upgrade::checks::all();
     checks.retain(|check| !SHARED.contains(&check.name));
-    for finding in plan::review(&situation, hop, &upgrade::plan(&situation, hop), &checks) {
+    for finding in plan::review(&state, hop, &upgrade::plan(&state, hop), &checks) {
         if finding.blocks {
             let message = format!("`{}` would block the upgrade that finishes it: {}", finding.check, finding.message);
             review.report(Severity::Warning, finding.host.as_deref(), message, finding.fix);

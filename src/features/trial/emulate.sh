@@ -1,10 +1,12 @@
 # shellcheck shell=sh
-# usage: try|restore COMPONENT ADDRESS API_SERVER ETCD KUBECTL PROBES [VERSION FROM IMAGES CHECKSUM TEXT]
-# Gives the component that text as its manifest, and puts the previous one back unless the new one stays ready.
-# IMAGES is the record of what the control plane runs, as `name_images` reads it.
+# usage: try|restore, with static-pod.sh's variables.
+# Gives the component a new manifest, and puts the previous one back unless the new one stays ready. `try` is also given:
+#   version from    the release on trial, and the one before it
+#   running         the record of what the control plane runs, as `name_images` reads it
+#   expected text   the checksum of the present manifest, and the new one
 
-mode=$1 component=$2 address=$3 api_server=$4 etcd=$5 kubectl=$6 probes=$7
-shift 7
+mode=$1
+[ "$mode" = restore ] || : "${version?} ${from?} ${running?} ${expected?} ${text?}"
 trial=$TOP/trial live=$MANIFESTS/$component.yaml
 before=$trial/$component.yaml.before next=$trial/$component.yaml.tried
 
@@ -28,7 +30,6 @@ keep_old() {
 }
 
 [ "$mode" != restore ] || put_previous_pod_back
-version=$1 from=$2 running=$3 expected=$4 text=$5
 wanted=$(printf %s "$text" | digest)
 present=$(checksum "$live")
 [ "$present" = "$wanted" ] || replace_pod "the new $component"

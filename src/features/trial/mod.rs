@@ -18,7 +18,7 @@ use crate::{
     facts::{COMPONENTS, Survey},
     features::upgrade::{Gatherer, Hop, Upgrade},
     model::{InputError, Version, text, trial_journal},
-    plan::{Brief, Check, Options, Plan, Replacement, Situation},
+    plan::{Brief, Check, FleetState, Options, Plan, Replacement},
     run::{Ending, Operation, Planned, Surveyor, usual_patience},
     survey,
 };
@@ -39,13 +39,13 @@ impl Trial {
     }
 
     fn work(&self, options: &Options, survey: &Survey) -> Option<TrialWork> {
-        TrialWork::new(&Situation::new(options, survey, trial_journal(self.to), true), self.to)
+        TrialWork::new(&FleetState::new(options, survey, trial_journal(self.to), true), self.to)
     }
 }
 
 /// The oldest release that a control plane runs, or ran before its trial.
-fn settled_version(situation: &Situation) -> Option<Version> {
-    let versions = situation.control_planes().flat_map(|(_, facts)| COMPONENTS.map(|name| facts.settled_version(name)));
+fn settled_version(state: &FleetState) -> Option<Version> {
+    let versions = state.control_planes().flat_map(|(_, facts)| COMPONENTS.map(|name| facts.settled_version(name)));
     versions.flatten().min()
 }
 
@@ -68,7 +68,7 @@ impl Operation for Trial {
         let Upgrade { playbook, bundles, runtime, rehearsing, .. } = &self.upgrade;
         let now = survey.clone();
         // Nothing is downloaded or staged for a trial that cannot be.
-        if checks::refusal(&Situation::new(surveyor.options, &now, trial_journal(self.to), true), self.to).is_some() {
+        if checks::refusal(&FleetState::new(surveyor.options, &now, trial_journal(self.to), true), self.to).is_some() {
             return Ok(Hop::new(Some(self.to), playbook.clone(), Bundle::default()));
         }
         let hop = Gatherer { surveyor, now: &now, playbook, bundles, runtime }.hop(self.to, None, survey).await?;
@@ -76,19 +76,19 @@ impl Operation for Trial {
         Ok(Hop { rehearsing: *rehearsing, ..hop })
     }
 
-    fn plan(&self, situation: &Situation, hop: &Hop) -> Plan {
-        stages::plan(situation, hop, self.to)
+    fn plan(&self, state: &FleetState, hop: &Hop) -> Plan {
+        stages::plan(state, hop, self.to)
     }
 
     fn checks(&self) -> Vec<Check<Hop>> {
         checks::all()
     }
 
-    fn brief(&self, situation: &Situation, _: &Hop, plan: &Plan) -> Option<Brief> {
-        let mut brief = Brief::of(situation, plan)?;
-        let trial = TrialWork::new(situation, self.to)?;
+    fn brief(&self, state: &FleetState, _: &Hop, plan: &Plan) -> Option<Brief> {
+        let mut brief = Brief::of(state, plan)?;
+        let trial = TrialWork::new(state, self.to)?;
         let tried = format!("{}, as {}", self.to, trial.from.minor_release());
-        for (host, facts) in situation.control_planes() {
+        for (host, facts) in state.control_planes() {
             for file in trial.manifests_of(&host.name) {
                 let Some(pod) = facts.manifests.get(file.component()) else { continue };
                 if file.component() == COMPONENTS[0] {
@@ -123,7 +123,7 @@ impl Operation for Trial {
             return Ending::done("Nothing was changed.");
         };
         let cluster = &options.inventory.name;
-        let state = if !plan.unfinished.is_empty() {
+        let headline = if !plan.unfinished.is_empty() {
             format!("{cluster} is trying {to}, but not yet on {}.", text::list(&plan.unfinished, 5))
         } else if plan.stages.is_empty() {
             format!("{cluster} is trying {to} already; nothing was changed.")
@@ -134,7 +134,7 @@ impl Operation for Trial {
         let finish = command.without(&[FLAG, "--yes", "-y", "--skip-rehearsal"], &["--limit", "--exclude", "--until"]);
         let rollback = ["rollback".into(), "-i".into(), options.inventory.path.display().to_string()];
         let lines = [
-            state,
+            headline,
             format!(
                 "Tried: the API servers, controller managers and schedulers of {to}, running as {}.",
                 from.minor_release()

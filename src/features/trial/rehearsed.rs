@@ -6,8 +6,8 @@ use super::steps::HostTrial;
 use crate::{
     features::rehearsal::{
         Course, Halt, Kubelet, ORDER, Observation, RehearsedChange,
+        compare::{self, CopyContents},
         copy::CopiedCluster,
-        objects::{self, State},
     },
     host,
     model::text,
@@ -30,18 +30,18 @@ impl RehearsedChange for RehearsedTrial {
         course: &Course<'_>,
         copy: &CopiedCluster,
         kubelet: &mut Kubelet<'_>,
-        before: &State,
+        before: &CopyContents,
     ) -> Result<(), Halt> {
         let Self(trial) = self;
-        let Course { sandbox, site, seen, .. } = course;
+        let Course { sandbox, here, seen, .. } = course;
         let old = sandbox.look().await?.manifests;
         for file in &trial.manifests {
             sandbox.replace_manifest(file.component(), &host::manifest_text(&file.pod)?).await?;
         }
         kubelet.bring_up(&ORDER, copy).await?;
-        site.context.activity("comparing the copy's objects");
-        let during = State::read(course, copy, kubelet).await?;
-        objects::compare(course, before, &during).await?;
+        here.context.activity("comparing the copy's objects");
+        let during = CopyContents::read(course, copy, kubelet).await?;
+        compare::compare(course, before, &during).await?;
         let others = before.served_otherwise(&during);
         if !others.is_empty() {
             let old = trial.from.minor_release();
@@ -50,12 +50,12 @@ impl RehearsedChange for RehearsedTrial {
             seen.add(Observation::warning(message, "do not use those until the trial is finished or rolled back"));
         }
 
-        site.context.activity("rolling the copy's trial back");
+        here.context.activity("rolling the copy's trial back");
         for (component, manifest) in &old {
             sandbox.replace_manifest(component, manifest).await?;
         }
         kubelet.bring_up(&ORDER, copy).await?;
-        objects::compare_readable(before, &State::read(course, copy, kubelet).await?, seen);
+        compare::compare_readable(before, &CopyContents::read(course, copy, kubelet).await?, seen);
         Ok(())
     }
 }

@@ -17,7 +17,7 @@ use crate::{
         upgrade::{Hop, Needs, Rehearsing},
     },
     model::{Contents, Host, Program, Version, merge::differences},
-    plan::{Assignment, Change, Pace, Plan, PlanBuilder, Situation, Stance},
+    plan::{Assignment, Change, FleetState, Pace, Plan, PlanBuilder, Stance},
     steps::{Perform, Push, TakeBackup},
 };
 
@@ -34,12 +34,12 @@ pub struct TrialWork {
 
 impl TrialWork {
     /// `None` if there can be no trial of `target`.
-    pub fn new(situation: &Situation, target: Version) -> Option<Self> {
-        let from = settled_version(situation).filter(|_| checks::refusal(situation, target).is_none())?;
+    pub fn new(state: &FleetState, target: Version) -> Option<Self> {
+        let from = settled_version(state).filter(|_| checks::refusal(state, target).is_none())?;
         let mut work = Self { target, from, manifests: BTreeMap::new() };
-        for (host, facts) in situation.control_planes() {
-            if situation.is_selected(host) && is_due(situation, host, facts) {
-                let files = manifests(situation, host, facts, from).into_values().flatten().collect();
+        for (host, facts) in state.control_planes() {
+            if state.is_selected(host) && is_due(state, host, facts) {
+                let files = manifests(state, host, facts, from).into_values().flatten().collect();
                 work.manifests.insert(host.name.clone(), files);
             }
         }
@@ -55,18 +55,18 @@ impl TrialWork {
     }
 }
 
-pub fn plan(situation: &Situation, hop: &Hop, target: Version) -> Plan {
-    let mut builder = PlanBuilder::new(situation, Stance::Careful);
-    builder.involve(situation.options.inventory.control_planes());
-    let Some(work) = TrialWork::new(situation, target) else {
+pub fn plan(state: &FleetState, hop: &Hop, target: Version) -> Plan {
+    let mut builder = PlanBuilder::new(state, Stance::Careful);
+    builder.involve(state.options.inventory.control_planes());
+    let Some(work) = TrialWork::new(state, target) else {
         return Plan { target: Some(target), uses_api: true, ..builder.finish() };
     };
 
-    let needs = Needs::new(situation, hop);
-    let (due, left_out): (Vec<_>, Vec<_>) = situation
+    let needs = Needs::new(state, hop);
+    let (due, left_out): (Vec<_>, Vec<_>) = state
         .control_planes()
-        .filter(|(host, facts)| is_due(situation, host, facts))
-        .partition(|(host, _)| situation.is_selected(host));
+        .filter(|(host, facts)| is_due(state, host, facts))
+        .partition(|(host, _)| state.is_selected(host));
 
     let mut pushes = BTreeMap::new();
     let mut pulls = BTreeMap::new();
@@ -80,7 +80,7 @@ pub fn plan(situation: &Situation, hop: &Hop, target: Version) -> Plan {
         let lacks = Contents { archives, binaries, ..Contents::default() };
         let mut unsupplied = needs.unsupplied_images(host, facts, &lacks);
         unsupplied.retain(|image| images.contains(&image.as_str()));
-        if situation.options.inventory.sources.pull && !unsupplied.is_empty() {
+        if state.options.inventory.sources.pull && !unsupplied.is_empty() {
             pulls.insert(host.name.clone(), unsupplied);
         }
         if !files.is_empty() {
@@ -100,8 +100,8 @@ pub fn plan(situation: &Situation, hop: &Hop, target: Version) -> Plan {
     add_changes(&mut builder, &needs, &work, &due, !pushes.is_empty());
     Plan {
         target: Some(target),
-        images: situation.survey.release().map(|release| release.images.clone()).unwrap_or_default(),
-        changes: changes(situation, &work),
+        images: state.survey.release().map(|release| release.images.clone()).unwrap_or_default(),
+        changes: changes(state, &work),
 
         pushes,
         pulls,
@@ -112,19 +112,19 @@ pub fn plan(situation: &Situation, hop: &Hop, target: Version) -> Plan {
     }
 }
 
-fn is_due(situation: &Situation, host: &Host, facts: &HostFacts) -> bool {
-    let journal = situation.journal(host);
+fn is_due(state: &FleetState, host: &Host, facts: &HostFacts) -> bool {
+    let journal = state.journal(host);
     COMPONENTS.iter().any(|name| facts.tried(name).is_none()) || (!journal.is_empty() && !journal.finished("health"))
 }
 
 /// The new manifest of each component that is not on trial yet, or why it can have none.
 pub fn manifests(
-    situation: &Situation,
+    state: &FleetState,
     host: &Host,
     facts: &HostFacts,
     from: Version,
 ) -> BTreeMap<&'static str, Result<ManifestFile, String>> {
-    let Some((inspection, release)) = situation.inspected(&host.name).zip(situation.survey.release()) else {
+    let (Some(inspection), Some(release)) = (state.inspected(&host.name), state.survey.release()) else {
         return BTreeMap::new();
     };
     let new = |component: &str| {
@@ -151,13 +151,13 @@ fn add_rehearsal_and_probe(builder: &mut PlanBuilder, needs: &Needs, work: &Tria
 
 /// From the backup to the clean-up.
 fn add_changes(builder: &mut PlanBuilder, needs: &Needs, work: &TrialWork, due: &[&Host], swaps: bool) {
-    let situation = builder.situation;
-    let all = || situation.control_planes().map(|(host, _)| host);
-    let has_leftovers = situation.control_planes().any(|(_, facts)| facts.jobs.iter().any(|job| job.locked));
-    if due.is_empty() && !situation.is_resumed() && !has_leftovers {
+    let state = builder.state;
+    let all = || state.control_planes().map(|(host, _)| host);
+    let has_leftovers = state.control_planes().any(|(_, facts)| facts.jobs.iter().any(|job| job.locked));
+    if due.is_empty() && !state.is_resumed() && !has_leftovers {
         return;
     }
-    let is_retaken = situation.survey.trial().is_none() && needs.retakes_backups();
+    let is_retaken = state.survey.trial().is_none() && needs.retakes_backups();
     let backup = || TakeBackup::BeforeHop { hop: work.target, destination: None, is_retaken }.action();
     builder.stage("backup", Pace::Bounded, all().filter(|_| swaps).map(|host| (host, vec![backup()])));
 
@@ -165,7 +165,7 @@ fn add_changes(builder: &mut PlanBuilder, needs: &Needs, work: &TrialWork, due: 
     let mut turns: Vec<Assignment> = Vec::new();
     for &host in due {
         let steps = vec![PlannedStep::new(STAGE, Emulate(work.on(host)).action())];
-        turns.push(Assignment { host, steps, resumed: !situation.journal(host).is_empty() });
+        turns.push(Assignment { host, steps, resumed: !state.journal(host).is_empty() });
     }
     turns.sort_by_key(|turn| !turn.resumed);
     let others = turns.split_off(turns.len().min(1));
@@ -174,15 +174,15 @@ fn add_changes(builder: &mut PlanBuilder, needs: &Needs, work: &TrialWork, due: 
     builder.add(STAGE, Pace::Serial, others);
     probe(builder, needs, "probe-end", Some(Moment::End));
     // The journal of a host that the limit leaves half done is still needed.
-    let is_finished = |host: &&Host| situation.is_selected(host) || situation.journal(host).is_empty();
+    let is_finished = |host: &&Host| state.is_selected(host) || state.journal(host).is_empty();
     builder.stage("clean-up", Pace::Bounded, all().filter(is_finished).map(|host| (host, vec![Action::CleanUp])));
 }
 
-fn changes(situation: &Situation, work: &TrialWork) -> Vec<Change> {
+fn changes(state: &FleetState, work: &TrialWork) -> Vec<Change> {
     let mut changes = Vec::new();
     for (host, files) in &work.manifests {
         for file in files {
-            let Some(live) = situation.inspected(host).and_then(|own| own.manifest(file.component())) else { continue };
+            let Some(live) = state.inspected(host).and_then(|own| own.manifest(file.component())) else { continue };
             changes.push(Change {
                 host: Some(host.clone()),
                 what: format!("/etc/kubernetes/manifests/{}", file.name),

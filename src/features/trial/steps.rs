@@ -11,7 +11,7 @@ use crate::{
     model::{Failure, Finding, Json, Severity, Version, stored_image},
     ssh::Script,
     steps::{
-        Perform, Site, Steps, health, job, static_pod,
+        HostStep, Perform, Steps, health, job, static_pod,
         wait::{self, Setback},
     },
 };
@@ -66,17 +66,17 @@ impl Perform for TryFlags {
         &ASK
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let Self(trial) = self;
-        let host = site.host.name();
-        let is_allowed = site.options.allow.covers(FLAGS, host);
+        let host = here.host.name();
+        let is_allowed = here.options.allow.covers(FLAGS, host);
         let mut findings = Vec::new();
         for file in &trial.manifests {
             let image = file.pod.text("/spec/containers/0/image").unwrap_or_default();
             // Only the kubelet can fill a variable in.
             let words = command(&file.pod).into_iter().filter(|word| !word.contains("$("));
             let script = feature_script!("trial/ask", after "runtime", after "programs", after "crash");
-            let said = site.context.cancellable(site.host.call(&script.arg(stored_image(image)).args(words))).await?;
+            let said = here.context.cancellable(here.host.call(&script.arg(stored_image(image)).args(words))).await?;
             if said.trim().is_empty() {
                 continue;
             }
@@ -97,7 +97,7 @@ impl Perform for TryFlags {
         }
         let blocks = findings.iter().any(|finding| finding.blocks);
         steps.report(findings);
-        if blocks { Err(Failure::Laptop("a new program refuses its flags".into())) } else { Ok(Done::OK) }
+        if blocks { Err(Failure::OffHost("a new program refuses its flags".into())) } else { Ok(Done::OK) }
     }
 }
 
@@ -110,36 +110,36 @@ impl Perform for Emulate {
         &EMULATE
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let Self(trial) = self;
-        let (cluster, target) = (steps.scene.cluster, trial.target);
+        let (cluster, target) = (steps.execution.cluster, trial.target);
         let files = &trial.manifests;
         let (server, others): (Vec<&ManifestFile>, Vec<&ManifestFile>) =
             files.iter().partition(|file| file.component() == API_SERVER);
         for file in &server {
-            job::run(site, &try_manifest(site, target, trial.from, file)?, job::Extent::Part).await?;
+            job::run(here, &try_manifest(here, target, trial.from, file)?, job::Extent::Part).await?;
         }
-        match wait::retry(site.context, || is_emulating(site, cluster, target, trial.from)).await {
+        match wait::retry(here.context, || is_emulating(here, cluster, target, trial.from)).await {
             Ok(()) => {}
             Err(failure) if server.is_empty() => return Err(failure),
             Err(failure) => {
-                let restore = Payload::of(&script(site, "restore", API_SERVER))?;
-                return Err(job::undo(site, failure, &restore, "the new API server is running").await);
+                let restore = Payload::of(&script(here, "restore", API_SERVER))?;
+                return Err(job::undo(here, failure, &restore, "the new API server is running").await);
             }
         }
-        if let Some(last) = wait::retry(site.context, || cluster.default_writes()).await?.into_values().max() {
-            let note = feature_script!("trial/note").arg(site.claim.generation).arg(last);
-            site.context.cancellable(site.host.call(&note)).await?;
+        if let Some(last) = wait::retry(here.context, || cluster.default_writes()).await?.into_values().max() {
+            let note = feature_script!("trial/note").arg(here.claim.generation).arg(last);
+            here.context.cancellable(here.host.call(&note)).await?;
         }
         for file in others {
-            job::run(site, &try_manifest(site, target, trial.from, file)?, job::Extent::Part).await?;
+            job::run(here, &try_manifest(here, target, trial.from, file)?, job::Extent::Part).await?;
         }
         Ok(Done::Ok(format!("{target} runs as {}", trial.from.minor_release())))
     }
 }
 
-async fn is_emulating(site: Site<'_>, cluster: &Cluster, target: Version, from: Version) -> Result<(), Setback> {
-    let server = health::api_server(site.host.name(), &cluster.api_servers().await)?;
+async fn is_emulating(here: HostStep<'_>, cluster: &Cluster, target: Version, from: Version) -> Result<(), Setback> {
+    let server = health::api_server(here.host.name(), &cluster.api_servers().await)?;
     match server.emulates {
         _ if server.version != target => Err(Setback::Passing(format!("waiting for its API server to be {target}"))),
         Some(emulated) if emulated.minors_ahead_of(from) == 0 => Ok(()),
@@ -147,15 +147,24 @@ async fn is_emulating(site: Site<'_>, cluster: &Cluster, target: Version, from: 
     }
 }
 
-fn script(site: Site<'_>, mode: &str, component: &str) -> Script {
-    feature_script!("trial/emulate", after "runtime", after "place", after "processes", after "unblock", after "crash",
-        after "starts", after "programs", after "replace", after "static-pod")
-    .args([mode, component, &site.facts.endpoint(component)])
-    .args(static_pod::arguments(site, component))
+fn script(here: HostStep<'_>, mode: &str, component: &str) -> Script {
+    let script = feature_script!("trial/emulate", after "runtime", after "place", after "processes", after "unblock", after "crash",
+        after "starts", after "programs", after "replace", after "static-pod");
+    static_pod::about(script, here, component).arg(mode)
 }
 
-fn try_manifest(site: Site<'_>, target: Version, from: Version, file: &ManifestFile) -> Result<Payload, host::Error> {
-    let own_release = site.facts.settled_version(API_SERVER).unwrap_or(from);
-    let script = script(site, "try", file.component()).args([target, own_release]).arg(site.facts.image_record());
-    Payload::of(&script.args([&file.sha256, &host::manifest_text(&file.pod)?]))
+fn try_manifest(
+    here: HostStep<'_>,
+    target: Version,
+    from: Version,
+    file: &ManifestFile,
+) -> Result<Payload, host::Error> {
+    let own_release = here.facts.settled_version(API_SERVER).unwrap_or(from);
+    let script = script(here, "try", file.component())
+        .set("version", target)
+        .set("from", own_release)
+        .set("running", here.facts.image_record())
+        .set("expected", &file.sha256)
+        .set("text", host::manifest_text(&file.pod)?);
+    Payload::of(&script)
 }

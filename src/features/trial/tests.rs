@@ -9,7 +9,13 @@ use super::{
 use crate::{
     action::{StepSpec, specs},
     facts::*,
-    features::upgrade::{Case, Upgrade, Waypoint, steps::kubeadm::Kubeadm, tests::Request, waypoints},
+    features::upgrade::{
+        Upgrade,
+        checks::tests::Case,
+        route::{Waypoint, waypoints},
+        steps::kubeadm::Kubeadm,
+        tests::Request,
+    },
     model::{Next, Severity, Version, text},
     plan::Plan,
     run::{Operation, Planned, checked_plan},

@@ -9,23 +9,23 @@ use crate::{
     action::Goal,
     facts::{EMULATION_FLAG, Emulation, command, flag_name},
     model::{Host, Next, Severity},
-    plan::{Plan, Review, Situation},
+    plan::{FleetState, Plan, Review},
 };
 
 /// Whether the plan takes the first API server out of a trial's emulation.
-pub fn is_point_of_no_return(situation: &Situation, plan: &Plan) -> bool {
-    let survey = situation.survey;
+pub fn is_point_of_no_return(state: &FleetState, plan: &Plan) -> bool {
+    let survey = state.survey;
     let runs_kubeadm = plan.steps().any(|(_, step)| step.action.goal() == Some(Goal::Kubeadm));
     let trial = survey.trial().filter(|version| runs_kubeadm && Some(*version) == plan.target);
     trial.is_some_and(|version| !matches!(survey.emulation(version), Emulation::Ended(_)))
 }
 
 pub fn check(review: &mut Review<Hop>) {
-    let Some(trial) = review.situation.survey.trial() else { return };
+    let Some(trial) = review.state.survey.trial() else { return };
     if review.facts.target != Some(trial) {
         let fix = format!("finish it with `upkeel upgrade --to {trial}`, or undo it with `upkeel rollback`");
         review.draft().then(Next::Unknown).report(Severity::Blocker, None, format!("{trial} is on trial"), fix);
-    } else if is_point_of_no_return(review.situation, review.plan) {
+    } else if is_point_of_no_return(review.state, review.plan) {
         let message = format!(
             "this finishes the trial of {trial}, and is the point of no return: \
              once an API server has run without the emulation, a rollback must restore etcd"

@@ -8,29 +8,29 @@ use crate::{
     facts::{HostFacts, hop_name},
     features::upkeep,
     model::{Host, Program, Version, image_version, split_image, text},
-    plan::{Brief, Plan, Replacement, Situation},
+    plan::{Brief, FleetState, Plan, Replacement},
 };
 
-pub fn of(situation: &Situation, hop: &Hop, plan: &Plan) -> Option<Brief> {
-    let mut brief = Brief::of(situation, plan)?;
-    let needs = Needs::new(situation, hop);
+pub fn of(state: &FleetState, hop: &Hop, plan: &Plan) -> Option<Brief> {
+    let mut brief = Brief::of(state, plan)?;
+    let needs = Needs::new(state, hop);
     for goal in [Goal::Kubeadm, Goal::Kubelet, Goal::Runtime, Goal::OsPackages] {
         let hosts: BTreeSet<&String> = plan.hosts_with(|action| action.goal() == Some(goal)).collect();
-        for (host, facts) in situation.nodes().filter(|(host, _)| hosts.contains(&host.name)) {
-            note_host(&mut brief, situation, plan, goal, host, facts);
+        for (host, facts) in state.nodes().filter(|(host, _)| hosts.contains(&host.name)) {
+            note_host(&mut brief, state, plan, goal, host, facts);
         }
     }
     if !needs.old_control_planes.is_empty() || !plan.later.is_empty() {
-        let addons = situation.cluster().into_iter().flat_map(|cluster| &cluster.addons);
+        let addons = state.cluster().into_iter().flat_map(|cluster| &cluster.addons);
         for (name, image) in addons.filter(|(name, _)| needs.manages_addon(name)) {
             note_image(&mut brief, plan, name, image, None);
         }
     }
-    brief.way_back = way_back(situation, plan);
+    brief.way_back = way_back(state, plan);
     Some(brief)
 }
 
-fn note_host(brief: &mut Brief, situation: &Situation, plan: &Plan, goal: Goal, host: &Host, facts: &HostFacts) {
+fn note_host(brief: &mut Brief, state: &FleetState, plan: &Plan, goal: Goal, host: &Host, facts: &HostFacts) {
     let shown = |version: Option<Version>| version.map_or("unknown".into(), String::from);
     let number = |version: Option<Version>| version.map_or("unknown".into(), Version::number);
     let target = shown(plan.last_hop().target);
@@ -45,7 +45,7 @@ fn note_host(brief: &mut Brief, situation: &Situation, plan: &Plan, goal: Goal, 
             ("control plane", before, target)
         }
         Goal::Kubelet => ("kubelet", shown(facts.running_kubelet.or(facts.installed(Program::Kubelet))), target),
-        Goal::Runtime => ("containerd", number(facts.containerd), number(situation.options.inventory.containerd)),
+        Goal::Runtime => ("containerd", number(facts.containerd), number(state.options.inventory.containerd)),
         Goal::OsPackages => ("OS", format!("{}, kernel {}", facts.os, facts.kernel), "its latest packages".into()),
         _ => return,
     };
@@ -58,15 +58,15 @@ fn note_image(brief: &mut Brief, plan: &Plan, name: &str, image: &str, host: Opt
     }
 }
 
-fn way_back(situation: &Situation, plan: &Plan) -> Vec<String> {
+fn way_back(state: &FleetState, plan: &Plan) -> Vec<String> {
     let mut sentences = Vec::new();
     let Some(target) = plan.last_hop().target else { return sentences };
-    let running = situation.control_planes().filter_map(|(_, facts)| facts.settled_version("kube-apiserver"));
+    let running = state.control_planes().filter_map(|(_, facts)| facts.settled_version("kube-apiserver"));
     let hops: Vec<Version> = plan.hops().filter_map(|hop| hop.target).collect();
     let before_last = hops.iter().rev().nth(1).copied().or(running.min()).filter(|before| *before < target);
-    let has_backup = situation.survey.backups().iter().any(|(name, _)| **name == hop_name(target));
-    if moves_kubernetes(plan) || (situation.is_resumed() && has_backup) {
-        sentences.extend(kubernetes(situation, plan, before_last, target));
+    let has_backup = state.survey.backups().iter().any(|(name, _)| **name == hop_name(target));
+    if moves_kubernetes(plan) || (state.is_resumed() && has_backup) {
+        sentences.extend(kubernetes(state, plan, before_last, target));
     } else {
         sentences.push("Kubernetes stays as it is, so `upkeel rollback` has no part in this change.".into());
     }
@@ -88,7 +88,7 @@ fn way_back(situation: &Situation, plan: &Plan) -> Vec<String> {
 }
 
 /// `before` is the control plane's version before the last hop, unless it has made that hop already.
-fn kubernetes(situation: &Situation, plan: &Plan, before: Option<Version>, target: Version) -> Vec<String> {
+fn kubernetes(state: &FleetState, plan: &Plan, before: Option<Version>, target: Version) -> Vec<String> {
     let Some(before) = before else {
         return vec![format!(
             "`upkeel rollback --limit HOSTS` returns kubelets to what they were, and loses nothing. \
@@ -99,18 +99,18 @@ fn kubernetes(situation: &Situation, plan: &Plan, before: Option<Version>, targe
         images.iter().find(|image| split_image(image).0 == "etcd").and_then(|image| image_version(image))
     };
     let hop_before = plan.hops().take(plan.later.len()).last();
-    let present = situation.control_planes().find_map(|(_, facts)| facts.manifests.get("etcd")?.version());
+    let present = state.control_planes().find_map(|(_, facts)| facts.manifests.get("etcd")?.version());
     let etcd = hop_before.map_or(present, |hop| etcd_of(&hop.images)).zip(etcd_of(&plan.last_hop().images));
     let etcd_moves = etcd.is_some_and(|(old, new)| new.minors_ahead_of(old) != 0);
     let mut sentences = vec!["Each control plane is backed up before each hop, etcd included.".to_owned()];
-    let restore = if situation.cluster().is_some_and(|cluster| cluster.external_etcd) {
+    let restore = if state.cluster().is_some_and(|cluster| cluster.external_etcd) {
         "the way back needs etcd restored with its own tools, which"
     } else {
         "the way back is `upkeel rollback --restore-etcd`, which"
     };
     let loss = format!("{restore} loses every change made in the cluster since the hop to {target} began");
     sentences.push(match (target.minors_ahead_of(before) > 0, etcd_moves) {
-        _ if plan.later.is_empty() && situation.survey.trial() == Some(target) => {
+        _ if plan.later.is_empty() && state.survey.trial() == Some(target) => {
             format!("Finishing the trial is the point of no return. Once an API server has run without the emulation, {loss}.")
         }
         (_, true) => format!("Once every member of etcd has moved to its new minor release, {loss}."),
@@ -119,7 +119,7 @@ fn kubernetes(situation: &Situation, plan: &Plan, before: Option<Version>, targe
         ),
         (false, false) => format!("`upkeel rollback` returns to {before} at any time, and keeps etcd's data."),
     });
-    let nodes = situation.cluster().map_or(0, |cluster| cluster.nodes.len());
+    let nodes = state.cluster().map_or(0, |cluster| cluster.nodes.len());
     sentences.push(match nodes {
         0 | 1 => "A rollback drains no host.".into(),
         _ => format!("A rollback of the whole hop drains {} again.", text::count(nodes, "host")),

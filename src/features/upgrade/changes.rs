@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     needs::Needs,
-    objects,
+    object_edits,
     releases::RELEASES,
     steps::{WRITE_ADDONS, WRITE_OBJECTS},
 };
@@ -104,16 +104,20 @@ fn in_one_spelling(pod: &Value) -> Value {
 }
 
 fn kubelet_files(needs: &Needs, host: &Host) -> Vec<File> {
-    let Some((inspection, target)) = needs.inspected(&host.name).zip(needs.hop.target) else { return vec![] };
+    let (Some(inspection), Some(target)) = (needs.inspected(&host.name), needs.hop.target) else { return vec![] };
     let mut files = Vec::new();
-    let uploaded =
-        needs.objects.all.iter().map(|merge| objects::settings(&merge.object.new, "kubelet")).find(Value::is_object);
+    let uploaded = needs
+        .objects
+        .all
+        .iter()
+        .map(|merge| object_edits::settings(&merge.object.new, "kubelet"))
+        .find(Value::is_object);
     if let Some((mut next, live)) = uploaded.zip(inspection.kubeadm_kubelet_config.as_ref()) {
         json_patch::merge(&mut next, &needs.own_kubelet_settings(&host.name).into());
         let mut fields = paths(live, &next);
         fields.extend(needs.hop.patched_kubelet_settings.iter().cloned());
         // From 1.34 it comes from the host's own instance-config.yaml.
-        if target.at_least(1, 34) && live.get("containerRuntimeEndpoint").is_none_or(objects::is_blank) {
+        if target.at_least(1, 34) && live.get("containerRuntimeEndpoint").is_none_or(object_edits::is_blank) {
             fields.push("containerRuntimeEndpoint".into());
         }
         fields.sort();

@@ -7,7 +7,7 @@ use crate::{
     facts::Survey,
     features::upkeep,
     model::{InputError, Severity, Version},
-    plan::{Options, Plan, Situation, review},
+    plan::{FleetState, Options, Plan, review},
 };
 
 #[derive(Clone)]
@@ -30,7 +30,7 @@ pub(super) async fn first_hop(
     if route.len() == 1 {
         return Ok(first);
     }
-    let mut before = plan(&Situation::new(options, survey, first.journal(), true), &first);
+    let mut before = plan(&FleetState::new(options, survey, first.journal(), true), &first);
     let mut projected = survey.clone();
     for (index, version) in route.iter().enumerate().skip(1) {
         route::project(&mut projected, &before, options.inventory.containerd);
@@ -46,10 +46,10 @@ impl Hop {
     /// Plans a later hop from a projected survey, with the findings that can be foreseen.
     pub(super) fn foresee(&self, options: &Options, projected: &mut Survey) -> Foreseen {
         route::project_etcd(projected);
-        let situation = Situation::new(options, projected, self.journal(), true);
-        let mut plan = plan(&situation, self);
+        let state = FleetState::new(options, projected, self.journal(), true);
+        let mut plan = plan(&state, self);
         let checks: Vec<_> = checks::all().into_iter().filter(|check| check.foreseeable).collect();
-        plan.findings = review(&situation, self, &plan, &checks);
+        plan.findings = review(&state, self, &plan, &checks);
         // What is handled at every hop has been said of the first. A worker, and any host's upkeep, may only come now.
         let is_a_workers = |host: &String| !options.inventory.control_planes().any(|own| own.name == *host);
         plan.findings.retain(|finding| {
@@ -57,7 +57,7 @@ impl Hop {
                 || finding.host.as_ref().is_some_and(is_a_workers)
                 || upkeep::checks::NAMES.contains(&finding.check.as_str())
         });
-        let needs = Needs::new(&situation, self);
+        let needs = Needs::new(&state, self);
         let rehearsed =
             needs.control_planes().filter_map(|(host, _)| Some((host.name.clone(), needs.rehearsed_hop(host)?)));
         Foreseen { plan, rehearsed: rehearsed.collect() }

@@ -17,7 +17,7 @@ use crate::{
     fetch::{Fetcher, Folder},
     host::Remote,
     model::{Answer, Event, InputError, Version},
-    plan::Situation,
+    plan::FleetState,
     playbook::Playbook,
     run::Surveyor,
     store, survey,
@@ -74,8 +74,8 @@ impl Gatherer<'_> {
         let mut hop = self.artifacts_before(Some(target), next, survey).await?;
         // The hosts are asked what upkeep would do before that is known, so it starts as nothing.
         hop.upkeep = Some(Upkeep::default());
-        let situation = Situation::new(options, survey, hop.journal(), true);
-        let upkeep = upkeep::gather(fleet, &Needs::new(&situation, &hop).upkeep, self.runtime).await;
+        let state = FleetState::new(options, survey, hop.journal(), true);
+        let upkeep = upkeep::gather(fleet, &Needs::new(&state, &hop).upkeep, self.runtime).await;
         hop.upkeep = Some(upkeep);
         if let Ok(facts) = &mut survey.cluster {
             survey::manifests(cluster, &hop.bundle.manifests, facts).await;
@@ -87,8 +87,8 @@ impl Gatherer<'_> {
                 hop.uncopied_backups.insert(host.clone());
             }
         }
-        let situation = Situation::new(options, survey, hop.journal(), true);
-        let needs = Needs::new(&situation, &hop);
+        let state = FleetState::new(options, survey, hop.journal(), true);
+        let needs = Needs::new(&state, &hop);
         let (hosts, control_planes) = needs.to_inspect();
         // Only the objects show whether an interrupted run has written them.
         let was_begun =
@@ -153,13 +153,13 @@ impl Gatherer<'_> {
         let version = target.filter(|_| self.bundles.is_empty())?;
         let options = self.surveyor.options;
         let bare = Hop { downloads: true, next, ..Hop::new(target, self.playbook.clone(), Bundle::default()) };
-        let architectures = Needs::new(&Situation::new(options, survey, bare.journal(), true), &bare).architectures();
+        let architectures = Needs::new(&FleetState::new(options, survey, bare.journal(), true), &bare).architectures();
         if architectures.is_empty() {
             return None;
         }
         let lacking = |release: &Release| {
             let survey = Survey { release: Some(Ok(release.clone())), ..survey.clone() };
-            Needs::new(&Situation::new(options, &survey, bare.journal(), true), &bare).images_to_fetch()
+            Needs::new(&FleetState::new(options, &survey, bare.journal(), true), &bare).images_to_fetch()
         };
         Some(self.fill(&store::cached_bundles().join(version.to_string()), version, &architectures, lacking).await)
     }

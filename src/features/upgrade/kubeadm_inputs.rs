@@ -28,7 +28,7 @@ impl<'a> Needs<'a> {
     }
 
     pub fn edits(&self, host: &str) -> BTreeMap<&'a String, Edits> {
-        let Some((rendering, settings)) = self.rendering(host).zip(self.survey.settings()) else {
+        let (Some(rendering), Some(settings)) = (self.rendering(host), self.survey.settings()) else {
             return BTreeMap::new();
         };
         let found = |(component, live, _): (&'a String, &ManifestFile, _)| {
@@ -38,7 +38,7 @@ impl<'a> Needs<'a> {
     }
 
     pub fn own_kubelet_settings(&self, host: &str) -> Map<String, Value> {
-        let Some((live, settings)) = self.inspected(host).zip(self.survey.settings()) else { return Map::new() };
+        let (Some(live), Some(settings)) = (self.inspected(host), self.survey.settings()) else { return Map::new() };
         let overwritten = live.kubeadm_kubelet_config.as_ref().unwrap_or(&live.kubelet_config);
         kubelet::own_settings(overwritten, &settings.kubelet, &self.hop.patched_kubelet_settings)
     }

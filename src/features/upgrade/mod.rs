@@ -13,14 +13,14 @@ mod gather;
 mod inspector;
 mod kubeadm_inputs;
 mod needs;
-mod objects;
+mod object_edits;
 pub mod push;
 mod read_objects;
 mod rehearsed;
 mod release_images;
 mod releases;
 mod render_objects;
-mod route;
+pub mod route;
 mod stages;
 pub mod steps;
 mod supplies;
@@ -29,13 +29,11 @@ pub(crate) mod tests;
 
 use std::{collections::BTreeSet, time::Duration};
 
-pub use checks::tests::Case;
 pub use etcd_patch::image_for_bundle as etcd_patch_image;
 use foresight::Foreseen;
 pub use gather::Gatherer;
 pub use needs::Needs;
 pub use releases::RELEASES;
-pub use route::{Waypoint, waypoints};
 pub use stages::plan;
 
 use crate::{
@@ -45,7 +43,7 @@ use crate::{
     features::upkeep::{self, Upkeep},
     inventory::Inventory,
     model::{InputError, Version, upgrade_journal},
-    plan::{Brief, Check, Options, Plan, Situation},
+    plan::{Brief, Check, FleetState, Options, Plan},
     playbook::Playbook,
     run::{Ending, Operation, Phase, Planned, Surveyor, usual_patience},
 };
@@ -185,16 +183,16 @@ impl Operation for Upgrade {
         Ok(Hop { destination: self.to, ..hop })
     }
 
-    fn plan(&self, situation: &Situation, hop: &Hop) -> Plan {
-        plan(situation, hop)
+    fn plan(&self, state: &FleetState, hop: &Hop) -> Plan {
+        plan(state, hop)
     }
 
     fn checks(&self) -> Vec<Check<Hop>> {
         checks::all()
     }
 
-    fn brief(&self, situation: &Situation, hop: &Hop, plan: &Plan) -> Option<Brief> {
-        brief::of(situation, hop, plan).filter(|_| self.agreed.is_empty())
+    fn brief(&self, state: &FleetState, hop: &Hop, plan: &Plan) -> Option<Brief> {
+        brief::of(state, hop, plan).filter(|_| self.agreed.is_empty())
     }
 
     fn question(&self, options: &Options, planned: &Planned<Hop>) -> Option<String> {
@@ -202,10 +200,10 @@ impl Operation for Upgrade {
         let plan = &planned.plan;
         let target = plan.last_hop().target.map(String::from).unwrap_or_default();
         let hosts = if updates_hosts(plan) { ", and update its hosts" } else { "" };
-        let situation = Situation::new(options, &planned.survey, planned.facts.journal(), true);
+        let state = FleetState::new(options, &planned.survey, planned.facts.journal(), true);
         match plan.later.len() {
             _ if !self.agreed.is_empty() => None,
-            _ if after_trial::is_point_of_no_return(&situation, plan) => Some(format!(
+            _ if after_trial::is_point_of_no_return(&state, plan) => Some(format!(
                 "This is the point of no return. Finish the trial, and upgrade {cluster} to {target}{hosts}?"
             )),
             0 if updates_hosts(plan) && !moves_kubernetes(plan) => Some(format!("Update the hosts of {cluster}?")),

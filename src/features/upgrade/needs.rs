@@ -4,21 +4,21 @@ use std::collections::BTreeSet;
 
 use super::{
     Hop, RELEASES,
-    objects::{Circumstances, Objects},
+    object_edits::{Circumstances, Objects},
     steps::{WRITE_ADDONS, WRITE_OBJECTS},
 };
 use crate::{
     facts::{COMPONENTS, ClusterFacts, NodeFacts, ObjectPhase},
     features::upkeep::UpkeepDue,
     model::{Host, Program, Role, Version, image_version},
-    plan::Situation,
+    plan::FleetState,
 };
 
 /// How many minor releases a kubelet may be behind an API server.
 pub const KUBELET_LAG: i64 = 3;
 
 pub struct Needs<'a> {
-    situation: &'a Situation<'a>,
+    state: &'a FleetState<'a>,
     pub hop: &'a Hop,
     /// Control planes on which kubeadm has yet to finish.
     pub old_control_planes: BTreeSet<&'a str>,
@@ -28,25 +28,24 @@ pub struct Needs<'a> {
 
 /// It is the situation, with more that is known of it.
 impl<'a> std::ops::Deref for Needs<'a> {
-    type Target = Situation<'a>;
+    type Target = FleetState<'a>;
 
-    fn deref(&self) -> &Situation<'a> {
-        self.situation
+    fn deref(&self) -> &FleetState<'a> {
+        self.state
     }
 }
 
 impl<'a> Needs<'a> {
-    pub fn new(situation: &'a Situation<'a>, hop: &'a Hop) -> Self {
+    pub fn new(state: &'a FleetState<'a>, hop: &'a Hop) -> Self {
         let upkeep = UpkeepDue {
-            situation,
+            state,
             facts: hop.upkeep.as_ref(),
             is_last_hop: hop.next.is_none(),
             cannot_wait: BTreeSet::new(),
         };
-        let mut needs =
-            Self { situation, hop, old_control_planes: BTreeSet::new(), objects: Objects::default(), upkeep };
+        let mut needs = Self { state, hop, old_control_planes: BTreeSet::new(), objects: Objects::default(), upkeep };
         let Some(target) = hop.target else { return needs };
-        let inventory = &situation.options.inventory;
+        let inventory = &state.options.inventory;
         let old = inventory.control_planes().filter(|host| needs.control_plane_is_old(host, target));
         needs.old_control_planes = old.map(|host| host.name.as_str()).collect();
         needs.objects = needs.merge_objects(target);
@@ -66,7 +65,7 @@ impl<'a> Needs<'a> {
     }
 
     fn merge_objects(&self, target: Version) -> Objects<'a> {
-        let inspection = self.situation.survey.inspection.as_ref();
+        let inspection = self.state.survey.inspection.as_ref();
         let Some(Ok(objects)) = inspection.and_then(|inspection| inspection.objects.as_ref()) else {
             return Objects::default();
         };

@@ -8,19 +8,19 @@ use crate::{
     facts::Survey,
     features::upgrade,
     model::InputError,
-    plan::{Check, Options, Plan, Situation},
+    plan::{Check, FleetState, Options, Plan},
     playbook::Playbook,
     run::{Ending, Operation, Phase, Planned, Surveyor, usual_patience},
 };
 
-pub struct Push {
+pub struct StageBundles {
     /// The upgrade's first stage.
     playbook: Playbook,
     /// This phase stages the first of these.
     bundles: Vec<Bundle>,
 }
 
-impl Push {
+impl StageBundles {
     pub fn new(bundles: Vec<Bundle>) -> Result<Self, InputError> {
         let mut playbook = Playbook::upgrade()?;
         playbook.stages.retain(|stage| stage.name == "push");
@@ -28,7 +28,7 @@ impl Push {
     }
 }
 
-impl Operation for Push {
+impl Operation for StageBundles {
     type Facts = Hop;
 
     fn journal(&self, hop: &Hop) -> String {
@@ -52,9 +52,9 @@ impl Operation for Push {
             .await
     }
 
-    fn plan(&self, situation: &Situation, hop: &Hop) -> Plan {
+    fn plan(&self, state: &FleetState, hop: &Hop) -> Plan {
         // The upgrade is still to come, so no host's journal or staged files go.
-        Plan { finishing: BTreeSet::new(), ..upgrade::plan(situation, hop) }
+        Plan { finishing: BTreeSet::new(), ..upgrade::plan(state, hop) }
     }
 
     fn checks(&self) -> Vec<Check<Hop>> {

@@ -19,8 +19,8 @@ use crate::{
         probe::Moment,
         rehearsal::{
             Course, Halt, KILLED, Kubelet, ORDER, Observation, Rehearse, RehearsedChange,
+            compare::{self, CopyContents},
             copy::CopiedCluster,
-            objects::{self, State},
             patiently, pod,
         },
     },
@@ -107,13 +107,13 @@ impl RehearsedChange for RehearsedHops {
         course: &Course<'_>,
         copy: &CopiedCluster,
         kubelet: &mut Kubelet<'_>,
-        before: &State,
+        before: &CopyContents,
     ) -> Result<(), Halt> {
-        for (hop, plan) in self.0.iter().zip(course.site.plan.hops()) {
+        for (hop, plan) in self.0.iter().zip(course.here.plan.hops()) {
             hop.make(course, plan, copy, kubelet).await?;
         }
-        course.site.context.activity("comparing the copy's objects");
-        objects::compare(course, before, &State::read(course, copy, kubelet).await?).await
+        course.here.context.activity("comparing the copy's objects");
+        compare::compare(course, before, &CopyContents::read(course, copy, kubelet).await?).await
     }
 }
 
@@ -126,7 +126,7 @@ impl RehearsedHop {
         kubelet: &mut Kubelet<'_>,
     ) -> Result<(), Halt> {
         let Release { version: target, .. } = self.kubeadm.release;
-        if let Some((image, etcd)) = self.etcd_patch.as_ref().zip(kubelet.pod("etcd")) {
+        if let (Some(image), Some(etcd)) = (self.etcd_patch.as_ref(), kubelet.pod("etcd")) {
             course.sandbox.retag_etcd(pod::image(etcd), image).await?;
             kubelet.bring_up(&ORDER, copy).await?;
         }
@@ -138,7 +138,7 @@ impl RehearsedHop {
         kubelet.bring_up(&ORDER, copy).await?;
         patiently(|| copy.api.release_addons()).await?;
         for (task, _) in hop.steps().filter(|(_, step)| step.action.goal() == Some(Goal::Kubelet)) {
-            if let Some(node) = course.scene.survey.host(&task.host).and_then(|facts| facts.node_name.as_ref()) {
+            if let Some(node) = course.execution.survey.host(&task.host).and_then(|facts| facts.node_name.as_ref()) {
                 patiently(|| copy.report_kubelet(node, target)).await?;
             }
         }
@@ -147,7 +147,7 @@ impl RehearsedHop {
                 let name = describe(rewrite.object());
                 let message = format!("in the copy at {target}, {name} cannot be written: {error}");
                 // A later hop's objects are merged afresh when its turn comes.
-                let is_certain = hop.target == course.site.plan.target;
+                let is_certain = hop.target == course.here.plan.target;
                 course
                     .seen
                     .add(Observation::blocker("objects", message, "correct what the error names").only_if(is_certain));
@@ -163,15 +163,15 @@ impl RehearsedHop {
         copy: &CopiedCluster,
         kubelet: &mut Kubelet<'_>,
     ) -> Result<(), Halt> {
-        let Course { site, sandbox, .. } = course;
+        let Course { here, sandbox, .. } = course;
         let target = self.kubeadm.release.version;
-        site.context.activity(format!("running kubeadm {target} in the copy"));
-        let host = site.host.name();
+        here.context.activity(format!("running kubeadm {target} in the copy"));
+        let host = here.host.name();
         let call =
             Call { kubeadm: &self.kubeadm, work: &upgrade_journal(target), timeout: specs::KUBEADM_APPLY.timeout };
         let run = format!("kubeadm.{target}");
         sandbox
-            .start_kubeadm(&run, &call.in_a_copy(site.facts, course.supplies.kubeadm(hop)?, self.patches.clone()))
+            .start_kubeadm(&run, &call.in_a_copy(here.facts, course.supplies.kubeadm(hop)?, self.patches.clone()))
             .await?;
         let status = loop {
             if let Some(status) = kubelet.tend(&ORDER, copy).await?.ended.get(&run) {
@@ -183,7 +183,7 @@ impl RehearsedHop {
             }
         };
         let log = evidence::redact(&console::strip_ansi_codes(&sandbox.log(&run).await?));
-        log.lines().for_each(|line| site.context.output(line));
+        log.lines().for_each(|line| here.context.output(line));
         match status {
             0 => Ok(()),
             KILLED => Err(Halt::Cannot("the copy's kubeadm ran out of memory".into())),

@@ -17,14 +17,14 @@ use crate::{
     inventory::Reboot,
     model::{Contents, Host},
     plan::{
-        Plan, PlanBuilder, Situation, Stance,
+        FleetState, Plan, PlanBuilder, Stance,
         playbook::{self, Remaining},
     },
     playbook::{Playbook, PlaybookStage},
     steps::{Perform, Push, TakeBackup, backup},
 };
 
-struct Left<'a> {
+struct RemainingWork<'a> {
     needs: &'a Needs<'a>,
     pushes: BTreeMap<String, Contents>,
     pulls: BTreeMap<String, Vec<String>>,
@@ -42,21 +42,21 @@ struct Left<'a> {
     open: bool,
 }
 
-pub fn plan(situation: &Situation, hop: &Hop) -> Plan {
-    let needs = &Needs::new(situation, hop);
+pub fn plan(state: &FleetState, hop: &Hop) -> Plan {
+    let needs = &Needs::new(state, hop);
     let unfinished = unfinished(needs);
-    let left = Left::new(needs, &unfinished);
-    let mut builder = PlanBuilder::new(situation, Stance::Careful);
-    playbook::add_stages(&mut builder, &added_stages::playbook(needs), &left);
+    let remaining = RemainingWork::new(needs, &unfinished);
+    let mut builder = PlanBuilder::new(state, Stance::Careful);
+    playbook::add_stages(&mut builder, &added_stages::playbook(needs), &remaining);
     if let Some(prober) = needs.prober() {
         builder.probe_after_canaries(prober, &Probe(Moment::Midway).bound());
     }
     let mut plan = Plan {
         target: hop.target,
-        images: situation.survey.release().map(|release| release.images.clone()).unwrap_or_default(),
-        pushes: left.pushes,
-        pulls: left.pulls,
-        finishing: left.finishing,
+        images: state.survey.release().map(|release| release.images.clone()).unwrap_or_default(),
+        pushes: remaining.pushes,
+        pulls: remaining.pulls,
+        finishing: remaining.finishing,
         unfinished,
 
         uses_api: true,
@@ -79,7 +79,7 @@ pub fn own_stages(playbook: &Playbook) -> impl Iterator<Item = &PlaybookStage> {
     })
 }
 
-impl<'a> Left<'a> {
+impl<'a> RemainingWork<'a> {
     fn new(needs: &'a Needs<'a>, unfinished: &[String]) -> Self {
         let finishing = &needs.options.selected - &unfinished.iter().cloned().collect();
         let has_a_goal = |host: &Host| {
@@ -99,7 +99,7 @@ impl<'a> Left<'a> {
         // Only the journals show which hosts have been rebooted.
         let is_journaled =
             own_stages(&needs.hop.playbook).next().is_some() || needs.options.inventory.os.reboot == Reboot::Always;
-        let mut left = Self {
+        let mut remaining = Self {
             needs,
             pushes: BTreeMap::new(),
             pulls: BTreeMap::new(),
@@ -111,9 +111,9 @@ impl<'a> Left<'a> {
             finishing,
         };
         if moves_kubernetes {
-            left.find_supplies();
+            remaining.find_supplies();
         }
-        left
+        remaining
     }
 
     /// Work that goes on after a pause, or that is no hop, has no fresh backup otherwise. A repair does not wait for one.
@@ -141,7 +141,7 @@ impl<'a> Left<'a> {
     }
 }
 
-impl Remaining for Left<'_> {
+impl Remaining for RemainingWork<'_> {
     fn goal_is_due(&self, host: &Host, goal: Goal) -> bool {
         is_due(self.needs, host, goal)
     }

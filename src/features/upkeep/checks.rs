@@ -15,9 +15,9 @@ fn swaps<'a>(due: &UpkeepDue<'a>) -> impl Iterator<Item = (&'a String, &'a Answe
 }
 
 pub fn supply<F>(review: &mut Review<F>, due: &UpkeepDue) {
-    let situation = review.situation;
-    let Some(wanted) = situation.options.inventory.containerd.map(|version| version.number()) else { return };
-    for (host, _) in situation.selected_nodes().filter(|(_, facts)| facts.runs_crio()) {
+    let state = review.state;
+    let Some(wanted) = state.options.inventory.containerd.map(|version| version.number()) else { return };
+    for (host, _) in state.selected_nodes().filter(|(_, facts)| facts.runs_crio()) {
         review.report(
             Severity::Warning,
             Some(&host.name),
@@ -39,8 +39,7 @@ pub fn supply<F>(review: &mut Review<F>, due: &UpkeepDue) {
                 continue;
             }
         };
-        let present =
-            situation.survey.host(host).and_then(|facts| facts.containerd).map_or("?".into(), |own| own.number());
+        let present = state.survey.host(host).and_then(|facts| facts.containerd).map_or("?".into(), |own| own.number());
         let source = if swap.supply.is_from_the_repository() { "its repository" } else { "the bundle" };
         let runc = swap.runc.map(|runc| format!(", with runc {}", runc.number())).unwrap_or_default();
         let mut fix = String::from("upkeel puts the old one back if the Node does not return");
@@ -81,8 +80,8 @@ pub fn settings<F>(review: &mut Review<F>, due: &UpkeepDue) {
 }
 
 pub fn os<F>(review: &mut Review<F>, due: &UpkeepDue) {
-    let situation = review.situation;
-    for (host, _) in situation.selected_nodes() {
+    let state = review.state;
+    for (host, _) in state.selected_nodes() {
         let updates = match due.os_updates(host) {
             None => continue,
             Some(Ok(updates)) => updates,
@@ -98,7 +97,7 @@ pub fn os<F>(review: &mut Review<F>, due: &UpkeepDue) {
             review.report(Severity::Handled, Some(&host.name), message, fix);
         }
         if let Some(why) = &updates.reboot {
-            let (severity, fix) = match situation.options.inventory.os.reboot {
+            let (severity, fix) = match state.options.inventory.os.reboot {
                 Reboot::Never => (Severity::Warning, "set reboot = \"if-needed\" under [os], or reboot it yourself"),
                 Reboot::IfNeeded | Reboot::Always => (Severity::Handled, "upkeel reboots it in its drain"),
             };

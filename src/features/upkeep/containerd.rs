@@ -22,7 +22,7 @@ pub struct Setup {
 
 /// What a containerd makes of a configuration, in a throwaway copy of itself.
 #[derive(Default)]
-pub struct Trial {
+pub struct DryRun {
     /// All its settings, as TOML.
     pub settings: Option<String>,
     pub serves_the_kubelet: bool,
@@ -81,23 +81,23 @@ impl Remote {
     }
 
     /// Tries the staged containerd, or else the one in use.
-    pub async fn try_containerd(&self, work: &str, staged: bool, configuration: &str) -> Result<Trial, Error> {
+    pub async fn try_containerd(&self, work: &str, staged: bool, configuration: &str) -> Result<DryRun, Error> {
         let which = if staged { "new" } else { "old" };
-        let mut trial = Trial::default();
+        let mut dry_run = DryRun::default();
         for line in self.call(&containerd("try").args([work, which, configuration])).await?.lines() {
             match split(line) {
-                ("settings", text) => trial.settings = Some(decode(text)),
+                ("settings", text) => dry_run.settings = Some(decode(text)),
                 ("plugin", row) => {
                     let words: Vec<&str> = row.split_whitespace().collect();
-                    trial.serves_the_kubelet |= matches!(words[..], ["io.containerd.grpc.v1", "cri", .., "ok"]);
+                    dry_run.serves_the_kubelet |= matches!(words[..], ["io.containerd.grpc.v1", "cri", .., "ok"]);
                 }
-                ("refusal" | "complaint", words) if trial.complaint.is_none() => {
+                ("refusal" | "complaint", words) if dry_run.complaint.is_none() => {
                     let reason = words.split_once(" error=").map_or(words, |(_, reason)| reason);
-                    trial.complaint = Some(reason.split(" id=").next().unwrap_or(reason).into());
+                    dry_run.complaint = Some(reason.split(" id=").next().unwrap_or(reason).into());
                 }
                 _ => {}
             }
         }
-        Ok(trial)
+        Ok(dry_run)
     }
 }

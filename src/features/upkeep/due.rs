@@ -11,12 +11,12 @@ use crate::{
     action::{Action, StepSpec},
     inventory::Reboot,
     model::{Answer, Host, Role},
-    plan::{Situation, playbook::is_sealed},
+    plan::{FleetState, playbook::is_sealed},
     steps::Perform,
 };
 
 pub struct UpkeepDue<'a> {
-    pub situation: &'a Situation<'a>,
+    pub state: &'a FleetState<'a>,
     /// There are none for work that only stages a release.
     pub facts: Option<&'a Upkeep>,
     /// Whether no later hop will drain the hosts.
@@ -31,23 +31,23 @@ impl<'a> UpkeepDue<'a> {
     }
 
     fn has_done(&self, host: &Host, step: &StepSpec) -> bool {
-        self.situation.journal(host).finished(step.name)
+        self.state.journal(host).finished(step.name)
     }
 
     fn is_in_the_middle_of(&self, host: &Host, step: &StepSpec) -> bool {
-        self.situation.journal(host).interrupted(step.name)
+        self.state.journal(host).interrupted(step.name)
     }
 
     /// Whether an earlier run left the swap half done. The new containerd is staged then, and the old one may be gone.
     pub fn is_swapping_runtime(&self, host: &Host) -> bool {
-        let running = self.situation.survey.host(&host.name).and_then(|facts| facts.containerd);
+        let running = self.state.survey.host(&host.name).and_then(|facts| facts.containerd);
         self.is_in_the_middle_of(host, &RUNTIME_SWAP)
-            && (running.is_none() || running == self.situation.options.inventory.containerd)
+            && (running.is_none() || running == self.state.options.inventory.containerd)
     }
 
     pub fn runtime(&self, host: &Host) -> bool {
-        let wanted = self.situation.options.inventory.containerd.filter(|_| self.has_upkeep(host));
-        let Some((wanted, facts)) = wanted.zip(self.situation.survey.host(&host.name)) else { return false };
+        let wanted = self.state.options.inventory.containerd.filter(|_| self.has_upkeep(host));
+        let (Some(wanted), Some(facts)) = (wanted, self.state.survey.host(&host.name)) else { return false };
         let is_its_time = self.is_last_hop || self.cannot_wait.contains(host.name.as_str());
         self.is_in_the_middle_of(host, &RUNTIME_SWAP)
             || (is_its_time && !facts.runs_crio() && facts.containerd != Some(wanted))
@@ -55,16 +55,16 @@ impl<'a> UpkeepDue<'a> {
 
     /// Whether this hop may have something of `[os]` for the host.
     pub fn minds_os(&self, host: &Host) -> bool {
-        let os = self.situation.options.inventory.os;
+        let os = self.state.options.inventory.os;
         let is_owed = |step: &StepSpec, is_asked: bool| {
             let is_its_time = self.is_last_hop && !self.has_done(host, step);
             is_asked && (is_its_time || self.is_in_the_middle_of(host, step))
         };
         // An interrupted clean-up leaves some hosts with no journal.
-        let is_complete = || self.situation.selected().any(|host| is_sealed(self.situation.journal(host)));
+        let is_complete = || self.state.selected().any(|host| is_sealed(self.state.journal(host)));
         self.has_upkeep(host)
             && (is_owed(&OS_PACKAGES, os.update) || is_owed(&OS_REBOOT, os.reboot != Reboot::Never))
-            && !(self.situation.journal(host).is_empty() && self.situation.is_resumed() && is_complete())
+            && !(self.state.journal(host).is_empty() && self.state.is_resumed() && is_complete())
     }
 
     pub fn os_updates(&self, host: &Host) -> Option<&Answer<OsUpdates>> {
@@ -72,11 +72,11 @@ impl<'a> UpkeepDue<'a> {
     }
 
     pub fn os_packages(&self, host: &Host) -> bool {
-        let Some(updates) = self.os_updates(host).filter(|_| self.situation.options.inventory.os.update) else {
+        let Some(updates) = self.os_updates(host).filter(|_| self.state.options.inventory.os.update) else {
             return false;
         };
         // Updates that come out after the host's reboot has begun wait for the next maintenance.
-        let is_past = self.has_done(host, &OS_PACKAGES) || self.situation.journal(host).began(OS_REBOOT.name);
+        let is_past = self.has_done(host, &OS_PACKAGES) || self.state.journal(host).began(OS_REBOOT.name);
         let has_some = !updates.as_ref().is_ok_and(|updates| updates.packages.is_empty());
         self.is_in_the_middle_of(host, &OS_PACKAGES) || (has_some && !is_past)
     }
@@ -85,7 +85,7 @@ impl<'a> UpkeepDue<'a> {
         let Some(updates) = self.os_updates(host).filter(|_| !self.has_done(host, &OS_REBOOT)) else {
             return false;
         };
-        match self.situation.options.inventory.os.reboot {
+        match self.state.options.inventory.os.reboot {
             Reboot::Never => false,
             Reboot::Always => true,
             Reboot::IfNeeded => {
@@ -107,7 +107,7 @@ impl<'a> UpkeepDue<'a> {
 
     /// One of this feature's steps, with its inputs for the host.
     pub fn bind(&self, host: &Host, spec: &StepSpec) -> Option<Action> {
-        let inventory = &self.situation.options.inventory;
+        let inventory = &self.state.options.inventory;
         let swap = self.swap(host).cloned();
         Some(match *spec {
             updates::FETCH_UPDATES => {

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 
 use super::{
     UpkeepDue,
-    containerd::{Setup, Trial},
+    containerd::{DryRun, Setup},
     settings::Settings,
 };
 use crate::{
@@ -46,25 +46,25 @@ pub struct RuntimeSwap {
     pub rewritten: Option<(String, Vec<String>)>,
     /// What the new containerd would do otherwise than the old one, by the setting's name.
     pub faults: BTreeMap<String, String>,
-    /// Not even the old containerd came up in a trial, so only the settings have been compared.
+    /// Not even the old containerd came up in a dry run, so only the settings have been compared.
     pub is_untried: bool,
 }
 
 /// Asks the hosts what the inventory's `[os]` and `[runtime]` would do in this hop.
 pub async fn gather(fleet: &Fleet, due: &UpkeepDue<'_>, offered: &[RuntimeFile]) -> Upkeep {
-    let situation = due.situation;
-    let inventory = &situation.options.inventory;
+    let state = due.state;
+    let inventory = &state.options.inventory;
     let mut upkeep = Upkeep::default();
-    if !inventory.has_upkeep() || situation.cluster().is_none() {
+    if !inventory.has_upkeep() || state.cluster().is_none() {
         return upkeep;
     }
-    let hosts = || situation.selected_nodes().filter_map(|(host, facts)| Some((host, fleet.get(&host.name)?, facts)));
+    let hosts = || state.selected_nodes().filter_map(|(host, facts)| Some((host, fleet.get(&host.name)?, facts)));
     let with_os = hosts().filter(|(host, ..)| due.minds_os(host)).map(|(_, remote, _)| remote);
     upkeep.os = os_updates(with_os.collect(), inventory.os.update).await;
     if let Some(wanted) = inventory.containerd {
         let to_swap = hosts().filter(|(host, ..)| due.runtime(host) && !due.is_swapping_runtime(host));
         let to_swap = to_swap.map(|(_, remote, facts)| (remote, facts)).collect();
-        upkeep.runtime = runtime_swaps(to_swap, wanted, offered, &situation.work).await;
+        upkeep.runtime = runtime_swaps(to_swap, wanted, offered, &state.work).await;
     }
     upkeep.offered = offered.iter().map(|file| file.artifact.clone()).collect();
     upkeep
@@ -127,9 +127,9 @@ async fn try_out(
         remote.stage(&file.artifact).await?;
     }
     let runc = remote.stage_containerd(work, wanted, &supply).await?;
-    let settings_of = |trial: &Trial, which: &str| {
-        let why = trial.complaint.as_deref().unwrap_or("it printed no settings");
-        let settings = trial.settings.as_deref().and_then(Settings::parse);
+    let settings_of = |dry_run: &DryRun, which: &str| {
+        let why = dry_run.complaint.as_deref().unwrap_or("it printed no settings");
+        let settings = dry_run.settings.as_deref().and_then(Settings::parse);
         settings.ok_or_else(|| Error::Host(format!("the {which} containerd does not take {}: {why}", setup.file)))
     };
     let old = remote.try_containerd(work, false, &setup.text).await?;

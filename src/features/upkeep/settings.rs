@@ -66,7 +66,9 @@ impl Settings {
             Some(Value::Table(table)) => {
                 table.iter().for_each(|(key, value)| self.add(&format!("{name}.{key}"), Some(value)));
             }
-            Some(value) => drop(self.0.insert(name.into(), value.clone())),
+            Some(value) => {
+                self.0.insert(name.into(), value.clone());
+            }
         }
     }
 

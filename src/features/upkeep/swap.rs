@@ -11,7 +11,7 @@ use crate::{
     host::{Payload, feature_script},
     model::{Failure, Version},
     ssh::Script,
-    steps::{Perform, Site, Steps, job, ready, wait},
+    steps::{HostStep, Perform, Steps, job, ready, wait},
 };
 
 pub const RUNTIME_SWAP: StepSpec = StepSpec {
@@ -46,18 +46,18 @@ impl Perform for SwapRuntime {
         &RUNTIME_SWAP
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let (cluster, version, swap) = (steps.scene.cluster, self.version, self.swap.as_ref());
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (cluster, version, swap) = (steps.execution.cluster, self.version, self.swap.as_ref());
         let rewritten =
             swap.and_then(|swap| Some((hex::encode(Sha256::digest(&swap.setup.text)), &swap.rewritten.as_ref()?.0)));
         let (checksum, text) = rewritten.map_or((String::new(), ""), |(checksum, text)| (checksum, text));
         // The job puts the previous containerd back by itself if it fails or is stopped. The step is not done with it,
         // so that a rerun waits for the Node too.
-        let payload = Payload::of(&script("swap", version).args([&site.claim.work, &checksum, text]))?;
-        job::run(site, &payload, job::Extent::Part).await?;
+        let payload = Payload::of(&script("swap", version).args([&here.claim.work, &checksum, text]))?;
+        job::run(here, &payload, job::Extent::Part).await?;
         let back = async {
-            ready::node_is_back(site, cluster, None).await?;
-            match wait::retry(site.context, || site.host.facts()).await?.containerd {
+            ready::node_is_back(here, cluster, None).await?;
+            match wait::retry(here.context, || here.host.facts()).await?.containerd {
                 Some(running) if running == version => Ok(()),
                 running => {
                     let running = running.map_or("none".into(), Version::number);
@@ -69,7 +69,7 @@ impl Perform for SwapRuntime {
             Ok(()) => Ok(Done::Ok(format!("containerd is at {}", version.number()))),
             Err(failure) => {
                 let restore = Payload::of(&script("restore", version))?;
-                Err(job::undo(site, failure, &restore, "the new containerd is running").await)
+                Err(job::undo(here, failure, &restore, "the new containerd is running").await)
             }
         }
     }

@@ -8,7 +8,7 @@ use crate::{
     engine::Done,
     host::Payload,
     model::{Artifact, Failure, Version},
-    steps::{Perform, Site, Steps, job, reboot},
+    steps::{HostStep, Perform, Steps, job, reboot},
 };
 
 pub const FETCH_UPDATES: StepSpec = StepSpec {
@@ -65,15 +65,15 @@ impl Perform for FetchUpdates {
         &FETCH_UPDATES
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         if let Some((version, supply)) = &self.containerd {
             let files: Vec<&Artifact> = supply.files.iter().map(|file| &file.artifact).collect();
-            site.context.cancellable(steps.courier().send(site, &files, &[])).await?;
-            site.context.activity(format!("staging containerd {}", version.number()));
-            site.context.cancellable(site.host.stage_containerd(&site.claim.work, *version, supply)).await?;
+            here.context.cancellable(steps.courier().send(here, &files, &[])).await?;
+            here.context.activity(format!("staging containerd {}", version.number()));
+            here.context.cancellable(here.host.stage_containerd(&here.claim.work, *version, supply)).await?;
         }
         if self.os {
-            job::run(site, &Payload::download_os_updates()?, job::Extent::Part).await?;
+            job::run(here, &Payload::download_os_updates()?, job::Extent::Part).await?;
         }
         Ok(Done::OK)
     }
@@ -87,8 +87,8 @@ impl Perform for InstallUpdates {
         &OS_PACKAGES
     }
 
-    async fn perform(&self, _: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        job::run(site, &Payload::install_os_updates()?, job::Extent::Whole).await
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        job::run(here, &Payload::install_os_updates()?, job::Extent::Whole).await
     }
 }
 
@@ -102,7 +102,7 @@ impl Perform for RebootAfterUpdates {
         &OS_REBOOT
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        reboot::run(site, steps.api(), self.only_if_needed).await
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        reboot::run(here, steps.api(), self.only_if_needed).await
     }
 }

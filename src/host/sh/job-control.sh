@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# For the programs that control a job from inside its unit: the supervisor, a guard, and turns.sh.
+# For the programs that control a job from inside its unit: the supervisor and a guard.
 # None may end over a command that fails, so each checks for itself what matters.
 set +e
 
@@ -55,8 +55,7 @@ must_stop() {
   elif [ -e "$LIVE/timed_out" ] || [ "$now" -ge "$1" ]; then
     stop_outcome=timed_out
   else
-    # upkeel 0.1.0 asks through this file.
-    [ -s "$JOB/cancel" ] && read -r stop_outcome <"$JOB/cancel"
+    return 1
   fi
 }
 

@@ -4,8 +4,8 @@
 #   cancel ID GENERATION timed_out|cancelled
 #   follow ID OFFSET                         prints the log until the job ends, then its state as errors
 #   forget ID
-# The texts of supervise.sh and turns.sh come before this script, in two variables.
-: "${SUPERVISOR_TEXT?} ${TURNS_TEXT?}"
+# The text of supervise.sh comes before this script, in a variable.
+: "${SUPERVISOR_TEXT?}"
 
 id=$2 dir=$TOP/jobs/$2 live=$LIVE_JOBS/$2
 
@@ -22,18 +22,11 @@ is_supervised() {
 # Sets `pid` to a process that ends when the job does, or to 0.
 find_supervisor() {
   find_unit "$dir"
-  looks=0
-  until find_result "$dir"; do
-    if is_supervised; then return 0; fi
-    if [ ! -d "$TURNS/${UNIT#upkeel-job-}" ]; then
-      pid=$(systemctl show "$UNIT" -p MainPID --value) || pid=0
-      return $?
-    fi
-    # This unit's main process outlasts the job, and is about to start its supervisor.
-    [ $((looks += 1)) -le 50 ] || break
-    sleep 0.02
-  done
-  pid=0
+  if find_result "$dir"; then
+    pid=0
+  elif ! is_supervised; then
+    pid=$(systemctl show "$UNIT" -p MainPID --value) || pid=0
+  fi
 }
 
 # The two files that hold a blank line have their room from now on, whatever becomes of /run.
@@ -76,32 +69,9 @@ start_unit() {
   # From systemd 243, one process that runs out of memory stops its whole unit. Older ones refuse the property.
   run_unit --property=OOMPolicy=continue /bin/sh "$@" 2>/dev/null || run_unit /bin/sh "$@" || [ "$(phase "$dir")" != lost ] || {
     forget_jobs "$dir"
-    rm -rf "${TURNS:?}/$id"
     exit 1
   }
 }
-
-make_turns_folder() {
-  turns=$TURNS/$id
-  mkdir -p "$turns" && mkfifo "$turns/bell" && printf '%s' "$TURNS_TEXT" >"$turns/turns.sh" &&
-    echo "$id" >"$turns/job" && echo 0 >"$turns/child" && echo - >"$turns/after" && return 0
-  rm -rf "$turns"
-  return 1
-} 2>/dev/null
-
-# Gives the job to a unit that is waiting for one. Fails if there is none.
-hand_over() {
-  for turns in "$TURNS"/*; do
-    { read -r last <"$turns/job" && read -r after <"$turns/after" && read -r pid <"$turns/child"; } || continue
-    { [ "$after" = "$last" ] && is_own "$pid"; } || continue
-    if echo "$pid" >"$dir/pid" && echo "${turns##*/}" >"$dir/unit" && echo "$id" 1<>"$turns/job"; then
-      echo 1<>"$turns/bell" || true
-      return 0
-    fi
-    rm -f "$dir/pid" "$dir/unit"
-  done
-  return 1
-} 2>/dev/null
 
 # start GENERATION META GUARD PAYLOAD
 start() {
@@ -112,14 +82,7 @@ start() {
   done
   make_live_folder 2>/dev/null || refuse "$live"
   make_folder "$@" 2>/dev/null || refuse "$dir"
-  get "$dir/meta" follows
-  if [ "$got" = yes ] && hand_over; then return 0; fi
-  get "$dir/meta" followed
-  if [ "$got" = yes ] && make_turns_folder; then
-    start_unit "$turns/turns.sh" "$turns"
-  else
-    start_unit "$dir/supervise.sh" "$dir"
-  fi
+  start_unit "$dir/supervise.sh" "$dir"
 }
 
 # follow OFFSET

@@ -26,10 +26,6 @@ case $2 in
     shift 3
     restore_holds
     forget_ended_jobs
-    # A unit that waits for another job ends when it is woken for nothing.
-    for bell in "$TURNS"/*/bell; do
-      [ ! -p "$bell" ] || { echo 1<>"$bell"; } 2>/dev/null || true
-    done
     rm -rf "$TOP"/stage/*.part "$TOP"/render.*.part "$TOP/relay"
     for file; do rm -f "$TOP/stage/$file"; done
     [ -z "$work" ] || rm -rf "$TOP/stage/$work" "$TOP/work/$work"

@@ -1,10 +1,11 @@
 # shellcheck shell=sh
-# What replace.sh needs to replace one static pod's manifest. The script defines `keep_old`, and sets these:
+# What replace.sh needs to replace one static pod's manifest. The script defines `keep_old`, and sets `before` and `next`
+# to the previous manifest and the new one. It is given these:
 #   component address       the pod, and where it serves
 #   probes                  the URLs of its own HTTP probes
-#   before next             the previous manifest and the new one
 #   api_server etcd         for `unblock`
 #   kubectl                 the program that sends the probes
+: "${component?} ${address?} ${probes?} ${api_server?} ${etcd?} ${kubectl?}"
 
 # What kubeadm's startup probes allow.
 STARTING_SECONDS=240

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # usage: JOB_FOLDER. A job's supervisor. It holds the deadline, so that holds with the laptop gone.
-# If it dies, systemd or turns.sh starts another, which finds the command running and carries on.
+# If it dies, systemd starts another, which finds the command running and carries on.
 #
 # A guard.sh in the job's folder stops the command in its place. That is a program of its own, called as:
 #   before JOB_FOLDER               if it fails, the command is not run

@@ -54,7 +54,9 @@ fn before_comment(line: &str) -> &str {
     while let Some((at, letter)) = letters.next() {
         match (quote, letter) {
             (None, '#') => return line.split_at(at).0,
-            (None | Some('"'), '\\') => drop(letters.next()),
+            (None | Some('"'), '\\') => {
+                letters.next();
+            }
             (None, '"' | '\'') => quote = Some(letter),
             (Some(open), _) if open == letter => quote = None,
             _ => {}

@@ -39,7 +39,9 @@ fn add(groups: &mut Groups, name: &str, group: Node) -> Result<(), String> {
         };
         for (own, value) in entries {
             match &*key {
-                "vars" => drop(groups.group(name).variables.insert(own, value.into())),
+                "vars" => {
+                    groups.group(name).variables.insert(own, value.into());
+                }
                 "hosts" => {
                     let variables = value.into_variables().ok_or(format!("the variables of {own} must be a map"))?;
                     groups.add_hosts(name, &own, &variables)?;

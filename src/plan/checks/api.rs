@@ -3,7 +3,7 @@
 use crate::{model::Severity, plan::Review};
 
 pub fn check<F>(review: &mut Review<F>) {
-    if let Err(why) = &review.situation.survey.cluster
+    if let Err(why) = &review.state.survey.cluster
         && review.plan.uses_api
     {
         let fix = "bring an API server back; `upkeel logs` collects the evidence without one";

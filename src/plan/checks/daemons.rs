@@ -7,10 +7,10 @@ use crate::{
 };
 
 pub fn check<F>(review: &mut Review<F>) {
-    let situation = review.situation;
+    let state = review.state;
     for (host, _) in review.hosts_with(|action| *action == Action::Ready) {
         let excused = review.plan.excused(&host.name);
-        let now = situation.unready_now(host);
+        let now = state.unready_now(host);
         for name in &now.daemons {
             let message = format!("the DaemonSet {name} is not ready here");
             report(review, Some(&host.name), name, excused.daemons.contains(name), message);
@@ -19,7 +19,7 @@ pub fn check<F>(review: &mut Review<F>) {
             let message = format!("the static pod {name} is not ready");
             report(review, Some(&host.name), name, excused.static_pods.contains(name), message);
         }
-        let (Some(note), Some(node)) = (review.plan.notes.get(&host.name), situation.survey.node(&host.name)) else {
+        let (Some(note), Some(node)) = (review.plan.notes.get(&host.name), state.survey.node(&host.name)) else {
             continue;
         };
         for name in note.expected.static_pods.iter().filter(|name| !node.static_pods.contains_key(*name)) {
@@ -28,9 +28,9 @@ pub fn check<F>(review: &mut Review<F>) {
     }
     let judges = review.hosts_with(|action| action.has(Mark::AwaitsAddons));
     // The addons are waited for from the first control plane only.
-    if let Some((host, _)) = judges.first().filter(|(host, _)| situation.options.inventory.is_master0(host)) {
+    if let Some((host, _)) = judges.first().filter(|(host, _)| state.options.inventory.is_master0(host)) {
         let excused = &review.plan.excused(&host.name).addons;
-        for name in situation.unready_now(host).addons {
+        for name in state.unready_now(host).addons {
             report(review, None, &name, excused.contains(&name), format!("the addon {name} is not ready"));
         }
     }

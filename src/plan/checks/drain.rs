@@ -9,9 +9,9 @@ use crate::{
 };
 
 pub fn check<F>(review: &mut Review<F>) {
-    let settings = &review.situation.options.inventory.drain;
+    let settings = &review.state.options.inventory.drain;
     for (host, _) in review.hosts_with(|action| *action == Action::Drain) {
-        let Some(node) = review.situation.survey.node(&host.name) else { continue };
+        let Some(node) = review.state.survey.node(&host.name) else { continue };
         let kinds = [
             (
                 &node.with_emptydir,
@@ -42,7 +42,7 @@ pub fn check<F>(review: &mut Review<F>) {
 }
 
 pub fn selectors<F>(review: &mut Review<F>) {
-    let Some(cluster) = review.situation.cluster() else { return };
+    let Some(cluster) = review.state.cluster() else { return };
     if review.hosts_with(|action| *action == Action::Drain || action.has(Mark::Reboots)).is_empty() {
         return;
     }

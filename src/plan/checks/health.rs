@@ -12,14 +12,14 @@ pub fn advisory<F>(review: &mut Review<F>) {
 }
 
 fn check<F>(review: &mut Review<F>, advisory: bool) {
-    let situation = review.situation;
+    let state = review.state;
     let disrupted = review.hosts_with(|action| action.spec().effect == Effect::Disrupts);
-    let Some(cluster) = situation.cluster().filter(|_| !disrupted.is_empty()) else { return };
+    let Some(cluster) = state.cluster().filter(|_| !disrupted.is_empty()) else { return };
     let control_plane_at_risk = disrupted.iter().any(|(host, _)| host.is_control_plane());
-    let resumed = situation.is_resumed();
+    let resumed = state.is_resumed();
     let disrupted: std::collections::BTreeSet<&String> = disrupted.iter().map(|(host, _)| &host.name).collect();
-    for (host, _) in situation.nodes() {
-        let Some(node) = situation.survey.node(&host.name) else { continue };
+    for (host, _) in state.nodes() {
+        let Some(node) = state.survey.node(&host.name) else { continue };
         let mut troubles: Vec<String> = Vec::new();
         if !node.ready {
             troubles.push("its Node is not Ready".into());

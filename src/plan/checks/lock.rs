@@ -3,11 +3,11 @@
 use crate::{facts::Lock, model::Severity, plan::Review};
 
 pub fn check<F>(review: &mut Review<F>) {
-    let Some(lock) = review.situation.survey.lock().filter(|lock| lock.run != review.situation.options.run) else {
+    let Some(lock) = review.state.survey.lock().filter(|lock| lock.run != review.state.options.run) else {
         return;
     };
     let whose = format!("{} since {}", lock.holder, lock.started);
-    if lock.excludes(&review.situation.options.admin) {
+    if lock.excludes(&review.state.options.admin) {
         let message = format!("the cluster is locked by {whose}, last heard {}s ago", lock.silent_seconds.unwrap_or(0));
         let fix = format!(
             "let that run finish; once it has been silent for {}s, this command takes over",

@@ -9,9 +9,9 @@ use crate::{
 };
 
 pub fn check<F>(review: &mut Review<F>) {
-    let situation = review.situation;
+    let state = review.state;
     let mut claimed = BTreeMap::new();
-    for (host, facts) in situation.nodes() {
+    for (host, facts) in state.nodes() {
         let severity = if review.plan.involved.contains(&host.name) || host.is_control_plane() {
             Severity::Blocker
         } else {
@@ -23,7 +23,7 @@ pub fn check<F>(review: &mut Review<F>) {
             report(message.into(), "join it to the cluster, or remove it from the inventory");
             continue;
         };
-        if situation.survey.node(&host.name).is_none() {
+        if state.survey.node(&host.name).is_none() {
             report(
                 format!("its kubelet is {name}, and the cluster has no such Node"),
                 "join it again, or remove it from the inventory",
@@ -42,13 +42,11 @@ pub fn check<F>(review: &mut Review<F>) {
     }
     // A host that did not answer may be any of the unclaimed Nodes.
     let silent = |control_plane| {
-        let hosts = situation.options.inventory.hosts.iter();
-        hosts
-            .filter(|host| host.is_control_plane() == control_plane && situation.survey.host(&host.name).is_none())
-            .count()
+        let hosts = state.options.inventory.hosts.iter();
+        hosts.filter(|host| host.is_control_plane() == control_plane && state.survey.host(&host.name).is_none()).count()
     };
     let (control_planes, workers): (Vec<_>, Vec<_>) =
-        situation.unclaimed_nodes().into_iter().partition(|(_, node)| node.components.contains_key("kube-apiserver"));
+        state.unclaimed_nodes().into_iter().partition(|(_, node)| node.components.contains_key("kube-apiserver"));
     if workers.len() > silent(false) {
         let names = text::list(workers.iter().map(|(name, _)| name), 10);
         review.report(
@@ -61,7 +59,7 @@ pub fn check<F>(review: &mut Review<F>) {
     if control_planes.len() > silent(true) {
         let names = text::list(control_planes.iter().map(|(name, _)| name), 10);
         let message = format!("no host in the inventory is the Node {names}");
-        if situation.control_planes().any(|(_, facts)| facts.restoring.is_some()) {
+        if state.control_planes().any(|(_, facts)| facts.restoring.is_some()) {
             let fix = format!("the snapshot has brought it back; afterwards, run `kubectl delete node {names}`");
             review.report(Severity::Warning, None, message, fix);
         } else {

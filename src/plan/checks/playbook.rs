@@ -6,7 +6,7 @@ use crate::{
     action::{Action, Completion, built_in_names},
     model::{Host, Journal, Next, Note, PlaybookNote, text},
     plan::{
-        Plan, Review, Situation,
+        FleetState, Plan, Review,
         playbook::{is_sealed, journal_of},
     },
 };
@@ -19,37 +19,37 @@ struct Dropped<'a> {
 }
 
 pub fn check<F>(review: &mut Review<F>) {
-    let situation = review.situation;
+    let state = review.state;
     // With nothing left to do there is nothing to pass over.
     let has_work = !review.plan.stages.is_empty();
-    for host in situation.options.inventory.hosts.iter().filter(|_| has_work) {
-        if let Some(dropped) = dropped_from_this_work(situation.journal(host), review.plan) {
-            report(review, host, &situation.work, dropped, "which this command lacks");
+    for host in state.options.inventory.hosts.iter().filter(|_| has_work) {
+        if let Some(dropped) = dropped_from_this_work(state.journal(host), review.plan) {
+            report(review, host, &state.work, dropped, "which this command lacks");
         }
     }
-    for (host, work, dropped) in held_out_by_other_work(situation, review.plan) {
+    for (host, work, dropped) in held_out_by_other_work(state, review.plan) {
         report(review, host, work, dropped, "and this command would put the Node back in service without it");
     }
 }
 
 /// The journals of the playbooks that this plan gives up, if it is allowed to run.
 /// An upgrade's journal stays, since it has more in it than a playbook's steps.
-pub fn given_up(situation: &Situation, plan: &Plan) -> BTreeSet<String> {
-    let works = held_out_by_other_work(situation, plan).into_iter().map(|(_, work, _)| work);
+pub fn given_up(state: &FleetState, plan: &Plan) -> BTreeSet<String> {
+    let works = held_out_by_other_work(state, plan).into_iter().map(|(_, work, _)| work);
     works.filter(|work| work.starts_with(&journal_of(""))).cloned().collect()
 }
 
 /// The hosts that the plan uncordons, while the journal of other work has steps left for them.
-fn held_out_by_other_work<'a>(situation: &Situation<'a>, plan: &Plan) -> Vec<(&'a Host, &'a String, Dropped<'a>)> {
+fn held_out_by_other_work<'a>(state: &FleetState<'a>, plan: &Plan) -> Vec<(&'a Host, &'a String, Dropped<'a>)> {
     let uncordons = plan.steps().filter(|(_, step)| step.action == Action::Uncordon);
     let uncordoned: BTreeSet<&String> = uncordons.map(|(task, _)| &task.host).collect();
     let mut found = Vec::new();
-    for (host, facts) in situation.nodes().filter(|(host, _)| uncordoned.contains(&host.name)) {
-        if !situation.survey.node(&host.name).is_some_and(|node| node.cordoned_by_us) {
+    for (host, facts) in state.nodes().filter(|(host, _)| uncordoned.contains(&host.name)) {
+        if !state.survey.node(&host.name).is_some_and(|node| node.cordoned_by_us) {
             continue;
         }
         for (work, journal) in &facts.journals {
-            if *work != situation.work
+            if *work != state.work
                 && plan.undoes.as_ref() != Some(work)
                 && let Some(dropped) = undone_on_this_host(journal)
             {
@@ -106,7 +106,7 @@ fn report<F>(review: &mut Review<F>, host: &Host, work: &str, dropped: Dropped, 
         format!("an earlier run of {playbook} is unfinished, with the step {}, {consequence}", text::list(&steps, 5));
     let (fix, next) = match dropped.note {
         Some(note) => {
-            let command = review.situation.options.command.with(&note.arguments);
+            let command = review.state.options.command.with(&note.arguments);
             (format!("finish it with `{command}`"), Next::Instead(note.arguments.clone()))
         }
         None if name.is_some() => ("finish it with `upkeel run` and that playbook".into(), Next::Unknown),

@@ -3,9 +3,9 @@
 use crate::{model::Severity, plan::Review};
 
 pub fn check<F>(review: &mut Review<F>) {
-    let situation = review.situation;
-    for host in &situation.options.inventory.hosts {
-        let Some(Err(why)) = situation.survey.hosts.get(&host.name) else { continue };
+    let state = review.state;
+    for host in &state.options.inventory.hosts {
+        let Some(Err(why)) = state.survey.hosts.get(&host.name) else { continue };
         if why.check != review.check.name {
             continue;
         }

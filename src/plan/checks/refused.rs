@@ -3,14 +3,14 @@
 use crate::{model::Journal, plan::Review};
 
 pub fn check<F>(review: &mut Review<F>) {
-    let situation = review.situation;
+    let state = review.state;
     let plan = review.plan;
-    for host in situation.options.inventory.hosts.iter().filter(|_| !plan.stages.is_empty()) {
-        for key in situation.journal(host).refused() {
+    for host in state.options.inventory.hosts.iter().filter(|_| !plan.stages.is_empty()) {
+        for key in state.journal(host).refused() {
             let step = Journal::step_of(key);
             let is_asked =
                 plan.steps().any(|(task, own)| task.host == host.name && own.journal.as_deref() == Some(key));
-            let fix = match (is_asked, situation.options.can_ask) {
+            let fix = match (is_asked, state.options.can_ask) {
                 (true, true) => continue,
                 (true, false) => "run this at a terminal, where the question is asked again even with --yes",
                 (false, _) => "include this host and that step, so that the question is asked again",

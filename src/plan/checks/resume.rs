@@ -9,7 +9,7 @@ use crate::{
 /// Jobs that have ended are reported only if they are of the last run. The run after theirs has dealt with older ones.
 pub fn jobs<F>(review: &mut Review<F>) {
     const AGAIN: &str = "upkeel does again whatever is still needed";
-    let survey = review.situation.survey;
+    let survey = review.state.survey;
     let last_run = survey.generation();
     for (host, facts) in survey.reachable() {
         for job in facts.jobs.iter().filter(|job| job.locked) {
@@ -33,15 +33,15 @@ pub fn jobs<F>(review: &mut Review<F>) {
 }
 
 pub fn earlier_work<F>(review: &mut Review<F>) {
-    if review.situation.is_resumed() {
+    if review.state.is_resumed() {
         let fix = "upkeel leaves out what is done and finishes the rest";
         review.report(Severity::Handled, None, "an earlier run did part of this work", fix);
     }
 }
 
 pub fn unfinished_restore<F>(review: &mut Review<F>) {
-    let situation = review.situation;
-    let mut hosts = situation.survey.reachable();
+    let state = review.state;
+    let mut hosts = state.survey.reachable();
     let Some((host, record)) = hosts.find_map(|(host, facts)| Some((host, facts.restoring.as_ref()?))) else { return };
     let command = if record.work == "rollback" { ["rollback", "--restore-etcd"] } else { ["etcd", "restore"] };
     let fix = format!(
@@ -49,13 +49,13 @@ pub fn unfinished_restore<F>(review: &mut Review<F>) {
         command.join(" ")
     );
     let mut arguments = command.map(String::from).to_vec();
-    arguments.extend(["-i".into(), situation.options.inventory.path.display().to_string()]);
+    arguments.extend(["-i".into(), state.options.inventory.path.display().to_string()]);
     let message = format!("a restore of {} is unfinished", record.backup);
     review.draft().then(Next::Instead(arguments)).report(Severity::Blocker, Some(host), message, fix);
 }
 
 pub fn partial_restore<F>(review: &mut Review<F>) {
-    if !review.situation.selects_every_control_plane() {
+    if !review.state.selects_every_control_plane() {
         unfinished_restore(review);
     }
 }

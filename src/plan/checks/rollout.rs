@@ -10,8 +10,8 @@ use crate::{
 
 pub fn replicas<F>(review: &mut Review<F>) {
     for (host, _) in review.hosts_with(|action| *action == Action::Drain) {
-        let Some(node) = review.situation.survey.node(&host.name) else { continue };
-        let allowed = review.situation.options.allow.covers("replicas", &host.name);
+        let Some(node) = review.state.survey.node(&host.name) else { continue };
+        let allowed = review.state.options.allow.covers("replicas", &host.name);
         let mut warn = |message: String, fix: &str| review.report(Severity::Warning, Some(&host.name), message, fix);
         if !node.singletons.is_empty() {
             let verb = if node.singletons.len() == 1 { "has" } else { "have" };
@@ -30,17 +30,17 @@ pub fn replicas<F>(review: &mut Review<F>) {
 }
 
 pub fn capacity<F>(review: &mut Review<F>) {
-    let situation = review.situation;
+    let state = review.state;
     let drained = review.hosts_with(|action| *action == Action::Drain);
     if drained.iter().all(|(host, _)| host.is_control_plane()) {
         return;
     }
     // A rollback may be what mends the shortage.
     let shortage = if review.plan.undoes.is_some() { Severity::Warning } else { Severity::Blocker };
-    let down = situation.workers_down();
+    let down = state.workers_down();
     let names = text::list(down.iter().map(|(name, _)| name), 10);
-    let workers = situation.options.inventory.hosts.iter().filter(|host| host.role == Role::Worker).count();
-    let most = situation.options.max_unavailable.of(workers);
+    let workers = state.options.inventory.hosts.iter().filter(|host| host.role == Role::Worker).count();
+    let most = state.options.max_unavailable.of(workers);
     if down.len() > most {
         let message = format!("{names} are out of service already, and max_unavailable is {most}");
         review.about("down").report(shortage, None, message, "bring them back, or raise --max-unavailable");
@@ -49,9 +49,9 @@ pub fn capacity<F>(review: &mut Review<F>) {
         let fix = "the window is narrower by that much, but one host at a time always goes";
         review.report(Severity::Warning, None, message, fix);
     }
-    let pools = situation.free_room();
-    let rollout = &situation.options.inventory.rollout;
-    for (host, node) in drained.iter().filter_map(|(host, _)| Some((host, situation.survey.node(&host.name)?))) {
+    let pools = state.free_room();
+    let rollout = &state.options.inventory.rollout;
+    for (host, node) in drained.iter().filter_map(|(host, _)| Some((host, state.survey.node(&host.name)?))) {
         if !node.unreadable_amounts.is_empty() {
             let message = format!("the room for its pods is not known: {}", text::list(&node.unreadable_amounts, 3));
             review.report(

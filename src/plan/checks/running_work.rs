@@ -8,8 +8,8 @@ use crate::{
 };
 
 pub fn check<F>(review: &mut Review<F>) {
-    let situation = review.situation;
-    let options = situation.options;
+    let state = review.state;
+    let options = state.options;
     let plan = review.plan;
     for (task, step) in plan.steps().filter(|(_, step)| step.action == Action::Drain) {
         let host = &task.host;
@@ -29,7 +29,7 @@ pub fn check<F>(review: &mut Review<F>) {
             (Hold::WaitFor, "is selected by drain.wait_for", &never),
         ];
         for (kind, what, fix) in kinds {
-            let held = situation.survey.node(host).into_iter().flat_map(|node| &node.held);
+            let held = state.survey.node(host).into_iter().flat_map(|node| &node.held);
             let pods: Vec<&String> = held.filter(|(_, hold)| **hold == kind).map(|(pod, _)| pod).collect();
             if !pods.is_empty() {
                 review.report(Severity::Warning, Some(host), format!("{} {what}", text::list(pods, 10)), fix);
@@ -38,7 +38,7 @@ pub fn check<F>(review: &mut Review<F>) {
     }
     for (task, _) in plan.steps().filter(|(_, step)| step.action.has(Mark::Reboots)) {
         let is_drained = task.has(|action| *action == Action::Drain);
-        let Some(node) = situation.survey.node(&task.host).filter(|node| !is_drained && !node.held.is_empty()) else {
+        let Some(node) = state.survey.node(&task.host).filter(|node| !is_drained && !node.held.is_empty()) else {
             continue;
         };
         let host = &task.host;

@@ -8,8 +8,8 @@ use crate::{
 };
 
 pub fn check<F>(review: &mut Review<F>) {
-    let situation = review.situation;
-    let Some(cluster) = situation.cluster().filter(|_| review.plan.minds_storage()) else { return };
+    let state = review.state;
+    let Some(cluster) = state.cluster().filter(|_| review.plan.minds_storage()) else { return };
     for (operator, storage) in &cluster.storage {
         for fault in &storage.faults {
             report(review, operator, fault);
@@ -20,7 +20,7 @@ pub fn check<F>(review: &mut Review<F>) {
             review.report(Severity::Warning, None, &hindrance.message, &hindrance.fix);
         }
     }
-    let allow = &situation.options.allow;
+    let allow = &state.options.allow;
     let awaited: Vec<&String> = cluster.storage.keys().filter(|operator| !allow.covers("storage", operator)).collect();
     if awaited.is_empty() {
         return;
@@ -34,16 +34,15 @@ pub fn check<F>(review: &mut Review<F>) {
 }
 
 fn report<F>(review: &mut Review<F>, operator: &str, fault: &StorageFault) {
-    let situation = review.situation;
+    let state = review.state;
     let StorageFault { subject, message, at_risk } = fault;
     let is_excused = !at_risk && review.plan.notes.values().any(|note| note.unready.storage.contains(subject));
     // This run holds the lock from its first phase on, and a finished hop leaves no journal.
-    let is_under_way =
-        situation.is_resumed() || situation.survey.lock().is_some_and(|lock| lock.run == situation.options.run);
+    let is_under_way = state.is_resumed() || state.survey.lock().is_some_and(|lock| lock.run == state.options.run);
     if is_excused {
         let fix = "repair it when you can; upkeel does not wait for it";
         review.report(Severity::Warning, None, format!("{message} already"), fix);
-    } else if [operator, subject].iter().any(|what| situation.options.allow.covers("storage", what)) {
+    } else if [operator, subject].iter().any(|what| state.options.allow.covers("storage", what)) {
         review.report(Severity::Warning, None, format!("{message} (allowed)"), "upkeel does not wait for it");
     } else if is_under_way {
         let fix = format!("the gate waits for it to recover; --allow storage={subject} goes on without it");

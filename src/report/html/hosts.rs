@@ -1,6 +1,7 @@
 //! What a change did to the hosts, and what it kept and proved.
 
 use indexmap::IndexMap;
+use maud::Markup;
 
 use super::{events, table, when, word};
 use crate::{
@@ -9,7 +10,7 @@ use crate::{
 };
 
 /// From the first that a host said of itself to the last.
-pub fn versions(runs: &[RunLog]) -> String {
+pub fn versions(runs: &[RunLog]) -> Option<Markup> {
     let mut hosts = IndexMap::<&String, (&HostVersions, Option<&HostVersions>)>::new();
     for entry in runs.iter().flat_map(|run| &run.entries) {
         let Item::Versions { versions } = &entry.item else { continue };
@@ -21,7 +22,7 @@ pub fn versions(runs: &[RunLog]) -> String {
     }
     let moves_versions = runs.iter().any(|run| [UPGRADE, TRIAL, ROLLBACK].contains(&run.header.subject.as_str()));
     if hosts.values().all(|(_, last)| last.is_none()) && !moves_versions {
-        return String::new();
+        return None;
     }
     let cells = |own: &HostVersions| {
         let shown = |version: Option<Version>| version.map(String::from).unwrap_or_default();
@@ -52,7 +53,7 @@ pub fn versions(runs: &[RunLog]) -> String {
     table(heads, hosts.into_iter().map(row))
 }
 
-pub fn probes(runs: &[RunLog]) -> String {
+pub fn probes(runs: &[RunLog]) -> Option<Markup> {
     let rows = events(runs).filter_map(|(time, event)| match event {
         Event::StepFinished { stage, step, outcome, message, .. } if step == "probe" || step == "canary-soak" => {
             Some([when(time), stage.clone(), word(outcome), message.clone()])
@@ -62,7 +63,7 @@ pub fn probes(runs: &[RunLog]) -> String {
     table(["Time", "Stage", "Outcome", "Result"], rows)
 }
 
-pub fn backups(runs: &[RunLog]) -> String {
+pub fn backups(runs: &[RunLog]) -> Option<Markup> {
     let rows = events(runs).filter_map(|(time, event)| match event {
         Event::StepFinished { host, step, outcome: Outcome::Ok, message, .. }
             if step == "backup" || step == "fresh-snapshot" =>

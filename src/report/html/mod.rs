@@ -9,6 +9,7 @@ mod workloads;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{clean, lines, plan};
 use crate::{
@@ -19,27 +20,33 @@ use crate::{
 /// A longer table is folded away.
 const MOST_ROWS: usize = 30;
 
-fn escaped(text: &str) -> String {
-    clean(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+/// `None` if it has no rows.
+fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Option<Markup> {
+    let rows = Vec::from_iter(rows);
+    let table = html! {
+        table {
+            tr { @for head in heads { th { (head) } } } "\n"
+            @for row in &rows {
+                tr { @for cell in row { td { (clean(cell)) } } } "\n"
+            }
+        }
+    };
+    match rows.len() {
+        0 => None,
+        1..=MOST_ROWS => Some(table),
+        count => Some(html! { details { summary { (count) " rows" } (table) } }),
+    }
+}
+
+/// `None` if there are no parts.
+fn joined(parts: impl Iterator<Item = Markup>) -> Option<Markup> {
+    let parts = Vec::from_iter(parts);
+    (!parts.is_empty()).then(|| html! { @for part in parts { (part) } })
 }
 
 /// An enum's name in JSON.
 fn word(value: &impl serde::Serialize) -> String {
     serde_json::to_value(value).ok().and_then(|value| Some(value.as_str()?.to_owned())).unwrap_or_default()
-}
-
-fn table<const N: usize>(heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let row = |cells: [String; N]| {
-        format!("<tr>{}</tr>\n", cells.map(|cell| format!("<td>{}</td>", escaped(&cell))).concat())
-    };
-    let rows: Vec<String> = rows.into_iter().map(row).collect();
-    let table =
-        format!("<table><tr>{}</tr>\n{}</table>", heads.map(|head| format!("<th>{head}</th>")).concat(), rows.concat());
-    match rows.len() {
-        0 => String::new(),
-        1..=MOST_ROWS => table,
-        count => format!("<details><summary>{count} rows</summary>{table}</details>"),
-    }
 }
 
 fn when(time: Timestamp) -> String {
@@ -70,37 +77,53 @@ fn ending(run: &RunLog) -> (&'static str, String) {
 pub fn render(cluster: &str, runs: &[RunLog]) -> String {
     let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return String::new() };
     let sections = [
-        ("Runs", if runs.len() > 1 { table_of_runs(runs) } else { String::new() }),
+        ("Runs", table_of_runs(runs).filter(|_| runs.len() > 1)),
         ("Versions", hosts::versions(runs)),
         ("What went wrong", trouble(runs)),
-        ("Timeline", runs.iter().map(|run| timeline::render(run, runs.len() > 1)).collect()),
+        ("Timeline", joined(runs.iter().filter_map(|run| timeline::render(run, runs.len() > 1)))),
         ("Workloads", workloads::strength(runs)),
         ("Evicted pods", workloads::evictions(runs)),
         ("Probes", hosts::probes(runs)),
         ("Backups", hosts::backups(runs)),
         ("Findings", findings(runs)),
     ];
-    let sections = sections.iter().filter(|(_, body)| !body.is_empty());
-    let sections: String = sections.map(|(head, body)| format!("<h2>{head}</h2>\n{body}\n")).collect();
     let is_finished_trial = first.header.subject == TRIAL && runs.iter().any(|run| run.header.subject == UPGRADE);
     let subject = if is_finished_trial { UPGRADE } else { &first.header.subject };
     let admins: indexmap::IndexSet<&String> = runs.iter().map(|run| &run.header.admin).collect();
     let (outcome, message) = ending(runs.iter().rfind(|run| is_of(first, run)).unwrap_or(last));
-    format!(
-        "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\"><meta name=\"viewport\" content=\"width=device-width\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-         <title>{title}</title><style>\n{}</style></head><body>\n<h1>{title}</h1>\n\
-         <p>{} by {}, from {}, for {} in all, with upkeel {}. Times are in UTC.</p>\n\
-         <pre class=\"verdict {outcome}\">{}</pre>\n{sections}</body></html>\n",
-        include_str!("style.css"),
+    let title = clean(&format!("upkeel {subject}: {cluster}"));
+    let about = format!(
+        "{} by {}, from {}, for {} in all, with upkeel {}. Times are in UTC.",
         text::count(runs.len(), "run"),
-        escaped(&text::list(admins, 10)),
+        text::list(admins, 10),
         when(span(first).0),
         clock::show(runs.iter().map(|run| span(run).1).sum()),
-        escaped(&last.header.upkeel),
-        escaped(&message),
-        title = escaped(&format!("upkeel {subject}: {cluster}")),
-    )
+        last.header.upkeel,
+    );
+    let page = html! {
+        (DOCTYPE) "\n"
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { (title) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                h1 { (title) } "\n"
+                p { (clean(&about)) } "\n"
+                pre class={ "verdict " (outcome) } { (clean(&message)) } "\n"
+                @for (head, body) in sections {
+                    @if let Some(body) = body {
+                        h2 { (head) } "\n" (body) "\n"
+                    }
+                }
+            }
+        }
+        "\n"
+    };
+    page.into_string()
 }
 
 /// Whether a run went on with the first one's work or undid it, rather than came between.
@@ -109,7 +132,7 @@ fn is_of(first: &RunLog, run: &RunLog) -> bool {
     own == began || own == ROLLBACK || [began, own] == [TRIAL, UPGRADE] || [began, own] == [UPGRADE, TRIAL]
 }
 
-fn table_of_runs(runs: &[RunLog]) -> String {
+fn table_of_runs(runs: &[RunLog]) -> Option<Markup> {
     let row = |run: &RunLog| {
         let (start, length) = span(run);
         let (_, message) = ending(run);
@@ -119,25 +142,24 @@ fn table_of_runs(runs: &[RunLog]) -> String {
     table(["Began", "Took", "Command", "By", "Ended"], runs.iter().map(row))
 }
 
-fn trouble(runs: &[RunLog]) -> String {
+fn trouble(runs: &[RunLog]) -> Option<Markup> {
     let part = |(time, event): (Timestamp, &Event)| match event {
-        Event::StepFinished { outcome: Outcome::Failed | Outcome::TimedOut, message, last_lines, .. } => {
-            format!("<h3>{}: {}</h3>\n<pre>{}</pre>\n", when(time), escaped(message), escaped(&last_lines.join("\n")))
-        }
-        Event::Diagnosis { host, diagnosis, folder } => format!(
-            "<p><b>Cause on {}:</b> {}</p>\n<pre>{}</pre>\n<p><b>Fix:</b> {}</p>\n<p>All the evidence is in <code>{}</code>.</p>\n",
-            escaped(host),
-            escaped(&diagnosis.cause),
-            escaped(&diagnosis.evidence),
-            escaped(&diagnosis.fix),
-            escaped(folder)
-        ),
-        _ => String::new(),
+        Event::StepFinished { outcome: Outcome::Failed | Outcome::TimedOut, message, last_lines, .. } => Some(html! {
+            h3 { (when(time)) ": " (clean(message)) } "\n"
+            pre { (clean(&last_lines.join("\n"))) } "\n"
+        }),
+        Event::Diagnosis { host, diagnosis, folder } => Some(html! {
+            p { b { "Cause on " (clean(host)) ":" } " " (clean(&diagnosis.cause)) } "\n"
+            pre { (clean(&diagnosis.evidence)) } "\n"
+            p { b { "Fix:" } " " (clean(&diagnosis.fix)) } "\n"
+            p { "All the evidence is in " code { (clean(folder)) } "." } "\n"
+        }),
+        _ => None,
     };
-    events(runs).map(part).collect()
+    joined(events(runs).filter_map(part))
 }
 
-fn findings(runs: &[RunLog]) -> String {
+fn findings(runs: &[RunLog]) -> Option<Markup> {
     let of_event = |(_, event): (Timestamp, &Event)| match event {
         Event::Finding(finding) => Some(finding.clone()),
         _ => None,

@@ -2,37 +2,41 @@
 
 use std::collections::BTreeMap;
 
-use super::{escaped, span, when, word};
+use maud::{Markup, html};
+
+use super::{span, when, word};
 use crate::{
     history::RunLog,
     model::{Event, clock},
+    report::clean,
 };
 
-pub fn render(run: &RunLog, is_one_of_several: bool) -> String {
+pub fn render(run: &RunLog, is_one_of_several: bool) -> Option<Markup> {
     let (start, length) = span(run);
     let whole = length.as_secs_f64().max(0.1);
-    let mut rows = BTreeMap::<&String, String>::new();
+    let mut rows = BTreeMap::<&String, Vec<Markup>>::new();
     for (time, event) in run.events() {
         let Event::StepFinished { host, step, outcome, seconds, message, .. } = event else { continue };
         let left = (time.duration_since(start).as_secs_f64() - seconds).max(0.0) / whole * 100.0;
-        let tip = escaped(format!("{step}: {} in {seconds} s. {message}", word(outcome)).trim());
-        let bar = format!(
-            "<span class=\"{}\" style=\"left:{left:.2}%;width:{:.2}%\" title=\"{tip}\">{}</span>",
-            word(outcome),
-            seconds / whole * 100.0,
-            escaped(step)
-        );
-        rows.entry(host).or_default().push_str(&bar);
+        let tip = clean(format!("{step}: {} in {seconds} s. {message}", word(outcome)).trim());
+        let place = format!("left:{left:.2}%;width:{:.2}%", seconds / whole * 100.0);
+        rows.entry(host)
+            .or_default()
+            .push(html! { span class=(word(outcome)) style=(place) title=(tip) { (clean(step)) } });
     }
     if rows.is_empty() {
-        return String::new();
+        return None;
     }
-    let head = if is_one_of_several {
-        format!("<h3>{}, from {}</h3>\n", escaped(&run.header.subject), when(start))
-    } else {
-        String::new()
-    };
-    let ticks: String = (0..=4).map(|quarter| format!("<span>{}</span>", clock::show(length / 4 * quarter))).collect();
-    let rows: String = rows.iter().map(|(host, bars)| format!("<b>{}</b><div>{bars}</div>\n", escaped(host))).collect();
-    format!("{head}<div class=\"timeline\">\n{rows}<b></b><p>{ticks}</p></div>\n")
+    Some(html! {
+        @if is_one_of_several {
+            h3 { (clean(&run.header.subject)) ", from " (when(start)) } "\n"
+        }
+        div class="timeline" {
+            @for (host, bars) in rows {
+                "\n" b { (clean(host)) } div { @for bar in bars { (bar) } }
+            }
+            "\n" b {} p { @for quarter in 0..=4 { span { (clock::show(length / 4 * quarter)) } } }
+        }
+        "\n"
+    })
 }

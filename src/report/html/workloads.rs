@@ -6,6 +6,8 @@ use std::{
     time::Duration,
 };
 
+use maud::Markup;
+
 use super::{events, table, when};
 use crate::{
     history::RunLog,
@@ -36,7 +38,7 @@ impl Toll {
     }
 }
 
-pub fn strength(runs: &[RunLog]) -> String {
+pub fn strength(runs: &[RunLog]) -> Option<Markup> {
     let mut tolls = BTreeMap::<&String, Toll>::new();
     for (_, event) in events(runs) {
         match event {
@@ -70,7 +72,7 @@ pub fn strength(runs: &[RunLog]) -> String {
     table(["Workload", "Pods evicted", "before they had finished", "Time below strength"], rows.into_iter().map(row))
 }
 
-pub fn evictions(runs: &[RunLog]) -> String {
+pub fn evictions(runs: &[RunLog]) -> Option<Markup> {
     let rows = events(runs).filter_map(|(time, event)| match event {
         Event::PodEvicted { host, pod, cut_short, .. } => {
             let note = if *cut_short { "It had not finished." } else { "" };

@@ -11,7 +11,7 @@ use crate::{
     cluster::{Cluster, Error},
     facts::{ClusterFacts, Storage, StorageFault, Survey},
     model::{Failure, text},
-    steps::{Site, wait},
+    steps::{HostStep, wait},
 };
 
 /// Each look lists every volume.
@@ -19,7 +19,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(3);
 
 /// One gate's view of the storage.
 pub struct Watch<'a> {
-    site: Site<'a>,
+    here: HostStep<'a>,
     cluster: &'a Cluster,
     /// The survey's facts and the host's Node. `None` if this gate does not wait for storage.
     scope: Option<(&'a ClusterFacts, &'a str)>,
@@ -29,18 +29,23 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(site: Site<'a>, cluster: &'a Cluster, survey: &'a Survey, in_hand: &'a Mutex<BTreeSet<String>>) -> Self {
+    pub fn new(
+        here: HostStep<'a>,
+        cluster: &'a Cluster,
+        survey: &'a Survey,
+        in_hand: &'a Mutex<BTreeSet<String>>,
+    ) -> Self {
         let facts = survey.cluster.as_ref().ok().filter(|facts| !facts.storage.is_empty());
-        let facts = facts.filter(|_| site.plan.minds_storage() && !site.options.allow.whole("storage"));
-        Self { site, cluster, scope: facts.zip(site.facts.node_name.as_deref()), in_hand, first_seen: Mutex::default() }
+        let facts = facts.filter(|_| here.plan.minds_storage() && !here.options.allow.whole("storage"));
+        Self { here, cluster, scope: facts.zip(here.facts.node_name.as_deref()), in_hand, first_seen: Mutex::default() }
     }
 
     pub async fn is_healthy(&self) -> Result<bool, Failure> {
-        Ok(wait::retry(self.site.context, || self.obstacles()).await?.is_empty())
+        Ok(wait::retry(self.here.context, || self.obstacles()).await?.is_empty())
     }
 
     pub async fn until_healthy(&self) -> Result<(), Failure> {
-        let context = self.site.context;
+        let context = self.here.context;
         let mut last_subject = None;
         let waited = async {
             loop {
@@ -69,7 +74,7 @@ impl<'a> Watch<'a> {
         if self.cluster.is_out_of_service(node, in_hand.contains(node)).await? {
             return Ok(vec![]);
         }
-        let allow = &self.site.options.allow;
+        let allow = &self.here.options.allow;
         let mut obstacles = Vec::new();
         for operator in facts.storage.keys().filter(|operator| !allow.names("storage", operator)) {
             let holds_data = facts.holds_data(node, operator);
@@ -82,7 +87,7 @@ impl<'a> Watch<'a> {
             obstacles.extend(storage.faults);
             obstacles.extend(stale);
         }
-        let excused = &self.site.plan.excused(self.site.host.name()).storage;
+        let excused = &self.here.plan.excused(self.here.host.name()).storage;
         obstacles.retain(|fault| fault.at_risk || !excused.contains(&fault.subject));
         obstacles.retain(|fault| !allow.names("storage", &fault.subject));
         Ok(obstacles)

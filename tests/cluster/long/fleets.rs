@@ -103,7 +103,12 @@ fn external_etcd_and_the_sites_own_registry() {
     lab.inventory(&format!("{}\nartifacts.pull = true", mirror.settings()));
     let upgrade = || lab.upkeel(&["upgrade", "--to", NEW, "--yes", "--output", "json"]);
     let before = lab.fingerprint();
-    upgrade().exits(1).has(&["event=diagnosis", "cause=the host could not pull hub.lab/k8s/"]).lacks(&["step=backup"]);
+    upgrade().exits(3).has(&["check=rehearsal", "message=could not pull hub.lab/k8s/"]);
+    let unrehearsed = lab.upkeel(&["upgrade", "--to", NEW, "--yes", "--output", "json", "--skip-rehearsal"]);
+    unrehearsed
+        .exits(1)
+        .has(&["event=diagnosis", "cause=the host could not pull hub.lab/k8s/"])
+        .lacks(&["step=backup"]);
     assert_eq!(lab.fingerprint(), before);
     for host in lab.hosts() {
         let folder = "/etc/containerd/certs.d/hub.lab";

@@ -105,11 +105,11 @@ fn two_ctrl_c_in_a_swap_and_in_a_drain_and_then_a_worker_reboots() {
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
-fn a_shutdown_in_a_shared_unit_is_no_success() {
+fn a_shutdown_under_a_command_is_no_success() {
     let lab = Lab::machines(2);
     let step = |name: &str, command: &str| format!("name = '{name}'\nrun = \"echo {name} >>/root/starts; {command}\"");
     let second = step("second", "trap 'exit 0' TERM; echo begun; until test -e /root/go; do sleep 0.1; done");
-    let playbook = lab.playbook("turns", "workers", &[&step("first", "true"), &second, &step("third", "true")]);
+    let playbook = lab.playbook("three", "workers", &[&step("first", "true"), &second, &step("third", "true")]);
     let (host, run) = (&lab.workers[0], lab.start_playbook(&playbook, &[]).until(&["line=begun"]));
     lab.on(host, "touch /run/before; systemd-run --on-active=1 --timer-property=AccuracySec=10ms systemctl reboot");
     run.end().exits(1).has(&["step=second", "outcome=failed"]);

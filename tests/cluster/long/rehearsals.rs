@@ -122,7 +122,7 @@ fn a_healthy_cluster_passes_and_no_ending_leaves_a_trace() {
     lab.wait_on("master0", "kubectl get --raw /apis/lab.example.com/v1 && kubectl create configmap again");
     lab.kubectl("wait --for=condition=Ready pods -A --all --timeout=5m");
     rehearse(&lab).exits(0);
-    assert!(!lab.on("master0", "ctr -n k8s.io leases ls").contains("upkeel"));
+    assert!(!lab.on("master0", "ctr -n k8s.io containers ls; ctr -n k8s.io snapshots ls").contains("upkeel"));
     lab.upgrade_to(NEW).exits(0).has(&["step=rehearse", "outcome=skipped"]).lacks(&["check=probe"]);
     lab.assert_upgraded();
     lab.assert_the_secret_is_readable();

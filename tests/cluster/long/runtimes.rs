@@ -42,7 +42,7 @@ fn renamed_images_another_snapshotter_and_the_kubelets_own_files_are_upgraded_an
     lab.wait_for_control_plane();
 
     rename_control_plane(&lab);
-    lab.upgrade_to(OLD).exits(0);
+    lab.upgrade_to(OLD).exits(0).has(&["step=rehearse", "outcome=ok"]);
     lab.assert_at(OLD);
     assert_eq!(lab.get("node worker0")["status"]["capacity"]["pods"], "77");
     lab.on(

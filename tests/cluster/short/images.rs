@@ -26,10 +26,13 @@ fn plan(lab: &Lab, bundle: &str) -> Ended {
     ended
 }
 
-/// A script that has the host's libraries of these names.
-fn with_libraries(names: &[&str], script: &str) -> String {
-    let read = |name: &&str| std::fs::read_to_string(project(&format!("src/host/sh/{name}.sh"))).unwrap();
-    names.iter().map(read).chain([script.to_owned()]).collect()
+/// A script that has the prelude and the host's library of this name.
+fn with_library(name: &str, script: &str) -> String {
+    let mut files: Vec<_> =
+        std::fs::read_dir(project("src/host/sh/prelude")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    files.push(project(&format!("src/host/sh/{name}.sh")).into());
+    files.iter().map(|file| std::fs::read_to_string(file).unwrap()).chain([script.to_owned()]).collect()
 }
 
 #[test]
@@ -74,7 +77,7 @@ fn an_image_without_its_layers_counts_only_if_it_is_unpacked() {
         project("tests/lab/lab")
     ));
     let listed = lab.on("worker0", "ctr -n k8s.io images ls -q");
-    let whole = lab.on("worker0", &with_libraries(&["common", "runtime"], "whole_images"));
+    let whole = lab.on("worker0", &with_library("runtime", "whole_images"));
     lab.on("worker0", "ctr -n k8s.io images rm lab.local/holed:1");
     import_again(&lab, "worker0", "{pause,coredns,kube-proxy}");
     plan.exits(0);
@@ -145,6 +148,6 @@ fn only_the_api_servers_connections_are_reset() {
             kill $server; wait $server || true; started=$(echo $started | tr ' ' '\n' | grep -vx $server)
         done"#;
     let programs = format!("SERVER={} CLIENT={}", shlex::try_quote(SERVER).unwrap(), shlex::try_quote(CLIENT).unwrap());
-    let left = lab.on("worker0", &with_libraries(&["common", "unblock"], &format!("{programs}\n{script}")));
+    let left = lab.on("worker0", &with_library("unblock", &format!("{programs}\n{script}")));
     assert_eq!(left, "0 125\n0 125\n0 125");
 }

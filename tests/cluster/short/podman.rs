@@ -12,7 +12,7 @@ fn images_are_loaded_listed_renamed_and_run() {
             r#"$PROJECT/tests/lab/need podman; export CONTAINERS_STORAGE_CONF=$PWD/storage.conf CONTAINERS_CONF=$PWD/own.conf
             printf '[storage]\ndriver="vfs"\ngraphroot="%s/store"\nrunroot="%s/run"\n' $PWD $PWD >storage.conf
             printf '[containers]\ndefault_ulimits=["nofile=1024:1024","nproc=1024:1024"]\n[engine]\ncgroup_manager="cgroupfs"\nruntime="runc"\nevents_logger="none"\ntmp_dir="%s/tmp"\n' $PWD >own.conf
-            cat $PROJECT/src/host/sh/{{common,runtime}}.sh - >script <<'END'
+            cat $PROJECT/src/host/sh/{{prelude/*,runtime}}.sh - >script <<'END'
             SOCKET=/var/run/crio/crio.sock
             load_images <{}/images/etcd.tar >/dev/null
             tag_image registry.k8s.io/etcd:3.5.21-0 hub.lab/etcd:1

@@ -83,7 +83,9 @@ impl CopiedCluster {
                         objects.iter().map(header).map(|(name, header)| ((resource.label.clone(), name), header));
                     catalogue.objects.extend(keyed);
                 }
-                Err(error) => drop(catalogue.unreadable.insert(resource.label.clone(), error)),
+                Err(error) => {
+                    catalogue.unreadable.insert(resource.label.clone(), error);
+                }
             }
         }
         Ok(catalogue)

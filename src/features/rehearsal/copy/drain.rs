@@ -29,7 +29,7 @@ const SETTLING_TIME: Duration = Duration::from_secs(3);
 const QUIET_TIME: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
-pub struct DrainTrial {
+pub struct RehearsedDrain {
     pub placed: Vec<Placed>,
     pub stuck: Vec<Stuck>,
     /// Each workload with a pod that may not be evicted, and why.
@@ -77,7 +77,7 @@ pub(super) fn nominated(pod: &Pod) -> Option<&str> {
 
 /// Whether all that replaces and places this pod runs in the copy. Operators, provisioners and other schedulers do not.
 fn can_be_tried(pod: &Pod) -> bool {
-    let Some((spec, owner)) = pod.spec.as_ref().zip(pods::controller(pod)) else { return false };
+    let (Some(spec), Some(owner)) = (pod.spec.as_ref(), pods::controller(pod)) else { return false };
     matches!((owner.api_version.as_str(), owner.kind.as_str()), ("apps/v1", "ReplicaSet" | "StatefulSet") | ("v1", _))
         && spec.scheduler_name.as_deref().is_none_or(|name| name == "default-scheduler")
         && spec.volumes.iter().flatten().all(|volume| volume.ephemeral.is_none())
@@ -119,8 +119,8 @@ fn containers(pod: &Pod) -> Vec<Placed> {
 
 impl CopiedCluster {
     /// Drains the Node and brings it back. `keep_a_replica` is as for a real drain.
-    pub async fn try_drain(&self, node: &str, keep_a_replica: bool) -> Result<DrainTrial, Error> {
-        let mut trial = DrainTrial::default();
+    pub async fn try_drain(&self, node: &str, keep_a_replica: bool) -> Result<RehearsedDrain, Error> {
+        let mut drain = RehearsedDrain::default();
         let exemptions = self.api.exemptions().await?;
         let mut going = self.api.pods_on(node).await?;
         going.retain(|pod| {
@@ -128,9 +128,9 @@ impl CopiedCluster {
                 && pods::hold(pod, &exemptions, jiff::Timestamp::now()) != Some(crate::facts::Hold::WaitFor);
             pods::is_running(pod) && is_evicted && !replicas::is_batch(pod)
         });
-        trial.untried.extend(going.extract_if(.., |pod| !can_be_tried(pod)).map(|pod| workload_name(&pod)));
+        drain.untried.extend(going.extract_if(.., |pod| !can_be_tried(pod)).map(|pod| workload_name(&pod)));
         if going.is_empty() {
-            return Ok(trial);
+            return Ok(drain);
         }
         let mut workloads = BTreeMap::new();
         for pod in &going {
@@ -140,15 +140,17 @@ impl CopiedCluster {
         }
         let was_cordoned = pods::node_is_cordoned(&self.api.node(node).await?);
         self.set_cordon(node, true).await?;
-        let while_drained = self.settle(going, keep_a_replica, &workloads, &mut trial.refused).await?;
+        let while_drained = self.settle(going, keep_a_replica, &workloads, &mut drain.refused).await?;
         self.set_cordon(node, false).await?;
 
         let mut stuck = BTreeMap::new();
         let mut reasons = BTreeMap::new();
         for ((key, workload), state) in workloads.into_iter().zip(while_drained) {
             match state {
-                State::Replaced(new) => trial.placed.extend(new.iter().flat_map(containers)),
-                State::Open => drop(trial.untried.insert(workload_name(&workload.pod))),
+                State::Replaced(new) => drain.placed.extend(new.iter().flat_map(containers)),
+                State::Open => {
+                    drain.untried.insert(workload_name(&workload.pod));
+                }
                 State::Stuck(why, pending) => {
                     // A pod's verdict does not say when it was given, so only a new pod's is sure to count the Node in.
                     for pod in &pending {
@@ -163,7 +165,7 @@ impl CopiedCluster {
             let afterwards = self.settle(vec![], false, &stuck, &mut BTreeMap::new()).await?;
             for ((workload, why), state) in stuck.values().zip(reasons.into_values()).zip(afterwards) {
                 let workload = workload_name(&workload.pod);
-                trial.stuck.push(match state {
+                drain.stuck.push(match state {
                     State::Stuck(why, _) => Stuck { workload, why, for_good: true },
                     State::Replaced(_) | State::Open => Stuck { workload, why, for_good: false },
                 });
@@ -172,7 +174,7 @@ impl CopiedCluster {
         if was_cordoned {
             self.set_cordon(node, true).await?;
         }
-        Ok(trial)
+        Ok(drain)
     }
 
     async fn set_cordon(&self, node: &str, cordoned: bool) -> Result<(), Error> {

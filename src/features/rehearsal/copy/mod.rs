@@ -6,7 +6,7 @@ mod drain;
 use std::{collections::BTreeSet, sync::Arc};
 
 pub use catalogue::Catalogue;
-pub use drain::{DrainTrial, Placed, Stuck};
+pub use drain::{Placed, RehearsedDrain, Stuck};
 use http::Method;
 use kube::{ResourceExt, api::ListParams};
 use serde_json::{Value, json};

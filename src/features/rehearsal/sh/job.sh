@@ -1,16 +1,17 @@
 # shellcheck shell=sh
-# usage: JOB GENERATION ETCD_BYTES DATA NAME PEER_URLS ENDPOINTS CA CERTIFICATE KEY ENCRYPTION PATHS IMAGES
-# The job that holds a sealed copy of this control plane. PATHS and IMAGES have one on a line. The first image has
-# etcd's programs, or is `host` for the host's own.
+# The job that holds a sealed copy of this control plane. It is given snapshot.sh's variables, and:
+#   job own_generation      its ID, and the lock's generation
+#   etcd_bytes              the size of etcd's data
+#   data member peer_urls   the folder, the name and the URLs of the copy's member
+#   encryption              the file with the keys of the Secrets, if there is one
+#   paths images            one on a line. The first image has etcd's programs, or is `host` for the host's own
 #
 # It runs itself three times, each within the one before:
 #   watch    on the real host. It ends the copy when the laptop says so, or has gone
 #   prepare  with mounts of its own. It takes a snapshot, and lays an overlay in memory over the host's files
 #   sealed   with a network and processes of its own too, and the overlay as its root. It starts what the laptop asks for
+: "${job?} ${own_generation?} ${etcd_bytes?} ${data?} ${member?} ${peer_urls?} ${encryption?} ${paths?} ${images?}"
 
-job=$1 own_generation=$2 etcd_bytes=$3 data=$4 member=$5 peer_urls=$6 endpoints=$7 ca=$8 certificate=$9
-shift 9
-key=$1 encryption=$2 paths=$3 images=$4
 live=$LIVE_JOBS/$job
 # From `prepare` on this is a file system in memory, and `kept` is what will be $COPY.
 memory=$live/copy
@@ -20,11 +21,10 @@ root=$memory/root
 # The laptop asks several times in this long. It is counted in fifths of a second.
 LONGEST_SILENCE=450
 
-# `ctr images mount` keeps a view of each image under a lease, both named after the folder.
+# Each image is held by a container that never runs.
 release_images() {
-  for lease in $(containerd leases ls --quiet | grep "^$LIVE_JOBS/" || true); do
-    containerd snapshots --snapshotter "$SNAPSHOTTER" delete "$lease" || true
-    containerd leases delete "$lease" || true
+  for container in $(containerd containers ls --quiet | grep '^upkeel-copy-' || true); do
+    containerd containers delete "$container" || true
   done
 } >/dev/null 2>&1
 
@@ -81,12 +81,18 @@ watch() {
   done
 }
 
+# mount_image IMAGE INDEX. Before ctr 2, `images mount` takes overlayfs whichever snapshotter it is told.
+mount_image() {
+  containerd containers create --snapshotter "$SNAPSHOTTER" "$1" "upkeel-copy-$2" none &&
+    mounting=$(containerd snapshots --snapshotter "$SNAPSHOTTER" mounts "$kept/images/$2" "upkeel-copy-$2") &&
+    sh -ec "$mounting" && mount -o remount,bind,ro "$kept/images/$2"
+}
+
 mount_images() {
   index=0
   for image in $images; do
     mkdir -p "$kept/images/$index"
-    [ "$image" = host ] || containerd images mount --snapshotter "$SNAPSHOTTER" "$image" "$kept/images/$index" >/dev/null ||
-      die "the image $image could not be mounted"
+    [ "$image" = host ] || mount_image "$image" $index || die "the image $image could not be mounted"
     index=$((index + 1))
   done
 }
@@ -106,28 +112,14 @@ copy_etcd() {
     mkdir "$tools/etc"
     cp -L /etc/hosts /etc/resolv.conf "$tools/etc" 2>/dev/null || true
   fi
-  set --
-  if [ -n "$ca" ]; then
-    cat "$ca" >"$kept/etcd/ca"
-    set -- --cacert "$work/ca"
-  fi
-  if [ -n "$key" ]; then
-    cat "$certificate" >"$kept/etcd/certificate"
-    cat "$key" >"$kept/etcd/key"
-    set -- "$@" --cert "$work/certificate" --key "$work/key"
-  fi
-  for endpoint in $endpoints; do
-    if etcd_tool etcdctl --endpoints "$endpoint" "$@" endpoint status >/dev/null &&
-      etcd_tool etcdctl --endpoints "$endpoint" "$@" snapshot save "$work/snapshot"; then break; fi
-  done
-  [ -e "$kept/etcd/snapshot" ] || die "no etcd member gave a snapshot"
+  take_snapshot "$kept/etcd" "$work"
   # Older images have this only in etcdctl, and etcd 3.6 only in etcdutl.
   tool=etcdutl
   etcd_tool etcdutl version >/dev/null 2>&1 || tool=etcdctl
-  etcd_tool $tool snapshot restore "$work/snapshot" --data-dir "$work/data" --name "$member" \
+  etcd_tool $tool snapshot restore "$work/etcd.db" --data-dir "$work/data" --name "$member" \
     --initial-advertise-peer-urls "$peer_urls" --initial-cluster "$member=$(echo "$peer_urls" | sed "s/,/,$member=/g")" ||
     die "the snapshot could not be restored"
-  rm "$kept/etcd/snapshot"
+  rm "$kept/etcd/etcd.db"
 }
 
 # Prints the mounts that hold any of the paths, outermost first. Nothing of the kernel's or of /run is among them.

@@ -1,16 +1,16 @@
 # shellcheck shell=sh
-# usage: KUBEADM WORK CONFIGURATION STRIPPED_FLAGS SOCKET [PATCH_NAME TEXT]... -- KUBEADM_ARGUMENT...
-# Runs kubeadm inside the sealed copy, with what the real step would have put in place.
+# usage: [PATCH_NAME TEXT]... -- KUBEADM_ARGUMENT...
+# Runs kubeadm inside the sealed copy, with what the real step would have put in place. The variables are as that has them.
+: "${supply?} ${work?} ${configuration?} ${stripped_flags?} ${instance_socket?}"
 
 [ -e "$COPY/sealed" ] || die "this is not the copy"
-kubeadm=$(program kubeadm "$1") staged=$TOP/stage/$2
+kubeadm=$(program kubeadm "$supply") staged=$TOP/stage/$work
 rm -rf "$staged"
 mkdir -p "$staged/patches" "$COPY/bin"
-printf '%s' "$3" >"$staged/kubeadm.yaml"
+printf '%s' "$configuration" >"$staged/kubeadm.yaml"
 umask 022
-strip_flags /var/lib/kubelet/kubeadm-flags.env "$4"
-write_instance_config /var/lib/kubelet/instance-config.yaml "$5"
-shift 5
+strip_flags /var/lib/kubelet/kubeadm-flags.env "$stripped_flags"
+write_instance_config /var/lib/kubelet/instance-config.yaml "$instance_socket"
 while [ "$1" != -- ]; do
   printf '%s' "$2" >"$staged/patches/$1"
   shift 2

@@ -9,7 +9,7 @@ use crate::{
 
 pub fn check(review: &mut Review) {
     let needs = review.needs();
-    let Some((inspection, target)) = needs.survey.inspection.as_ref().zip(needs.hop.target) else { return };
+    let (Some(inspection), Some(target)) = (needs.survey.inspection.as_ref(), needs.hop.target) else { return };
     for host in inspection.renderings.keys() {
         let edits = needs.edits(host);
         for (component, _, next) in needs.replaced_manifests(host) {

@@ -41,7 +41,7 @@ fn system_verification(review: &mut Review, inspected: &[(&Host, &HostInspection
 
 fn kubelet(review: &mut Review, inspected: &[(&Host, &HostInspection)]) {
     let needs = review.needs();
-    let Some((settings, target)) = review.settings().zip(needs.hop.target) else { return };
+    let (Some(settings), Some(target)) = (review.settings(), needs.hop.target) else { return };
     for (host, inspection) in inspected.iter().filter(|(host, _)| needs.kubelet(host)) {
         let setting = |flag: &str, name: &str| {
             let configured =

@@ -104,7 +104,7 @@ pub fn packages(review: &mut Review) {
 }
 
 pub fn old_packages(review: &mut Review) {
-    let Some(inspection) = &review.situation.survey.inspection else { return };
+    let Some(inspection) = &review.state.survey.inspection else { return };
     for (host, _) in review.hosts_with(|action| action.is(&specs::PUSH)) {
         let gets_packages = review.plan.pushes.get(&host.name).is_some_and(|lacks| !lacks.packaged.is_empty());
         if let Some(why) = inspection.irreplaceable.get(&host.name).filter(|_| gets_packages) {

@@ -25,7 +25,7 @@ mod release;
 mod skew;
 mod static_pods;
 #[cfg(test)]
-pub(super) mod tests;
+pub mod tests;
 mod virtual_nodes;
 
 use super::{Hop, after_trial, needs::Needs};
@@ -38,7 +38,7 @@ pub type Review<'a> = plan::Review<'a, Hop>;
 
 impl<'a> Review<'a> {
     fn needs(&self) -> Needs<'a> {
-        Needs::new(self.situation, self.facts)
+        Needs::new(self.state, self.facts)
     }
 }
 

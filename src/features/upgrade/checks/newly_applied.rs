@@ -2,7 +2,7 @@
 
 use super::Review;
 use crate::{
-    features::upgrade::objects::is_blank,
+    features::upgrade::object_edits::is_blank,
     model::{Severity, merge::differences, text},
 };
 

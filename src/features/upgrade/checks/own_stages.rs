@@ -8,13 +8,13 @@ use crate::{
 };
 
 pub fn check(review: &mut Review) {
-    let situation = review.situation;
+    let state = review.state;
     if review.plan.stages.is_empty() {
         return;
     }
     for stage in own_stages(&review.facts.playbook) {
-        let hosts = members(situation, &stage.hosts);
-        if !hosts.is_empty() && hosts.is_disjoint(&situation.options.selected) {
+        let hosts = members(state, &stage.hosts);
+        if !hosts.is_empty() && hosts.is_disjoint(&state.options.selected) {
             let message = format!("the stage {} does not run, since the limit leaves out all its hosts", stage.name);
             let fix = format!("include {}, if this command should run it", text::list(hosts, 5));
             review.report(Severity::Warning, None, message, fix);

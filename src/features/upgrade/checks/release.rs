@@ -23,7 +23,7 @@ pub fn known(review: &mut Review) {
 
 pub fn removed_apis(review: &mut Review) {
     let needs = review.needs();
-    let Some((inspection, target)) = needs.survey.inspection.as_ref().zip(needs.hop.target) else { return };
+    let (Some(inspection), Some(target)) = (needs.survey.inspection.as_ref(), needs.hop.target) else { return };
     for (host, apis) in inspection.deprecated_apis.iter().filter(|_| !needs.old_control_planes.is_empty()) {
         match apis {
             Err(why) => review.unknown(Some(host), format!("its API server's metrics could not be read: {why}")),

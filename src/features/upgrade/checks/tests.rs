@@ -349,7 +349,7 @@ fn a_narrow_override_leaves_the_checks_other_findings_alone() {
 fn only_the_certificates_that_renewal_would_not_shorten_are_renewed() {
     let sole_renewals = |case: &Case| -> BTreeMap<String, Vec<String>> {
         let plan = case.plan();
-        let calls = plan.inputs::<Kubeadm>().into_iter().filter(|(host, _)| host.starts_with("master"));
+        let calls = plan.inputs::<Kubeadm>().into_iter();
         calls.filter_map(|(host, call)| Some((host.into(), call.sole_renewals.clone()?))).collect()
     };
     let mut case = Case::healthy();

@@ -6,7 +6,7 @@ use crate::{
     action::{StepSpec, specs},
     engine::Done,
     model::Failure,
-    steps::{Perform, Site, Steps, apply},
+    steps::{HostStep, Perform, Steps, apply},
 };
 
 pub struct ApplyManifests {
@@ -19,7 +19,7 @@ impl Perform for ApplyManifests {
         &specs::MANIFESTS
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        apply::run(site.context, steps.scene.cluster, &self.objects).await
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        apply::run(here.context, steps.execution.cluster, &self.objects).await
     }
 }

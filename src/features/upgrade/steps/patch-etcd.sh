@@ -1,9 +1,8 @@
 # shellcheck shell=sh
-# usage: patch|restore HOP IMAGE API_SERVER ETCD KUBECTL PROBES
+# usage: patch|restore HOP IMAGE, with static-pod.sh's variables.
 # Puts the previous manifest back unless the new etcd stays ready.
 
-hop=$2 image=$3 api_server=$4 etcd=$5 kubectl=$6 probes=$7
-component=etcd address=$etcd live=$MANIFESTS/etcd.yaml
+hop=$2 image=$3 live=$MANIFESTS/etcd.yaml
 before=$TOP/previous/$hop/etcd.before next=$TOP/previous/$hop/etcd.next
 
 keep_old() {

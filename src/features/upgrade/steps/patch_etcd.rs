@@ -10,7 +10,7 @@ use crate::{
     host::{Payload, feature_script},
     model::{Failure, Version, image_version},
     steps::{
-        Perform, Site, Steps, job, quorum, static_pod,
+        HostStep, Perform, Steps, job, quorum, static_pod,
         wait::{self, met},
     },
 };
@@ -41,32 +41,32 @@ impl Perform for PatchEtcd {
         &PATCH_ETCD
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let (cluster, image) = (steps.scene.cluster, self.image.as_str());
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (cluster, image) = (steps.execution.cluster, self.image.as_str());
         let payload = |mode: &str| {
             let script = feature_script!("upgrade/steps/patch-etcd", after "runtime", after "owner", after "place", after "repositories",
         after "package-install", after "install", after "processes", after "unblock", after "crash", after "starts",
             after "programs", after "replace", after "static-pod");
-            Payload::of(&script.args([mode, &hop_name(self.hop), image]).args(static_pod::arguments(site, "etcd")))
+            Payload::of(&static_pod::about(script, here, "etcd").args([mode, &hop_name(self.hop), image]))
         };
-        job::run(site, &payload("patch")?, job::Extent::Part).await?;
-        if let Err(failure) = has_joined(site, cluster, image).await {
-            return Err(job::undo(site, failure, &payload("restore")?, "the new etcd is running").await);
+        job::run(here, &payload("patch")?, job::Extent::Part).await?;
+        if let Err(failure) = has_joined(here, cluster, image).await {
+            return Err(job::undo(here, failure, &payload("restore")?, "the new etcd is running").await);
         }
         // Another member may be why this waits, and restarting this one would not help that.
-        quorum::member_is_back(site, cluster).await
+        quorum::member_is_back(here, cluster).await
     }
 }
 
 /// A tag is only a name, so the member itself is asked what it is.
-async fn has_joined(site: Site<'_>, cluster: &Cluster, image: &str) -> Result<(), Failure> {
+async fn has_joined(here: HostStep<'_>, cluster: &Cluster, image: &str) -> Result<(), Failure> {
     let version = || async {
-        let answer = cluster.etcd().await.0.remove(site.host.name());
+        let answer = cluster.etcd().await.0.remove(here.host.name());
         let member = answer.and_then(Result::ok).filter(|member| member.has_leader);
         met(member.is_none().then(|| "waiting for the new etcd to join the others".into()))?;
         Ok::<_, wait::Setback>(member.and_then(|member| member.version))
     };
-    match wait::retry(site.context, version).await? {
+    match wait::retry(here.context, version).await? {
         Some(running) if Some(running) < image_version(image) => {
             Err(Failure::Failed(format!("{image} holds etcd {running}")))
         }

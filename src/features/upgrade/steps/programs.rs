@@ -10,7 +10,9 @@ use crate::{
     host::{self, Payload, Supply},
     model::{Failure, Program, Version},
     steps::{
-        Perform, Site, Steps, job, ready, script,
+        HostStep, Perform, Steps, job,
+        kubelet::script,
+        ready,
         wait::{self, Setback},
     },
 };
@@ -39,15 +41,15 @@ impl Perform for SwapKubelet {
         &specs::KUBELET
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let (cluster, target) = (steps.scene.cluster, self.target);
-        let [new, kubectl] = [Program::Kubelet, Program::Kubectl].map(|program| supply(site, program));
-        wait::retry(site.context, || api_servers_are_new(cluster, target)).await?;
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (cluster, target) = (steps.execution.cluster, self.target);
+        let [new, kubectl] = [Program::Kubelet, Program::Kubectl].map(|program| supply(here, program));
+        wait::retry(here.context, || api_servers_are_new(cluster, target)).await?;
         // The job puts the previous kubelet back by itself if it fails or is stopped.
-        job::run(site, &swap(target, new, kubectl)?, job::Extent::Whole).await?;
-        match ready::new_kubelet_is_back(site, cluster, target).await {
+        job::run(here, &swap(target, new, kubectl)?, job::Extent::Whole).await?;
+        match ready::new_kubelet_is_back(here, cluster, target).await {
             Ok(()) => Ok(Done::OK),
-            Err(failure) => Err(job::undo(site, failure, &restore(target)?, "the new kubelet is running").await),
+            Err(failure) => Err(job::undo(here, failure, &restore(target)?, "the new kubelet is running").await),
         }
     }
 }
@@ -61,19 +63,19 @@ impl Perform for SwapKubectl {
         &KUBECTL
     }
 
-    async fn perform(&self, _: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        job::run(site, &only_kubectl(supply(site, Program::Kubectl))?, job::Extent::Whole).await
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        job::run(here, &only_kubectl(supply(here, Program::Kubectl))?, job::Extent::Whole).await
     }
 }
 
 /// Where the host gets the program's new version from.
-pub(super) fn supply(site: Site<'_>, program: Program) -> Supply<'_> {
-    let Some(lacks) = site.plan.pushes.get(site.host.name()) else { return Supply::Nothing };
-    match lacks.binary(program, &site.facts.arch) {
+pub(super) fn supply(here: HostStep<'_>, program: Program) -> Supply<'_> {
+    let Some(lacks) = here.plan.pushes.get(here.host.name()) else { return Supply::Nothing };
+    match lacks.binary(program, &here.facts.arch) {
         // A kubectl that was staged only for the supervisor's use is not installed.
-        Some(_) if program == Program::Kubectl && !site.facts.programs.contains_key(&program) => Supply::Nothing,
+        Some(_) if program == Program::Kubectl && !here.facts.programs.contains_key(&program) => Supply::Nothing,
         Some(binary) => Supply::File(&binary.file),
-        None if lacks.packaged.contains(&program) => Supply::Packages(&site.claim.work),
+        None if lacks.packaged.contains(&program) => Supply::Packages(&here.claim.work),
         None => Supply::Nothing,
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     cluster::describe,
     engine::Done,
     model::{Failure, merge::Rewrite, text},
-    steps::{Perform, Site, Steps, wait},
+    steps::{HostStep, Perform, Steps, wait},
 };
 
 pub const WRITE_OBJECTS: StepSpec = StepSpec {
@@ -51,8 +51,8 @@ impl Perform for WriteObjects {
         self.spec
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let (context, cluster) = (site.context, steps.scene.cluster);
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (context, cluster) = (here.context, steps.execution.cluster);
         let mut changed = Vec::new();
         for rewrite in &self.rewrites {
             let name = describe(rewrite.object());

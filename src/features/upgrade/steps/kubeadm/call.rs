@@ -9,7 +9,7 @@ use crate::{
     bundle::Patches,
     facts::{HostFacts, hop_name},
     features::rehearsal::sandbox,
-    host::{Copy, Error, Payload, Supply, TOP, feature_script},
+    host::{Copy, Error, Payload, Supply, TOP, feature_script, prelude},
     model::Version,
 };
 
@@ -52,21 +52,13 @@ impl Call<'_> {
         let renewed = self.kubeadm.sole_renewals.as_ref().map(|names| names.join(" ")).unwrap_or_default();
         let script = feature_script!("upgrade/steps/kubeadm/kubeadm", after "runtime", after "owner", after "place", after "repositories",
         after "package-install", after "install", after "skipped-releases")
-            .args([
-                &hop_name(self.target()),
-                self.work,
-                &kubeadm.argument(),
-                &self.configuration().to_string(),
-                record,
-                &renewed,
-            ])
-            .args([self.kubeadm.options.stripped_flags.join(" "), self.instance_socket(facts)])
+            .set("hop", hop_name(self.target())).set("work", self.work).set("supply", kubeadm.argument()).set("configuration", self.configuration()).set("object_record", record).set("certificates", renewed).set("stripped_flags", self.kubeadm.options.stripped_flags.join(" ")).set("instance_socket", self.instance_socket(facts))
             .args(self.arguments());
         let mut meta = vec![("kubectl", kubectl), ("node", facts.node_name.clone().unwrap_or_default())];
         meta.push(("hop", hop_name(self.target())));
         meta.extend(crate::facts::COMPONENTS.into_iter().chain(["etcd"]).map(|name| (name, facts.endpoint(name))));
         let guard = concat!(
-            include_str!("../../../../host/sh/common.sh"),
+            prelude!(),
             include_str!("../../../../host/sh/job-control.sh"),
             include_str!("../../../../host/sh/programs.sh"),
             include_str!("../../../../host/sh/manifests.sh"),
@@ -79,11 +71,11 @@ impl Call<'_> {
     }
 
     /// The same call for a rehearsal.
-    pub fn in_a_copy<'a>(&'a self, facts: &HostFacts, program: Copy<'a>, patches: Patches) -> sandbox::Kubeadm<'a> {
+    pub fn in_a_copy<'a>(&'a self, facts: &HostFacts, program: Copy<'a>, patches: Patches) -> sandbox::KubeadmRun<'a> {
         let mut configuration = self.configuration();
         json_patch::merge(&mut configuration, &json!({"apply": {"imagePullPolicy": "Never"}}));
 
-        sandbox::Kubeadm {
+        sandbox::KubeadmRun {
             program,
             work: self.work,
             configuration: configuration.to_string(),
@@ -172,13 +164,13 @@ impl Call<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::facts::Release;
+    use crate::{facts::Release, host::prelude};
 
     #[cfg(target_os = "linux")]
     #[test]
     fn a_host_that_skips_a_release_gets_what_its_kubeadm_would_have_done() {
         let libraries = concat!(
-            include_str!("../../../../host/sh/common.sh"),
+            prelude!(),
             include_str!("../../../../host/sh/place.sh"),
             include_str!("../../../../host/sh/skipped-releases.sh")
         );

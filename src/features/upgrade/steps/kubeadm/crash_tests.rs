@@ -1,5 +1,7 @@
 //! The scripts that explain a crash, run over pod logs that come and go as the kubelet's do.
 
+use crate::host::prelude;
+
 /// `start POD NUMBER LINE` writes the log of one start of a pod's container, and `log POD NUMBER` names it.
 const KUBELET: &str = r#"
 POD_LOGS=$1
@@ -12,13 +14,7 @@ start() {
 
 fn run(parts: &[&str]) -> String {
     let folder = tempfile::tempdir().unwrap();
-    let script = [
-        include_str!("../../../../host/sh/common.sh"),
-        include_str!("../../../../host/sh/crash.sh"),
-        KUBELET,
-        &parts.join("\n"),
-    ]
-    .concat();
+    let script = [prelude!(), include_str!("../../../../host/sh/crash.sh"), KUBELET, &parts.join("\n")].concat();
     let output = std::process::Command::new("sh").args(["-c", &script, "sh"]).arg(folder.path()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()

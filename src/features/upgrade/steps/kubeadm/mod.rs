@@ -18,7 +18,9 @@ use crate::{
     host::{self, Payload, feature_script},
     model::{Failure, Program, text},
     steps::{
-        Lines, Perform, Site, Steps, job, only_restart, ready, static_pod,
+        HostStep, Lines, Perform, Steps, job,
+        kubelet::only_restart,
+        ready, static_pod,
         wait::{self, met},
     },
 };
@@ -46,29 +48,29 @@ impl Perform for Kubeadm {
         if self.apply { &specs::KUBEADM_APPLY } else { &specs::KUBEADM_NODE }
     }
 
-    async fn perform(&self, steps: &Steps<'_>, site: Site<'_>) -> Result<Done, Failure> {
-        let (cluster, release) = (steps.scene.cluster, &self.release);
-        let context = site.context;
+    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (cluster, release) = (steps.execution.cluster, &self.release);
+        let context = here.context;
         let step = &context.step;
-        let tries = site.facts.jobs.iter().filter(|job| job.step == step.name).count();
+        let tries = here.facts.jobs.iter().filter(|job| job.step == step.name).count();
         // Each try restarts an unchanged etcd, and by the third the kubelet's back-off outlasts kubeadm's patience.
-        if tries >= 2 && site.host.host().is_control_plane() {
+        if tries >= 2 && here.host.host().is_control_plane() {
             context.activity("restarting the kubelet to clear its back-off");
-            job::run(site, &only_restart()?, job::Extent::Part).await?;
-            ready::node_is_back(site, cluster, None).await?;
+            job::run(here, &only_restart()?, job::Extent::Part).await?;
+            ready::node_is_back(here, cluster, None).await?;
         }
-        if self.apply && self.options.runs_health_job() && !site.options.allow.covers("health-job", "admission") {
+        if self.apply && self.options.runs_health_job() && !here.options.allow.covers("health-job", "admission") {
             let refusal = |why| format!("waiting for kubeadm's health-check Job to be admitted: {why}");
             wait::retry(context, || async { met(cluster.admission(release.pause()).await?.map(refusal)) }).await?;
         }
         for file in &self.rewrites {
-            job::run(site, &rewrite(file)?, job::Extent::Part).await?;
+            job::run(here, &rewrite(file)?, job::Extent::Part).await?;
         }
-        let holds_addons = self.options.holds_addons && site.host.host().is_control_plane();
+        let holds_addons = self.options.holds_addons && here.host.host().is_control_plane();
         if holds_addons {
             wait::retry(context, || cluster.hold_addons(release.pause())).await?;
         }
-        let call = Call { kubeadm: self, work: &site.claim.work, timeout: step.timeout };
+        let call = Call { kubeadm: self, work: &here.claim.work, timeout: step.timeout };
         context.activity("starting kubeadm");
         let reached = Mutex::new(None);
         let observe = |line: &str| {
@@ -78,16 +80,16 @@ impl Perform for Kubeadm {
             }
         };
         let payload =
-            call.payload(site.facts, supply(site, Program::Kubeadm), static_pod::kubectl(site).unwrap_or_default())?;
+            call.payload(here.facts, supply(here, Program::Kubeadm), static_pod::kubectl(here).unwrap_or_default())?;
         let result =
-            job::run_as(site, &job::new_id(), &payload, job::Extent::Whole, Lines::observed(context, &observe)).await;
+            job::run_as(here, &job::new_id(), &payload, job::Extent::Whole, Lines::observed(context, &observe)).await;
         // After a failure kubeadm may still be at work, so the pod stays for the next run, or a rollback, to remove.
         if holds_addons && result.is_ok() {
             wait::retry(context, || cluster.release_addons()).await?;
         }
         match result {
             Err(failure) if reached.into_inner() == Some(KubeadmPhase::PullingImages) => {
-                Err(with_missing_images(site, release, failure).await)
+                Err(with_missing_images(here, release, failure).await)
             }
             result => result,
         }
@@ -95,8 +97,8 @@ impl Perform for Kubeadm {
 }
 
 /// kubeadm does not say which image it is pulling.
-async fn with_missing_images(site: Site<'_>, release: &Release, failure: Failure) -> Failure {
-    let Ok(facts) = site.host.facts().await else { return failure };
+async fn with_missing_images(here: HostStep<'_>, release: &Release, failure: Failure) -> Failure {
+    let Ok(facts) = here.host.facts().await else { return failure };
     let missing: Vec<&String> = release.images.iter().filter(|image| !facts.has_image_named(image)).collect();
     match missing.first().and_then(|image| image.split('/').next()) {
         Some(registry) => {

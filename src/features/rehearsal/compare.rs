@@ -16,7 +16,7 @@ use crate::model::text;
 
 const MOST_NAMES: usize = 12;
 
-pub struct State {
+pub struct CopyContents {
     catalogue: Catalogue,
     /// The versions of groups that another server provides.
     aggregated: Vec<String>,
@@ -25,7 +25,7 @@ pub struct State {
     audit_log: Option<String>,
 }
 
-impl State {
+impl CopyContents {
     pub async fn read(course: &Course<'_>, copy: &CopiedCluster, kubelet: &Kubelet<'_>) -> Result<Self, Halt> {
         let aggregated = patiently(|| copy.api.aggregated_apis()).await?;
         let catalogue = patiently(|| copy.catalogue(&aggregated)).await?;
@@ -58,7 +58,7 @@ fn identity(pem: &str) -> Option<(String, Vec<String>)> {
     Some((subject.iter_common_name().next()?.as_str().ok()?.to_owned(), groups))
 }
 
-pub async fn compare(course: &Course<'_>, before: &State, after: &State) -> Result<(), Halt> {
+pub async fn compare(course: &Course<'_>, before: &CopyContents, after: &CopyContents) -> Result<(), Halt> {
     let seen = course.seen;
     unreadable(&before.catalogue, &after.catalogue, seen);
     removed_apis(&before.catalogue, &after.catalogue, seen);
@@ -71,7 +71,7 @@ pub async fn compare(course: &Course<'_>, before: &State, after: &State) -> Resu
         let fix = format!("bind {user} to the ClusterRole system:kubelet-api-admin");
         seen.add(Observation::blocker("kubelet-client", message, fix).only_if(before.refused_client.is_none()));
     }
-    let kubectl = course.supplies.kubectl(course.site.plan).unwrap_or("kubectl".into());
+    let kubectl = course.supplies.kubectl(course.here.plan).unwrap_or("kubectl".into());
     match course.sandbox.helm_releases(&kubectl).await {
         Ok(releases) => helm(&releases, after, seen),
         Err(error) => seen.add(Observation::blocker(
@@ -100,7 +100,7 @@ pub async fn compare(course: &Course<'_>, before: &State, after: &State) -> Resu
 }
 
 /// For the old API server, on the data that a trial has left.
-pub fn compare_readable(before: &State, back: &State, seen: &Observations) {
+pub fn compare_readable(before: &CopyContents, back: &CopyContents, seen: &Observations) {
     let lost = back.catalogue.unreadable.iter().filter(|(kind, _)| !before.catalogue.unreadable.contains_key(*kind));
     for (kind, error) in lost {
         let message = format!("after a trial in the copy, the old API server cannot list {kind} objects: {error}");
@@ -141,7 +141,7 @@ fn removed_apis(before: &Catalogue, after: &Catalogue, seen: &Observations) {
     }
 }
 
-fn helm(releases: &BTreeMap<String, BTreeSet<(String, String)>>, after: &State, seen: &Observations) {
+fn helm(releases: &BTreeMap<String, BTreeSet<(String, String)>>, after: &CopyContents, seen: &Observations) {
     for (release, kinds) in releases {
         let unserved =
             kinds.difference(&after.catalogue.served).filter(|(version, _)| !after.aggregated.contains(version));

@@ -1,4 +1,4 @@
-//! What the hosts keep of the past: backups, and the programs that an upgrade replaced.
+//! What the hosts keep for the way back: backups, and the programs that an upgrade replaced.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ pub fn hop_of(backup: &str) -> Option<Version> {
 
 /// All that the hosts hold under one backup's name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Past {
+pub struct RestorePoint {
     pub name: String,
     /// When the hosts were asked.
     pub now: Timestamp,
@@ -95,7 +95,7 @@ pub struct Kept {
     pub configuration_differs: bool,
 }
 
-impl Past {
+impl RestorePoint {
     pub fn records(&self, host: &str) -> Option<&Records> {
         self.hosts.get(host)?.as_ref().ok()
     }

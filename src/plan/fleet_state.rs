@@ -10,7 +10,7 @@ use crate::{
 
 static NO_JOURNAL: Journal = Journal { begun: BTreeSet::new(), done: BTreeSet::new(), note: None };
 
-pub struct Situation<'a> {
+pub struct FleetState<'a> {
     pub options: &'a Options,
     pub survey: &'a Survey,
     /// The name of the hosts' journals for this work.
@@ -21,11 +21,11 @@ pub struct Situation<'a> {
     pub(super) timings: Option<&'a Timings>,
 }
 
-impl<'a> Situation<'a> {
+impl<'a> FleetState<'a> {
     pub fn new(options: &'a Options, survey: &'a Survey, work: String, heeds_journals: bool) -> Self {
-        let mut situation = Self { options, survey, work, heeds_journals, resumed: false, timings: survey.timings() };
-        situation.resumed = options.inventory.hosts.iter().any(|host| !situation.journal(host).is_empty());
-        situation
+        let mut state = Self { options, survey, work, heeds_journals, resumed: false, timings: survey.timings() };
+        state.resumed = options.inventory.hosts.iter().any(|host| !state.journal(host).is_empty());
+        state
     }
 
     pub fn journal(&self, host: &Host) -> &'a Journal {

@@ -1,4 +1,6 @@
-//! Commands that follow each other share a unit, and each is still a job of its own.
+//! Commands that follow each other on one host are each a job of their own.
+
+use std::collections::BTreeSet;
 
 use crate::harness::{
     jobs::{POLITE, assert_all_gone, kill_supervisor},
@@ -13,7 +15,7 @@ fn step(name: &str, command: &str, more: &str) -> String {
     format!("name = '{name}'\nrun = \"\"\"echo {name} >>/root/starts; {SAY_UNIT}; {command}\"\"\"\n{more}")
 }
 
-fn units(ended: &Ended) -> Vec<String> {
+fn units(ended: &Ended) -> BTreeSet<String> {
     ended
         .events(&["event=step_output", "line=unit upkeel-job-"])
         .iter()
@@ -39,16 +41,15 @@ fn each_command_has_its_own_processes_deadline_and_result() {
     let run = |third: &str| {
         let last = step("last", "true", "if = 'false'");
         let playbook =
-            lab.playbook("turns", "worker0", &[&first, &second, &step("third", third, "timeout = '2s'"), &last]);
+            lab.playbook("successive", "worker0", &[&first, &second, &step("third", third, "timeout = '2s'"), &last]);
         lab.start_playbook(&playbook, &[]).end()
     };
     let ended = run(POLITE).exits(1).has(&["step=second", "outcome=ok"]).lacks(&["step=last"]);
     let ended = ended.has(&["step=third", "outcome=timed_out", "message=it stopped on SIGTERM"]);
-    assert_eq!(units(&ended), vec![units(&ended).remove(0); 3]);
+    assert_eq!(units(&ended).len(), 3);
     assert_eq!(lab.on("worker0", "cat /root/swept; rm /root/swept"), "swept");
     assert_all_gone(&lab);
 
-    // The unit that waits for the step that is passed over does not outlast the run.
     run("true").exits(0).has(&["step=last", "outcome=skipped"]);
     lab.assert_tidy();
     assert_eq!(starts(&lab), "first second third third");
@@ -57,30 +58,28 @@ fn each_command_has_its_own_processes_deadline_and_result() {
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
-fn a_command_runs_once_whatever_befalls_the_shared_unit() {
+fn a_command_runs_once_whatever_befalls_its_supervisor() {
     let lab = Lab::shared();
     let rounds = format!("for n in 1 2 3; do echo round $n; {UNTIL_GO}; done");
     let steps = [step("first", "true", ""), step("second", &rounds, ""), step("third", "true", "")];
-    let playbook = lab.playbook("turns", "worker0", &steps.each_ref().map(String::as_str));
+    let playbook = lab.playbook("successive", "worker0", &steps.each_ref().map(String::as_str));
     let run = lab.start_playbook(&playbook, &[]).until(&["line=round 1"]);
-    let kill_the_jobs_supervisor =
-        || lab.on("worker0", "pkill -KILL -of '^/bin/sh /var/lib/upkeel/jobs/.*/supervise.sh'");
 
-    kill_the_jobs_supervisor();
+    kill_supervisor(&lab);
     let run = run.until(&["line=a new one has taken over"]);
     lab.on("worker0", "touch /root/go");
     let run = run.until(&["line=round 2"]);
-    // This is the unit's main process, whose successor must not start a second supervisor.
+
     kill_supervisor(&lab);
     lab.on("worker0", "touch /root/go");
     let run = run.until(&["line=round 3"]);
     lab.on("worker0", "touch /root/go");
     let ended = run.end().exits(0);
-    assert_eq!(ended.events(&["event=step_output", "line=a new one has taken over"]).len(), 1);
+    assert_eq!(ended.events(&["event=step_output", "line=a new one has taken over"]).len(), 2);
     assert_eq!(starts(&lab), "first second third");
     assert_nothing_is_left(&lab);
 
-    // With the laptop gone the command ends and is recorded. The next is not begun, and the unit ends by itself.
+    // With the laptop gone the command ends and is recorded. The next is not begun.
     lab.start_playbook(&playbook, &[]).until(&["line=round 1"]).signal(Signal::KILL).end();
     lab.upkeel(&["status"]).says("Job: worker0: second is running");
     for _ in 0..3 {
