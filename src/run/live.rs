@@ -35,7 +35,6 @@ use crate::{
 
 const TELLING_TIME: Duration = Duration::from_secs(30);
 const LAST_COPY: Duration = Duration::from_secs(5);
-const HOSTS_AT_ONCE: usize = 64;
 
 /// The way to an inventory's hosts. None is connected to until it is used.
 pub struct Connections {
@@ -216,7 +215,7 @@ impl Live {
                 tracing::warn!(host = remote.name(), %error, "not told");
             }
         };
-        remotes.for_each_concurrent(HOSTS_AT_ONCE, &tell_one).await;
+        remotes.for_each_concurrent(survey::HOSTS_AT_ONCE, &tell_one).await;
     }
 }
 

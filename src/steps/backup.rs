@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Execution, HostStep, Perform, Steps, job, wait};
 use crate::{
-    action::{Completion, Effect, Mark, RunsOn, StepSpec, USUAL_GRACE, specs},
+    action::{Completion, StepSpec, specs},
     cluster::Cluster,
     engine::Done,
     facts::{Survey, hop_name},
@@ -15,19 +15,7 @@ use crate::{
 };
 
 /// For work that has its hop's backup already, or that is no hop.
-pub const SNAPSHOT: StepSpec = StepSpec {
-    name: "fresh-snapshot",
-    effect: Effect::Harmless,
-    usual_time: Duration::from_secs(30),
-    timeout: Duration::from_mins(15),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: true,
-    completion: Completion::Chore,
-    records_itself: false,
-    marks: &[Mark::BacksUp],
-};
+pub const SNAPSHOT: StepSpec = StepSpec { name: "fresh-snapshot", ..specs::BACKUP };
 
 /// For work that changes a control plane's files and not etcd, which may be down.
 pub const FILES: StepSpec = StepSpec {
