@@ -11,7 +11,7 @@ pub use names::{built_in_names, reserved_names};
 pub use planned::PlannedStep;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-pub use spec::{Completion, Effect, Goal, Mark, RunsOn, StepSpec, USUAL_GRACE};
+pub use spec::{Completion, Effect, Goal, Mark, Requires, RunsOn, StepSpec, USUAL_GRACE};
 
 use crate::model::Artifact;
 

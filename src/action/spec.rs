@@ -1,4 +1,4 @@
-//! What the planner and the engine know of a step. Every step gives every field.
+//! What the planner and the engine know of a step. A step gives every field, or says which other step it is like.
 
 use std::time::Duration;
 
@@ -14,13 +14,29 @@ pub struct StepSpec {
     /// How long it has to end once it has been asked to.
     pub grace: Duration,
     pub runs_on: RunsOn,
-    pub needs_api: bool,
-    /// It means nothing without a version to upgrade to.
-    pub needs_target: bool,
+    pub requires: Requires,
     pub completion: Completion,
-    /// Its one job records it in the journal, so the laptop need not.
-    pub records_itself: bool,
+
     pub marks: &'static [Mark],
+}
+
+/// What a step cannot do without: the API, or a version to upgrade to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Requires {
+    Nothing,
+    Api,
+    Target,
+    ApiAndTarget,
+}
+
+impl StepSpec {
+    pub fn needs_api(&self) -> bool {
+        matches!(self.requires, Requires::Api | Requires::ApiAndTarget)
+    }
+
+    pub fn needs_target(&self) -> bool {
+        matches!(self.requires, Requires::Target | Requires::ApiAndTarget)
+    }
 }
 
 /// What sets a few steps apart from the others.
@@ -39,6 +55,8 @@ pub enum Mark {
     AwaitsAddons,
     /// After it, the hop can no longer be finished.
     ClosesTheHop,
+    /// Its one job records it in the journal, so the laptop need not.
+    RecordsItself,
 }
 
 /// What a step does to a host, from least to most.

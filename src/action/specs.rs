@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Completion, Effect, Goal, Mark, RunsOn, StepSpec, USUAL_GRACE};
+use super::{Completion, Effect, Goal, Mark, Requires, RunsOn, StepSpec, USUAL_GRACE};
 
 /// It covers one of kubeadm's own five-minute waits, and the rollback after it.
 const KUBEADM_GRACE: Duration = Duration::from_mins(6);
@@ -14,26 +14,12 @@ pub const PUSH: StepSpec = StepSpec {
     timeout: Duration::from_mins(60),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Chore,
-    records_itself: false,
     marks: &[Mark::Lengthy],
 };
 
-pub const PULL: StepSpec = StepSpec {
-    name: "pull",
-    effect: Effect::Harmless,
-    usual_time: Duration::from_mins(1),
-    timeout: Duration::from_mins(30),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
-    completion: Completion::Chore,
-    records_itself: false,
-    marks: &[Mark::Lengthy],
-};
+pub const PULL: StepSpec = StepSpec { name: "pull", timeout: Duration::from_mins(30), ..PUSH };
 
 pub const BACKUP: StepSpec = StepSpec {
     name: "backup",
@@ -42,10 +28,8 @@ pub const BACKUP: StepSpec = StepSpec {
     timeout: Duration::from_mins(15),
     grace: USUAL_GRACE,
     runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Chore,
-    records_itself: false,
     marks: &[Mark::BacksUp],
 };
 
@@ -56,10 +40,8 @@ pub const GATE: StepSpec = StepSpec {
     timeout: Duration::from_mins(10),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
+    requires: Requires::Api,
     completion: Completion::Unrecorded,
-    records_itself: false,
     marks: &[],
 };
 
@@ -70,54 +52,24 @@ pub const KUBEADM_APPLY: StepSpec = StepSpec {
     timeout: Duration::from_mins(20),
     grace: KUBEADM_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Goal(Goal::Kubeadm),
-    records_itself: false,
     marks: &[Mark::RestartsControlPlane],
 };
 
-pub const KUBEADM_NODE: StepSpec = StepSpec {
-    name: "kubeadm-node",
-    effect: Effect::Disrupts,
-    usual_time: Duration::from_mins(1),
-    timeout: Duration::from_mins(20),
-    grace: KUBEADM_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
-    completion: Completion::Goal(Goal::Kubeadm),
-    records_itself: false,
-    marks: &[Mark::RestartsControlPlane],
-};
+pub const KUBEADM_NODE: StepSpec =
+    StepSpec { name: "kubeadm-node", usual_time: Duration::from_mins(1), ..KUBEADM_APPLY };
 
 pub const HEALTH: StepSpec = StepSpec {
     name: "health",
     effect: Effect::Harmless,
-    usual_time: Duration::from_secs(30),
     timeout: Duration::from_mins(5),
-    grace: USUAL_GRACE,
     runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Repeated,
-    records_itself: false,
-    marks: &[],
+    ..READY
 };
 
-pub const DRAIN: StepSpec = StepSpec {
-    name: "drain",
-    effect: Effect::Disrupts,
-    usual_time: Duration::from_mins(1),
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Repeated,
-    records_itself: false,
-    marks: &[],
-};
+pub const DRAIN: StepSpec =
+    StepSpec { name: "drain", effect: Effect::Disrupts, usual_time: Duration::from_mins(1), ..READY };
 
 pub const KUBELET: StepSpec = StepSpec {
     name: "kubelet",
@@ -126,10 +78,8 @@ pub const KUBELET: StepSpec = StepSpec {
     timeout: Duration::from_mins(5),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Goal(Goal::Kubelet),
-    records_itself: false,
     marks: &[],
 };
 
@@ -140,10 +90,8 @@ pub const UNCORDON: StepSpec = StepSpec {
     timeout: Duration::from_mins(2),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
+    requires: Requires::Api,
     completion: Completion::Repeated,
-    records_itself: false,
     marks: &[],
 };
 
@@ -154,10 +102,8 @@ pub const READY: StepSpec = StepSpec {
     timeout: Duration::from_mins(10),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
+    requires: Requires::Api,
     completion: Completion::Repeated,
-    records_itself: false,
     marks: &[],
 };
 
@@ -168,10 +114,8 @@ pub const MANIFESTS: StepSpec = StepSpec {
     timeout: Duration::from_mins(10),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Goal(Goal::Manifests),
-    records_itself: false,
     marks: &[],
 };
 
@@ -182,10 +126,8 @@ pub const VERIFY: StepSpec = StepSpec {
     timeout: Duration::from_mins(10),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Chore,
-    records_itself: false,
     marks: &[Mark::AwaitsAddons],
 };
 
@@ -196,10 +138,8 @@ pub const CLEAN_UP: StepSpec = StepSpec {
     timeout: Duration::from_mins(2),
     grace: USUAL_GRACE,
     runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
+    requires: Requires::Nothing,
     completion: Completion::Chore,
-    records_itself: false,
     marks: &[],
 };
 
@@ -210,10 +150,8 @@ pub const REBOOT: StepSpec = StepSpec {
     timeout: Duration::from_mins(20),
     grace: USUAL_GRACE,
     runs_on: RunsOn::AnyHost,
-    needs_api: true,
-    needs_target: false,
+    requires: Requires::Api,
     completion: Completion::Journal,
-    records_itself: false,
     marks: &[Mark::Reboots],
 };
 
@@ -224,11 +162,9 @@ pub const RUN: StepSpec = StepSpec {
     timeout: Duration::from_mins(10),
     grace: USUAL_GRACE,
     runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
+    requires: Requires::Nothing,
     completion: Completion::Journal,
-    records_itself: true,
-    marks: &[],
+    marks: &[Mark::RecordsItself],
 };
 
 pub const LOCAL: StepSpec = StepSpec {
@@ -238,40 +174,14 @@ pub const LOCAL: StepSpec = StepSpec {
     timeout: Duration::from_mins(10),
     grace: USUAL_GRACE,
     runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
+    requires: Requires::Nothing,
     completion: Completion::Journal,
-    records_itself: false,
     marks: &[],
 };
 
-pub const COPY: StepSpec = StepSpec {
-    name: "copy",
-    effect: Effect::Unknown,
-    usual_time: Duration::from_secs(5),
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: false,
-    marks: &[],
-};
+pub const COPY: StepSpec = StepSpec { name: "copy", effect: Effect::Unknown, ..LOCAL };
 
-pub const APPLY: StepSpec = StepSpec {
-    name: "apply",
-    effect: Effect::Changes,
-    usual_time: Duration::from_secs(5),
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: false,
-    marks: &[],
-};
+pub const APPLY: StepSpec = StepSpec { name: "apply", requires: Requires::Api, ..LOCAL };
 
 pub const WAIT_FOR_COMMAND: StepSpec = StepSpec {
     name: "wait",
@@ -280,39 +190,19 @@ pub const WAIT_FOR_COMMAND: StepSpec = StepSpec {
     timeout: Duration::from_mins(10),
     grace: USUAL_GRACE,
     runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
+    requires: Requires::Nothing,
     completion: Completion::Journal,
-    records_itself: false,
     marks: &[],
 };
 
-pub const WAIT_FOR_ROLLOUT: StepSpec = StepSpec {
-    name: "wait",
-    effect: Effect::Harmless,
-    usual_time: Duration::from_mins(1),
-    timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: false,
-    marks: &[],
-};
+pub const WAIT_FOR_ROLLOUT: StepSpec = StepSpec { requires: Requires::Api, ..WAIT_FOR_COMMAND };
 
 pub const CONFIRM: StepSpec = StepSpec {
     name: "confirm",
     effect: Effect::Harmless,
     usual_time: Duration::from_secs(5),
     timeout: Duration::from_hours(24),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Journal,
-    records_itself: false,
-    marks: &[],
+    ..WAIT_FOR_COMMAND
 };
 
 /// Its timeout comes on top of the soak's own time.
@@ -323,10 +213,8 @@ pub const SOAK: StepSpec = StepSpec {
     timeout: Duration::from_mins(10),
     grace: Duration::from_secs(45),
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
+    requires: Requires::Api,
     completion: Completion::Unrecorded,
-    records_itself: false,
     marks: &[],
 };
 
@@ -337,37 +225,11 @@ pub const ADOPT: StepSpec = StepSpec {
     timeout: Duration::from_hours(24),
     grace: USUAL_GRACE,
     runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
+    requires: Requires::Nothing,
     completion: Completion::Unrecorded,
-    records_itself: false,
     marks: &[],
 };
 
-pub const RECOVER: StepSpec = StepSpec {
-    name: "recover",
-    effect: Effect::Changes,
-    usual_time: Duration::from_secs(5),
-    timeout: Duration::from_mins(5),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Unrecorded,
-    records_itself: false,
-    marks: &[],
-};
+pub const RECOVER: StepSpec = StepSpec { name: "recover", timeout: Duration::from_mins(5), ..ADOPT };
 
-pub const SEAL: StepSpec = StepSpec {
-    name: "seal",
-    effect: Effect::Harmless,
-    usual_time: Duration::from_secs(5),
-    timeout: Duration::from_mins(2),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::AnyHost,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Chore,
-    records_itself: false,
-    marks: &[],
-};
+pub const SEAL: StepSpec = StepSpec { name: "seal", ..CLEAN_UP };

@@ -119,7 +119,29 @@ impl Common {
     }
 }
 
-#[derive(Default, clap::Args)]
+/// The flags of a command that asks before it changes anything.
+#[derive(clap::Args)]
+pub struct Change {
+    #[command(flatten)]
+    common: Common,
+    #[command(flatten)]
+    tuning: Tuning,
+    /// Do not ask for confirmation, here or in a playbook's `confirm` steps
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Change {
+    pub fn options(&self) -> Result<Options, InputError> {
+        self.common.options(self.tuning.clone())
+    }
+
+    pub async fn run(&self, options: Options, operation: impl Operation, command: &str) -> Exit {
+        self.common.run(options, operation, command, self.yes).await
+    }
+}
+
+#[derive(Clone, Default, clap::Args)]
 pub struct Tuning {
     /// Go on despite one finding, as its blocker prints it, or a whole check: upkeel's, or kubeadm's, such as SystemVerification
     #[arg(long, value_name = "CHECK[=WHAT]", value_delimiter = ',')]

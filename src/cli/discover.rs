@@ -61,11 +61,8 @@ async fn add_the_others(
     let mut others: Vec<(Role, String, Option<String>)> = Vec::new();
     for (name, node) in cluster.nodes.iter().filter(|(name, _)| facts.node_name.as_ref() != Some(name)) {
         let role = if node.components.contains_key("kube-apiserver") { Role::ControlPlane } else { Role::Worker };
-        others.push((
-            role,
-            name.clone(),
-            node.external_address.clone().filter(|_| outside).or(node.internal_address.clone()),
-        ));
+        let address = node.external_address.clone().filter(|_| outside).or(node.internal_address.clone());
+        others.push((role, name.clone(), address));
     }
     let taken: BTreeSet<&String> =
         cluster.nodes.iter().flat_map(|(name, node)| node.internal_address.iter().chain([name])).collect();

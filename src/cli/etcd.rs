@@ -2,6 +2,7 @@
 
 use super::{
     Exit,
+    args::Change,
     args::{Common, Tuning},
 };
 use crate::features::etcd::{Restore, Snapshot};
@@ -18,15 +19,10 @@ pub enum Command {
     /// Return every etcd member to a snapshot, or finish doing so
     Restore {
         #[command(flatten)]
-        common: Common,
-        #[command(flatten)]
-        tuning: Tuning,
+        change: Change,
         /// One of the backups that `upkeel status` lists [default: the newest]
         #[arg(long, value_name = "NAME", value_parser = backup_name)]
         snapshot: Option<String>,
-        /// Do not ask for confirmation
-        #[arg(short, long)]
-        yes: bool,
     },
 }
 
@@ -41,8 +37,8 @@ pub async fn run(command: Command) -> Exit {
         Command::Snapshot { common, tuning } => {
             common.run(common.options(tuning)?, Snapshot, "etcd-snapshot", true).await
         }
-        Command::Restore { common, tuning, snapshot, yes } => {
-            common.run(common.options(tuning)?, Restore { snapshot }, "etcd-restore", yes).await
+        Command::Restore { change, snapshot } => {
+            change.run(change.options()?, Restore { snapshot }, "etcd-restore").await
         }
     }
 }

@@ -30,13 +30,13 @@ pub async fn run(command: Command) -> Exit {
     match command {
         Command::Show(common) => show(common).await,
         Command::Import { file } => print(&inventory::import(&file)?),
-        Command::Discover(args) => discover::draft(args).await?.map_or_else(
-            |why| {
+        Command::Discover(args) => match discover::draft(args).await? {
+            Ok(draft) => print(&draft),
+            Err(why) => {
                 report::error(&why);
                 Ok(Verdict::Failed)
-            },
-            |draft| print(&draft),
-        ),
+            }
+        },
     }
 }
 

@@ -29,11 +29,8 @@ pub async fn run(Args { common, since }: Args) -> Exit {
     let inventory = common.plain_inventory()?;
     let selected = common.select(&inventory)?;
     let connections = common.connect(&inventory, "logs", Recording::Folder)?;
-    let asked = connections
-        .fleet
-        .values()
-        .filter(|remote| selected.contains(remote.name()) || remote.host().is_control_plane());
-    let survey = survey::hosts(asked).await;
+    let is_asked = |remote: &&Remote| selected.contains(remote.name()) || remote.host().is_control_plane();
+    let survey = survey::hosts(connections.fleet.values().filter(is_asked)).await;
     let (cluster, _) = survey::connect(&inventory.hosts, &connections.fleet, &survey, survey::Reach::Api).await;
     let collect = async |remote: &Remote| {
         let name = survey.host(remote.name()).and_then(|facts| facts.node_name.as_deref());
@@ -42,11 +39,8 @@ pub async fn run(Args { common, since }: Args) -> Exit {
             connections.recorder.keep_evidence(remote.name(), &evidence.pieces).map_err(|error| error.to_string());
         (remote.name().to_owned(), evidence.host_gap.map_or(saved, Err))
     };
-    let remotes = inventory
-        .hosts
-        .iter()
-        .filter(|host| selected.contains(&host.name))
-        .filter_map(|host| connections.fleet.get(&host.name));
+    let hosts = inventory.hosts.iter().filter(|host| selected.contains(&host.name));
+    let remotes = hosts.filter_map(|host| connections.fleet.get(&host.name));
     let results: Vec<_> = stream::iter(remotes).map(&collect).buffered(16).collect().await;
     match common.output {
         Format::Json => {

@@ -4,34 +4,29 @@ use std::path::PathBuf;
 
 use super::{
     Exit,
-    args::{Common, Tuning, Window},
+    args::{Change, Window},
 };
 use crate::{
     features::run_playbook::RunPlaybook,
+    plan::Options,
     playbook::{Playbook, Purpose},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    common: Common,
+    change: Change,
     /// The playbook file
     playbook: PathBuf,
-    #[command(flatten)]
-    tuning: Tuning,
     #[command(flatten)]
     window: Window,
     /// Start from the beginning, even if an earlier run of this playbook did part of it
     #[arg(long)]
     restart: bool,
-    /// Do not ask for confirmation, here or in `confirm` steps
-    #[arg(short, long)]
-    yes: bool,
 }
 
-pub async fn run(Args { common, playbook, tuning, window, restart, yes }: Args) -> Exit {
+pub async fn run(Args { change, playbook, window, restart }: Args) -> Exit {
     let playbook = Playbook::read(&playbook, Purpose::Run)?;
-    let mut options = common.options(tuning)?;
-    options.until = window.until;
-    common.run(options, RunPlaybook { playbook, restart }, "run", yes).await
+    let options = Options { until: window.until, ..change.options()? };
+    change.run(options, RunPlaybook { playbook, restart }, "run").await
 }

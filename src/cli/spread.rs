@@ -1,24 +1,16 @@
 //! `upkeel spread`
 
-use super::{
-    Exit,
-    args::{Common, Tuning},
-};
+use super::{Exit, args::Change};
 use crate::features::spread::Spread;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    common: Common,
+    change: Change,
     /// Workloads, as NAMESPACE/NAME [default: all that are gathered]
     workload: Vec<String>,
-    #[command(flatten)]
-    tuning: Tuning,
-    /// Do not ask for confirmation
-    #[arg(short, long)]
-    yes: bool,
 }
 
-pub async fn run(Args { common, workload, tuning, yes }: Args) -> Exit {
-    common.run(common.options(tuning)?, Spread { workloads: workload }, "spread", yes).await
+pub async fn run(Args { change, workload }: Args) -> Exit {
+    change.run(change.options()?, Spread { workloads: workload }, "spread").await
 }

@@ -2,35 +2,32 @@
 
 use super::{
     Exit,
-    args::{Common, Destination, Tuning, Window},
+    args::{Change, Destination, Window},
 };
-use crate::features::{trial::Trial, upgrade::Rehearsing};
+use crate::{
+    features::{trial::Trial, upgrade::Rehearsing},
+    plan::Options,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    common: Common,
+    change: Change,
     #[command(flatten)]
     destination: Destination,
-    #[command(flatten)]
-    tuning: Tuning,
     #[command(flatten)]
     window: Window,
     /// Do not run the upgrade on a copy of the control plane first
     #[arg(long)]
     skip_rehearsal: bool,
-    /// Do not ask for confirmation
-    #[arg(short, long)]
-    yes: bool,
 }
 
-pub async fn run(Args { common, destination, tuning, window, skip_rehearsal, yes }: Args) -> Exit {
-    let mut options = common.options(tuning)?;
-    options.until = window.until;
+pub async fn run(Args { change, destination, window, skip_rehearsal }: Args) -> Exit {
+    let mut options = Options { until: window.until, ..change.options()? };
     let rehearsing = if skip_rehearsal { Rehearsing::Never } else { Rehearsing::IfNeeded };
     let upgrade = destination.upgrade(&mut options.inventory)?.rehearsing(rehearsing);
     if destination.trial {
-        return common.run(options, Trial::of(upgrade)?, "trial", yes).await;
+        return change.run(options, Trial::of(upgrade)?, "trial").await;
     }
-    common.run(options, upgrade, "upgrade", yes).await
+    change.run(options, upgrade, "upgrade").await
 }

@@ -6,10 +6,8 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::{Cluster, Error, Pending, absent_is_none, dynamic};
+use super::{Cluster, Error, MANAGER, Pending, absent_is_none, dynamic};
 use crate::{facts::Unapplied, model::Json};
-
-const MANAGER: &str = "upkeel";
 
 fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
     object.text(pointer).unwrap_or_default()

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use http::Method;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{self, Node, Taint};
-use kube::{
-    Api, ResourceExt,
-    api::{Patch, PatchParams, PostParams},
-};
+use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::ResourceExt;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -72,13 +70,9 @@ impl Cluster {
     /// Fails if the Node has changed since it was read, so a decision made before a sleep is never acted on after it.
     async fn patch_node(&self, node: &Node, annotations: Value, spec: Value) -> Result<(), Error> {
         let metadata = json!({"resourceVersion": node.resource_version(), "annotations": annotations});
-        let name = &node.name_any();
-        let patch = &Patch::Merge(json!({"metadata": metadata, "spec": spec}));
-        let send = |client| async move { Api::<Node>::all(client).patch(name, &PatchParams::default(), patch).await };
-        match self.write(send).await {
-            Err(error) if error.code == Some(409) => Err(Error { passing: true, ..error }),
-            result => result.map(drop),
-        }
+        let patch = json!({"metadata": metadata, "spec": spec});
+        let sent = self.send(Method::PATCH, &format!("/api/v1/nodes/{}", node.name_any()), &patch).await;
+        sent.map(drop).map_err(Error::passing_on_conflict)
     }
 
     /// The pods that must go. If the rules protect any of them, that is an error.
@@ -204,12 +198,7 @@ impl Cluster {
             "metadata": {"name": name, "namespace": namespace},
             "deleteOptions": {"preconditions": {"uid": pod.uid()}},
         });
-        let result = self.write(|client| async move {
-            Api::<v1::Pod>::namespaced(client, namespace)
-                .create_subresource::<_, Value>("eviction", name, &PostParams::default(), eviction)
-                .await
-        });
-        match result.await {
+        match self.send(Method::POST, &format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction"), eviction).await {
             Ok(_) => Ok(None),
             Err(error) => match error.code {
                 Some(404 | 409) => Ok(None),

@@ -171,10 +171,6 @@ fn text(value: &Value, pointer: &str) -> String {
     value.text(pointer).unwrap_or_default().to_owned()
 }
 
-fn items<'a>(value: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
-    value.get(key).and_then(Value::as_array).into_iter().flatten()
-}
-
 fn member(status: &Value, list: &Value, alarms: &Value) -> EtcdMember {
     let mut member = EtcdMember {
         id: text(status, "/header/member_id"),
@@ -182,10 +178,10 @@ fn member(status: &Value, list: &Value, alarms: &Value) -> EtcdMember {
         size: text(status, "/dbSize").parse().unwrap_or(0),
         has_leader: !matches!(text(status, "/leader").as_str(), "" | "0"),
         leads: status.text("/leader").is_some() && status.text("/leader") == status.text("/header/member_id"),
-        alarms: items(alarms, "alarms").map(|alarm| text(alarm, "/alarm")).collect(),
+        alarms: alarms.items("/alarms").iter().map(|alarm| text(alarm, "/alarm")).collect(),
         ..EtcdMember::default()
     };
-    for listed in items(list, "members") {
+    for listed in list.items("/members").iter() {
         let id = text(listed, "/ID");
         let mut name = text(listed, "/name");
         // A member that has never started has no name.
@@ -195,7 +191,7 @@ fn member(status: &Value, list: &Value, alarms: &Value) -> EtcdMember {
         if listed.get("isLearner") == Some(&Value::Bool(true)) {
             member.learners.insert(name.clone());
         }
-        let urls = items(listed, "clientURLs").filter_map(Value::as_str).map(str::to_owned);
+        let urls = listed.items("/clientURLs").iter().filter_map(Value::as_str).map(str::to_owned);
         member.client_urls.insert(id.clone(), urls.collect());
         member.members.insert(id, name);
     }

@@ -246,13 +246,7 @@ impl Cluster {
             self.get::<DaemonSet>(Some(SYSTEM), "kube-proxy"),
             self.get::<Deployment>(Some(SYSTEM), "coredns")
         )?;
-        let mut addons = Vec::new();
-        if let Some(proxy) = proxy {
-            addons.push(Addon::new("kube-proxy", "DaemonSet", json!(proxy)));
-        }
-        if let Some(dns) = dns {
-            addons.push(Addon::new("coredns", "Deployment", json!(dns)));
-        }
-        Ok(addons)
+        let proxy = proxy.map(|proxy| Addon::new("kube-proxy", "DaemonSet", json!(proxy)));
+        Ok(proxy.into_iter().chain(dns.map(|dns| Addon::new("coredns", "Deployment", json!(dns)))).collect())
     }
 }

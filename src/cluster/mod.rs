@@ -90,8 +90,13 @@ pub struct Error {
 }
 
 impl Error {
-    fn passing(message: impl Into<String>) -> Self {
-        Self { code: None, message: message.into(), passing: true, retry_after: None, timed_out: false }
+    fn passing(message: impl ToString) -> Self {
+        Self { passing: true, ..Self::lasting(message) }
+    }
+
+    /// For a write that is worked out afresh at each try.
+    fn passing_on_conflict(self) -> Self {
+        Self { passing: self.passing || self.code == Some(409), ..self }
     }
 
     pub fn lasting(message: impl ToString) -> Self {
@@ -121,7 +126,7 @@ impl From<kube::Error> for Error {
             500 => !message.contains("more than one PodDisruptionBudget"),
             code => matches!(code, 408 | 502..=504),
         };
-        Self { code: Some(status.code), message, passing, retry_after: None, timed_out: false }
+        Self { code: Some(status.code), passing, ..Self::lasting(message) }
     }
 }
 
@@ -150,10 +155,6 @@ impl Cluster {
     /// Each control plane's own API server.
     pub fn endpoints(&self) -> &[Endpoint] {
         &self.endpoints
-    }
-
-    pub fn has_endpoints(&self) -> bool {
-        !self.endpoints.is_empty()
     }
 
     /// Has surveys and drains follow the inventory's selectors.
@@ -223,14 +224,7 @@ impl Cluster {
     }
 
     /// Lists page by page, in every namespace. A field selector can narrow it to one.
-    async fn each<K>(&self, filter: ListParams, visit: impl FnMut(K)) -> Result<(), Error>
-    where
-        K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
-    {
-        self.pages(filter, visit).await.map(drop)
-    }
-
-    /// As `each`, and returns the list's version.
+    /// Returns the list's version.
     async fn pages<K>(&self, filter: ListParams, mut visit: impl FnMut(K)) -> Result<Option<String>, Error>
     where
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
@@ -240,12 +234,8 @@ impl Cluster {
         loop {
             page.limit = Some(size);
             let stopwatch = clock::Stopwatch::start();
-            let list = self
-                .read(|client| {
-                    let page = &page;
-                    async move { Api::<K>::all(client).list(page).await }
-                })
-                .await?;
+            let asked = &page;
+            let list = self.read(|client| async move { Api::<K>::all(client).list(asked).await }).await?;
             if stopwatch.elapsed() < QUICK_PAGE {
                 size = LARGEST_PAGE.min(4 * size);
             }
@@ -262,7 +252,7 @@ impl Cluster {
         K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
     {
         let mut items = Vec::new();
-        self.each(filter, |item| items.push(item)).await?;
+        self.pages(filter, |item| items.push(item)).await?;
         Ok(items)
     }
 
@@ -271,8 +261,7 @@ impl Cluster {
     where
         K: Resource<DynamicType = ()> + DeserializeOwned,
     {
-        let path = K::url_path(&(), namespace);
-        let path = &path;
+        let path = &K::url_path(&(), namespace);
         let found = self.read(|client| async move {
             let request =
                 kube::core::Request::new(path).get(name, &Default::default()).map_err(kube::Error::BuildRequest)?;

@@ -2,49 +2,30 @@
 
 use futures::future::join_all;
 use jiff::Timestamp;
-use k8s_openapi::api::{
-    apps::v1::{DaemonSet, Deployment},
-    core::v1::ConfigMap,
-};
-use kube::api::{ApiResource, DynamicObject};
 use serde_json::{Value, json};
 
 use super::{
-    Cluster, Error, SYSTEM, as_upkeel, describe, dynamic,
+    Cluster, Error, SYSTEM, describe,
     reverting::{self, Reverted},
 };
-use crate::model::Json;
-
-fn resource(object: &Value) -> ApiResource {
-    match object.get("kind").and_then(Value::as_str) {
-        Some("DaemonSet") => ApiResource::erase::<DaemonSet>(&()),
-        Some("Deployment") => ApiResource::erase::<Deployment>(&()),
-        _ => ApiResource::erase::<ConfigMap>(&()),
-    }
-}
 
 impl Cluster {
-    async fn own(&self, resource: &ApiResource, name: &str) -> Result<Option<DynamicObject>, Error> {
-        self.read(|client| async move { dynamic(client, Some(SYSTEM), resource).get_opt(name).await }).await
-    }
-
     /// kubeadm's ConfigMaps and addons, as a JSON list.
     pub async fn kubeadm_objects(&self) -> Result<String, Error> {
         let maps = ["kubeadm-config", "kubelet-config", "kube-proxy", "coredns"].map(|name| ("ConfigMap", name));
         let mut items = Vec::new();
         for (kind, name) in maps.into_iter().chain([("DaemonSet", "kube-proxy"), ("Deployment", "coredns")]) {
-            items.extend(self.own(&resource(&json!({"kind": kind})), name).await?);
+            let version = if kind == "ConfigMap" { "v1" } else { "apps/v1" };
+            let like = json!({"apiVersion": version, "kind": kind, "metadata": {"namespace": SYSTEM, "name": name}});
+            items.push(self.object(&like).await?);
         }
-        for object in &mut items {
-            object.metadata.managed_fields = None;
-        }
+        items.retain(|object| !object.is_null());
         Ok(format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": items})))
     }
 
     /// The object as it is, and as a rollback would have it. `None` if it has been deleted.
     async fn reverted(&self, recorded: &Value, taken: Timestamp) -> Result<Option<(Value, Reverted)>, Error> {
-        let name = recorded.text("/metadata/name").unwrap_or_default();
-        let live = self.own(&resource(recorded), name).await?.map(|live| json!(live));
+        let live = self.with_managers(recorded).await?.map(|live| json!(live));
         Ok(live.map(|live| (live.clone(), reverting::revert(recorded, taken, &live))))
     }
 
@@ -54,13 +35,7 @@ impl Cluster {
         else {
             return Ok(false);
         };
-        let object: &DynamicObject = &serde_json::from_value(reverted.object).map_err(Error::lasting)?;
-        let resource = &resource(recorded);
-        let name = object.metadata.name.as_deref().unwrap_or_default();
-        let replace =
-            |client| async move { dynamic(client, Some(SYSTEM), resource).replace(name, &as_upkeel(), object).await };
-        let result = self.write(replace).await;
-        result.map(|_| true).map_err(|error| Error { passing: error.passing || error.code == Some(409), ..error })
+        self.replace(&reverted.object).await.map(|()| true).map_err(Error::passing_on_conflict)
     }
 
     /// Those of the objects that somebody has edited since they were recorded.

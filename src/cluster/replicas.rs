@@ -2,11 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use k8s_openapi::{api::autoscaling::v1::Scale, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use crate::model::Json;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{ResourceExt, api::ListParams};
 use parking_lot::Mutex;
+use serde_json::Value;
 
-use super::{Cluster, Error, absent_is_none, dynamic, pods, storage::operators, trimmed::Pod};
+use super::{Cluster, Error, absent_is_none, pods, storage::operators, trimmed::Pod};
 
 /// `namespace/uid` of the pod's controller.
 pub fn workload(pod: &Pod) -> Option<String> {
@@ -42,6 +44,10 @@ impl Workloads {
     }
 }
 
+fn replica_count(object: &Value, pointer: &str) -> Option<i32> {
+    object.pointer(pointer)?.as_i64()?.try_into().ok()
+}
+
 impl Cluster {
     /// How many replicas the pod's controller wants, if it is of a kind that says so.
     pub async fn wanted_replicas(&self, pod: &Pod) -> Result<Option<i32>, Error> {
@@ -52,16 +58,10 @@ impl Cluster {
             ("v1", "ReplicationController") => ("api/v1", "replicationcontrollers"),
             _ => return self.operators_replicas(&pod.namespace().unwrap_or_default(), owner).await,
         };
-        let requests =
-            &kube::core::Request::new(format!("/{api}/namespaces/{}/{kinds}", pod.namespace().unwrap_or_default()));
-        let scale = self.read(|client| async move {
-            client
-                .request::<Scale>(requests.get_subresource("scale", &owner.name).map_err(kube::Error::BuildRequest)?)
-                .await
-        });
-        let Some(scale) = absent_is_none(scale.await)? else { return Ok(None) };
-        *self.workloads.get(&key).selector.lock() = scale.status.and_then(|status| status.selector);
-        Ok(Some(scale.spec.and_then(|spec| spec.replicas).unwrap_or(0)))
+        let path = format!("/{api}/namespaces/{}/{kinds}/{}/scale", pod.namespace().unwrap_or_default(), owner.name);
+        let Some(scale) = absent_is_none(self.json(&path).await)? else { return Ok(None) };
+        *self.workloads.get(&key).selector.lock() = scale.text("/status/selector").map(String::from);
+        Ok(Some(replica_count(&scale, "/spec/replicas").unwrap_or(0)))
     }
 
     /// How many replicas the object wants, if it is a known operator's workload.
@@ -71,11 +71,9 @@ impl Cluster {
         owner: &OwnerReference,
     ) -> Result<Option<i32>, Error> {
         let Some(known) = operators::workload(owner) else { return Ok(None) };
-        let resource = &known.resource.api();
-        let found =
-            self.read(|client| async move { dynamic(client, Some(namespace), resource).get(&owner.name).await });
-        let Some(object) = absent_is_none(found.await)? else { return Ok(None) };
-        Ok(object.data.pointer(&known.replicas).and_then(|count| count.as_i64()?.try_into().ok()))
+        let path = format!("{}/{}", known.resource.path(Some(namespace)), owner.name);
+        let Some(object) = absent_is_none(self.json(&path).await)? else { return Ok(None) };
+        Ok(replica_count(&object, &known.replicas))
     }
 
     /// Says so if an operator has yet to make an evicted pod again. `own` is the workload's pods.
@@ -104,7 +102,7 @@ impl Cluster {
                 own.push(pod);
             }
         };
-        self.each(filter, keep).await?;
+        self.pages(filter, keep).await?;
         Ok(own)
     }
 }

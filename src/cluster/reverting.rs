@@ -81,12 +81,8 @@ fn with_version_of(recorded: Option<&Value>, edited: &Value) -> Option<String> {
         Version::find(parsed.text("/kubernetesVersion")?)
     };
     let (old, new) = (version_in(recorded?)?.number(), version_in(edited)?.number());
-    let lines = edited.as_str()?.split_inclusive('\n');
-    Some(
-        lines
-            .map(|line| if line.contains("kubernetesVersion") { line.replace(&new, &old) } else { line.into() })
-            .collect(),
-    )
+    let revert = |line: &str| if line.contains("kubernetesVersion") { line.replace(&new, &old) } else { line.into() };
+    Some(edited.as_str()?.split_inclusive('\n').map(revert).collect())
 }
 
 #[cfg(test)]

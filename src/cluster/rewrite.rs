@@ -1,17 +1,20 @@
 //! Reads and rewrites the objects that kubeadm keeps in the API.
 
+use http::Method;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api,
-    api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
+    api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams},
 };
 use serde_json::{Value, json};
 
-use super::{Cluster, Error, SYSTEM, WRITE_TIME, absent_is_none, dynamic};
+use super::{Cluster, Error, SYSTEM, WRITE_TIME, absent_is_none, as_upkeel, dynamic};
 use crate::model::{Json, merge::Rewrite};
 
 /// The pod that keeps an old kubeadm from the addons.
 const PLACEHOLDER: &str = "upkeel-holds-the-addons";
+
+const PODS: &str = "/api/v1/namespaces/kube-system/pods";
 
 /// These are built-in kinds with regular plurals, so discovery is not needed.
 fn resource(object: &Value) -> ApiResource {
@@ -42,8 +45,17 @@ fn untyped(mut object: DynamicObject) -> Result<Value, Error> {
 impl Cluster {
     /// The live object of this kind and name, or null.
     pub async fn object(&self, like: &Value) -> Result<Value, Error> {
-        let found = self.read(|client| async move { api(client, like).get_opt(name(like)).await }).await?;
-        found.map_or(Ok(Value::Null), untyped)
+        self.with_managers(like).await?.map_or(Ok(Value::Null), untyped)
+    }
+
+    pub(super) async fn with_managers(&self, like: &Value) -> Result<Option<DynamicObject>, Error> {
+        self.read(|client| async move { api(client, like).get_opt(name(like)).await }).await
+    }
+
+    pub(super) async fn replace(&self, object: &Value) -> Result<(), Error> {
+        let sent = &typed(object)?;
+        let replace = |client| async move { api(client, object).replace(name(object), &as_upkeel(), sent).await };
+        self.write(replace).await.map(drop)
     }
 
     /// The object as the API would store it in place of the live one. If that would be refused, it is left as it is.
@@ -73,41 +85,31 @@ impl Cluster {
             absent_is_none(self.write(delete).await).map(drop)
         } else if live.is_null() {
             let next = &typed(&next)?;
-            self.write(|client| async move { api(client, like).create(&super::as_upkeel(), next).await })
-                .await
-                .map(drop)
+            self.write(|client| async move { api(client, like).create(&as_upkeel(), next).await }).await.map(drop)
         } else {
-            let next = &typed(&next)?;
-            let replace =
-                |client| async move { api(client, like).replace(name(like), &super::as_upkeel(), next).await };
-            self.write(replace).await.map(drop)
+            self.replace(&next).await
         };
         // Somebody else got in between, so the merge must be made again.
-        written.map(|()| true).map_err(|error| Error { passing: error.passing || error.code == Some(409), ..error })
+        written.map(|()| true).map_err(Error::passing_on_conflict)
     }
 
     /// Until 1.31 kubeadm cannot be told to skip an addon, but it leaves them all alone while it sees an API server
     /// with another image. This pod looks like one. It is never scheduled, and nothing ever runs for it.
     pub async fn hold_addons(&self, pause: &str) -> Result<(), Error> {
-        let pod: &Pod = &serde_json::from_value(json!({
-            "metadata": {"name": PLACEHOLDER, "labels": {"component": "kube-apiserver"}},
-            "spec": {
-                "schedulerName": "upkeel-never-schedules",
-                "automountServiceAccountToken": false,
-                "containers": [{"name": "kube-apiserver", "image": pause}],
-            },
-        }))
-        .map_err(Error::lasting)?;
-        let pods = |client| Api::<Pod>::namespaced(client, SYSTEM);
-        match self.write(|client| async move { pods(client).create(&PostParams::default(), pod).await }).await {
+        let pod = json!({
+        "metadata": {"name": PLACEHOLDER, "labels": {"component": "kube-apiserver"}},
+        "spec": {
+            "schedulerName": "upkeel-never-schedules",
+            "automountServiceAccountToken": false,
+            "containers": [{"name": "kube-apiserver", "image": pause}],
+        }});
+        match self.send(Method::POST, PODS, &pod).await {
             Err(error) if error.code != Some(409) => return Err(error),
             _ => {}
         }
         // kubeadm waits for every pod with that label to be running.
-        let running = &Patch::Merge(json!({"status": {"phase": "Running"}}));
-        let mark =
-            |client| async move { pods(client).patch_status(PLACEHOLDER, &PatchParams::default(), running).await };
-        self.write(mark).await.map(drop)
+        let running = json!({"status": {"phase": "Running"}});
+        self.send(Method::PATCH, &format!("{PODS}/{PLACEHOLDER}/status"), &running).await.map(drop)
     }
 
     pub async fn release_addons(&self) -> Result<(), Error> {

@@ -7,10 +7,9 @@ use std::collections::BTreeMap;
 use self::operators::{Health, OPERATORS, Report};
 use futures::future::join_all;
 use jiff::Timestamp;
-use kube::api::ListParams;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Cluster, Error, absent_is_none, dynamic, pods};
+use super::{Cluster, Error, absent_is_none, discovery::name_of};
 use crate::{
     facts::{Hindrance, Storage, StorageFault},
     model::{
@@ -43,26 +42,14 @@ impl Cluster {
     pub async fn storage(&self, operator: &str) -> Result<Option<Storage>, Error> {
         let known = OPERATORS.iter().find(|known| known.name == operator);
         let Some(health) = known.and_then(|known| known.health.as_ref()) else { return Ok(None) };
-        let resource = &health.resource.api();
+        let Some(all) = absent_is_none(self.items(&health.resource.path(None), "").await)? else { return Ok(None) };
         let mut storage = None;
-        let mut page = ListParams::default().limit(250);
-        loop {
-            let listed = self.read(|client| {
-                let page = &page;
-                async move { dynamic(client, None, resource).list(page).await }
-            });
-            let Some(list) = absent_is_none(listed.await)? else { return Ok(None) };
-            for object in &list.items {
-                let name = pods::full_name(object);
-                let title = format!("{operator}'s {} {name}", health.noun);
-                let object = Object { name, title, content: json!(object) };
-                object.judge(health, storage.get_or_insert_default());
-            }
-            match list.metadata.continue_.filter(|token| !token.is_empty()) {
-                Some(token) => page = page.continue_token(&token),
-                None => return Ok(storage),
-            }
+        for content in all {
+            let name = name_of(&content);
+            let title = format!("{operator}'s {} {name}", health.noun);
+            Object { name, title, content }.judge(health, storage.get_or_insert_default());
         }
+        Ok(storage)
     }
 }
 

@@ -51,9 +51,9 @@ fn since(object: &Value, taken: Timestamp, revision: Option<u64>) -> Since {
     let recent: Vec<&Value> = entries.iter().filter(is_recent).collect();
     let is_created = time(object, "/metadata/creationTimestamp").is_some_and(|time| time >= taken);
     let version = object.text("/metadata/resourceVersion").and_then(|version| version.parse::<u64>().ok());
-    let is_written = match version.zip(revision) {
-        Some((version, revision)) => version > revision,
-        None => is_created || !recent.is_empty(),
+    let is_written = match (version, revision) {
+        (Some(version), Some(revision)) => version > revision,
+        _ => is_created || !recent.is_empty(),
     };
     let is_routine = |entry: &&Value| {
         let is_upkeep = matches!(entry.text("/manager"), Some("kubelet" | "kube-controller-manager"))

@@ -42,22 +42,13 @@ pub struct KubeadmObject {
     pub new: Value,
     pub live: Value,
     /// As it was before `kubeadm upgrade apply` first ran, if that has been recorded.
-    #[serde(default, with = "recorded", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "recorded", skip_serializing_if = "Option::is_none")]
     pub before: Option<Value>,
 }
 
 /// Keeps an absent object apart from an absent record.
-mod recorded {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-    use serde_json::Value;
-
-    pub fn serialize<S: Serializer>(value: &Option<Value>, serializer: S) -> Result<S::Ok, S::Error> {
-        value.serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-        Value::deserialize(deserializer).map(Some)
-    }
+fn recorded<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
 /// What master0 keeps from just before `kubeadm upgrade apply`, since a later run could not find it out.

@@ -32,6 +32,15 @@ impl Survey {
     }
 
     /// The Node that the host's kubelet says it is.
+    pub fn node_name(&self, host: &str) -> Option<&String> {
+        self.host(host)?.node_name.as_ref()
+    }
+
+    /// The images that the target's kubeadm lists.
+    pub fn images(&self) -> &[String] {
+        self.release().map_or(&[], |release| &release.images)
+    }
+
     pub fn node(&self, host: &str) -> Option<&NodeFacts> {
         self.cluster.as_ref().ok()?.nodes.get(self.host(host)?.node_name.as_ref()?)
     }

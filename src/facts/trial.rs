@@ -92,8 +92,8 @@ impl Survey {
         }
         let first = self.reachable().filter_map(|(_, facts)| facts.trial_record.as_ref()?.defaults).min();
         let writes = self.cluster.as_ref().ok().and_then(|cluster| cluster.default_writes.as_ref());
-        match first.zip(writes) {
-            Some((first, writes)) => {
+        match (first, writes) {
+            (Some(first), Some(writes)) => {
                 let later: Vec<&String> =
                     writes.iter().filter(|(_, time)| **time > first).map(|(name, _)| name).collect();
                 if later.is_empty() {
@@ -104,8 +104,8 @@ impl Survey {
                     text::list(later, 4)
                 ))
             }
-            None if touched.is_empty() => Emulation::Unbroken,
-            None => Emulation::Doubtful(format!(
+            _ if touched.is_empty() => Emulation::Unbroken,
+            _ => Emulation::Doubtful(format!(
                 "the API server's manifest on {} is not as upkeel left it, and the API cannot show how the server has run",
                 text::list(touched, 5)
             )),

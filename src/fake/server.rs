@@ -177,7 +177,8 @@ impl Server {
     fn list(&self, kinds: &str, query: &Query) -> Answer {
         let mut items = self.all(kinds);
         items.retain(|object| is_selected(object, query));
-        let number = |name: &str| query.get(name).map(|text| text.parse::<usize>().unwrap());
+        let number =
+            |name: &str| query.get(name).filter(|text| !text.is_empty()).map(|text| text.parse::<usize>().unwrap());
         let start = number("continue").unwrap_or(0);
         let end = number("limit").map_or(items.len(), |limit| items.len().min(start + limit));
         let next = (end < items.len()).then(|| end.to_string());

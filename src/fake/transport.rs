@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 
 use super::BOOT;
 use crate::{
-    host::{self, Process, Remote},
+    host::Remote,
     model::{Host, Role},
-    ssh::{Error, Finished, Script, Tunnel},
+    ssh::{self, Error, Finished, Process, Script, Tunnel},
 };
 
 /// What a script does.
@@ -105,8 +105,8 @@ impl Transport {
 }
 
 #[async_trait]
-impl host::Transport for Transport {
-    async fn call(&self, script: &Script, output: &mut host::Output<'_>) -> Result<(u32, String), Error> {
+impl ssh::Transport for Transport {
+    async fn call(&self, script: &Script, output: &mut ssh::Output<'_>) -> Result<(u32, String), Error> {
         let finished = Box::new(self.run(script)).finish().await?;
         output(&finished.stdout);
         Ok((finished.status, finished.stderr))

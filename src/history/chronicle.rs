@@ -75,9 +75,8 @@ impl Chronicle {
         match event {
             Event::StepOutput { .. } | Event::StepWaiting { .. } | Event::StageProgress { .. } => return,
             Event::StepStarted { host, step, .. } => {
-                state
-                    .waits
-                    .insert(host.clone(), Wait { step: step.clone(), activity: String::new(), began: now, since: now });
+                let wait = Wait { step: step.clone(), activity: String::new(), began: now, since: now };
+                state.waits.insert(host.clone(), wait);
             }
             Event::StepProgress { host, activity, .. } => {
                 if let Some(wait) = state.waits.get_mut(host) {

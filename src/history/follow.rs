@@ -139,13 +139,8 @@ impl Follower {
             };
             if !self.shown.get(host).is_some_and(is_known) {
                 self.shown.insert(host.clone(), (step.clone(), activity.clone(), Instant::now()));
-                see(Sighting::Waiting {
-                    host,
-                    step,
-                    activity,
-                    in_step: time_since(*began),
-                    in_activity: time_since(*since),
-                });
+                let (in_step, in_activity) = (time_since(*began), time_since(*since));
+                see(Sighting::Waiting { host, step, activity, in_step, in_activity });
             }
         }
     }

@@ -9,6 +9,7 @@ use crate::{
     bundle::Patches,
     facts::{HostFacts, Manifests, hop_name},
     model::{Artifact, Json, Program, Version},
+    ssh::Script,
 };
 
 /// Which copy of a program is asked.
@@ -69,6 +70,10 @@ pub fn pairs(listing: &str) -> impl Iterator<Item = (String, String)> {
         .map(|(key, text)| (key.into(), decode(text)))
 }
 
+fn dry_run(mode: &str) -> Script {
+    script!("dry-run", after "describe", after "programs").arg(mode)
+}
+
 impl Remote {
     pub async fn render(
         &self,
@@ -78,11 +83,7 @@ impl Remote {
         patches: &Patches,
     ) -> Result<Manifests, Error> {
         let text = recipe.text(&version.to_string())?;
-        let script = script!("dry-run", after "describe", after "programs").args([
-            "render".into(),
-            kubeadm.argument(Program::Kubeadm),
-            text,
-        ]);
+        let script = dry_run("render").arg(kubeadm.argument(Program::Kubeadm)).arg(text);
         let listing = self.call(&script.args(patches.0.iter().flat_map(|(name, text)| [name, text]))).await?;
         let manifests: Manifests = pairs(&listing).map(|(component, text)| (component, yaml(&text))).collect();
         if manifests.contains_key("kube-apiserver") {
@@ -98,10 +99,7 @@ impl Remote {
         kubelet: Copy<'_>,
         flags: impl IntoIterator<Item = String>,
     ) -> Result<BTreeMap<String, String>, Error> {
-        let script = script!("dry-run", after "describe", after "programs")
-            .arg("refusals")
-            .arg(kubelet.argument(Program::Kubelet))
-            .args(flags);
+        let script = dry_run("refusals").arg(kubelet.argument(Program::Kubelet)).args(flags);
         let reason = |said: &str| {
             let at = ["unknown flag", "unrecognized feature gate", "cannot set feature gate"]
                 .iter()

@@ -48,12 +48,9 @@ fn parse(text: &str) -> HostInspection {
             ["containerd", version] => host.containerd = Version::find(&version.replace('~', "-")),
             ["crio", version] => host.crio = Version::find(version),
             ["disk", purpose, size, free, ref mount @ ..] => {
-                let disk = size.parse().ok().zip(free.parse().ok()).map(|(size, free)| Disk {
-                    mount: mount.join(" "),
-                    size,
-                    free,
-                });
-                host.disks.extend(disk.map(|disk| (purpose.to_owned(), disk)));
+                if let (Ok(size), Ok(free)) = (size.parse(), free.parse()) {
+                    host.disks.insert(purpose.into(), Disk { mount: mount.join(" "), size, free });
+                }
             }
             ["etcd-bytes", bytes] => host.etcd_bytes = bytes.parse().unwrap_or(0),
             ["manifest", name, replaceable, sha256, text] => host.manifest_files.push(ManifestFile {

@@ -11,10 +11,11 @@ use std::{
 use futures::future::join_all;
 use tokio::{sync::watch, task::JoinSet};
 
-use super::{Error, Process, Remote, script, stdout};
+use super::{Error, Remote, script, stdout};
 use crate::{
     facts::Lock,
     model::{Fence, TakenOver, clock},
+    ssh::Process,
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -107,16 +108,8 @@ impl Lease {
             return Err(refusal.unwrap_or_else(|| "the lock needs a majority of the control planes to answer".into()));
         }
         for (index, (remote, session)) in lease.remotes.iter().zip(sessions).enumerate() {
-            let remote = remote.clone();
-            let claim = lease.claim.clone();
-            lease.keepers.lock().spawn(keep(
-                remote,
-                claim,
-                session,
-                index,
-                lease.state.clone(),
-                lease.absences.clone(),
-            ));
+            let (claim, state, absences) = (lease.claim.clone(), lease.state.clone(), lease.absences.clone());
+            lease.keepers.lock().spawn(keep(remote.clone(), claim, session, index, state, absences));
         }
         Ok(lease)
     }

@@ -22,12 +22,8 @@ pub fn parse(component: &str, text: &str) -> Result<StaticPod, String> {
     let pod: Pod = serde_saphyr::from_str_with_options(text, serde_saphyr::options! { with_snippet: false })
         .map_err(|error| error.to_string())?;
     let spec = pod.spec.unwrap_or_default();
-    let container = spec
-        .containers
-        .iter()
-        .find(|c| c.name == component)
-        .or(spec.containers.first())
-        .ok_or("it has no container")?;
+    let named = spec.containers.iter().find(|container| container.name == component);
+    let container = named.or(spec.containers.first()).ok_or("it has no container")?;
     let words = canonical(container.command.iter().chain(&container.args).flatten().map(String::as_str));
     let emulated = emulated(&words);
     let flags: Vec<(&str, &str)> = words.iter().filter_map(|word| word.strip_prefix("--")?.split_once('=')).collect();

@@ -14,7 +14,6 @@ mod memo;
 mod packages;
 pub mod relay;
 mod stage;
-mod transport;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -25,7 +24,6 @@ pub use job::{Job, JobEnd, Payload};
 pub use lock::{Claim, Lease};
 pub use manifest::text as manifest_text;
 pub use packages::Supply;
-pub use transport::{Output, Process, Transport};
 
 use crate::{
     bundle::Parcels,
@@ -35,7 +33,8 @@ use crate::{
         clock::{self, Patience},
         text,
     },
-    ssh::{self, Dialer, Finished, Link, Script, Tunnel},
+    ssh::Transport,
+    ssh::{self, Dialer, Finished, Link, Output, Script, Tunnel},
 };
 
 /// upkeel's own folder on a host.

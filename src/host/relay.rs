@@ -36,8 +36,9 @@ impl Keys {
 
 impl Remote {
     pub async fn open_relay(&self, keys: &Keys, lifetime: Duration) -> Result<(), Error> {
-        let script = script!("relay").arg("open").arg(keys.port).arg(lifetime.as_secs().max(1));
-        self.once(&script.args([&keys.host.0, &keys.client.1, include_str!("sh/serve.sh")])).await.map(drop)
+        let script = script!("relay").arg("open").set("port", keys.port).set("seconds", lifetime.as_secs().max(1));
+        let script = script.set("own_key", &keys.host.0).set("peer_key", &keys.client.1);
+        self.once(&script.set("server", include_str!("sh/serve.sh"))).await.map(drop)
     }
 
     pub async fn close_relay(&self) -> Result<(), Error> {
@@ -52,10 +53,9 @@ impl Remote {
         keys: &Keys,
         arrived: &(dyn Fn(u64) + Sync),
     ) -> Result<(), Error> {
-        let script = script!("relay", after "receive")
-            .args(["fetch", &parcel.sha256])
-            .args([parcel.size, self.begun(parcel).await?]);
-        let script = script.arg(address).arg(keys.port).args([&keys.client.0, &keys.host.1]);
+        let script = script!("relay", after "receive").arg("fetch").set("address", address).set("port", keys.port);
+        let script = script.set("own_key", &keys.client.0).set("peer_key", &keys.host.1);
+        let script = script.arg(&parcel.sha256).args([parcel.size, self.begun(parcel).await?]);
         let moved = tokio::sync::watch::Sender::new(0);
         let mut note = |line: &[u8]| {
             let Some(size) = String::from_utf8_lossy(line).lines().last().and_then(|size| size.parse().ok()) else {

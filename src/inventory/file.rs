@@ -101,7 +101,7 @@ pub fn parse(source: &Source) -> Result<Inventory, InputError> {
     source.check_format(file.format.as_ref())?;
     let name = match &file.name {
         Some(name) if name.get_ref().trim().is_empty() || name.get_ref().len() > 63 => {
-            return Err(source.error(name.span(), "the name must have 1 to 63 bytes").hint("try name = \"prod\""));
+            return Err(source.mistake(name.span(), "the name must have 1 to 63 bytes", "try name = \"prod\""));
         }
         Some(name) => name.get_ref().trim().to_owned(),
         None => source.path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
@@ -153,33 +153,30 @@ fn existing(source: &Source, value: &Text) -> Result<Option<PathBuf>, InputError
     let path = source.resolve(value.get_ref());
     match path.metadata() {
         Ok(_) => Ok(Some(path)),
-        Err(error) => Err(source
-            .error(value.span(), format!("cannot read {}: {error}", path.display()))
-            .hint("paths are relative to the inventory's folder")),
+        Err(error) => Err(source.mistake(
+            value.span(),
+            format!("cannot read {}: {error}", path.display()),
+            "paths are relative to the inventory's folder",
+        )),
     }
 }
 
 fn mirror(source: &Source, value: &Text, needs_scheme: bool) -> Result<Option<String>, InputError> {
     let check = |value: &Spanned<String>| {
         Sources::mirror(value.get_ref(), needs_scheme)
-            .map_err(|why| source.error(value.span(), why).hint("see docs/bundles.md"))
+            .map_err(|why| source.mistake(value.span(), why, "see docs/bundles.md"))
     };
     value.as_ref().map(check).transpose()
 }
 
 fn rollout(source: &Source, written: &Rollout) -> Result<super::Rollout, InputError> {
     if let (Some(label), None) = (&written.zone_label, written.max_per_zone) {
-        return Err(source
-            .error(label.span(), "zone_label means nothing without a limit")
-            .hint("set max_per_zone too"));
+        return Err(source.mistake(label.span(), "zone_label means nothing without a limit", "set max_per_zone too"));
     }
+    let zone_label = written.zone_label.as_ref().map_or("topology.kubernetes.io/zone", |label| label.get_ref().trim());
     let relay_port = port(source, &written.relay_port)?.unwrap_or(7422);
     Ok(super::Rollout {
-        zone_label: written
-            .zone_label
-            .as_ref()
-            .map_or("topology.kubernetes.io/zone", |label| label.get_ref().trim())
-            .into(),
+        zone_label: zone_label.into(),
         max_per_zone: written.max_per_zone.map(Into::into),
         steer: written.steer.unwrap_or(true),
         relay: written.relay.then_some(relay_port),
@@ -192,7 +189,7 @@ fn rollout(source: &Source, written: &Rollout) -> Result<super::Rollout, InputEr
 fn max_unavailable(source: &Source, value: Option<Spanned<toml::Value>>) -> Result<MaxUnavailable, InputError> {
     let Some(value) = value else { return Ok(MaxUnavailable::Hosts(1)) };
     let text = value.get_ref().as_str().map_or_else(|| value.get_ref().to_string(), str::to_owned);
-    text.parse().map_err(|why: String| source.error(value.span(), why).hint("write it like 3 or \"10%\""))
+    text.parse().map_err(|why: String| source.mistake(value.span(), why, "write it like 3 or \"10%\""))
 }
 
 pub fn is_phase(name: &str) -> bool {
@@ -204,15 +201,13 @@ fn phase(source: &Source, value: &Spanned<String>) -> Result<String, InputError>
     if is_phase(name) {
         return Ok(name.to_owned());
     }
-    Err(source
-        .error(value.span(), format!("`{name}` is not a phase of kubeadm upgrade"))
-        .hint(text::suggest(name, PHASES)))
+    let message = format!("`{name}` is not a phase of kubeadm upgrade");
+    Err(source.mistake(value.span(), message, text::suggest(name, PHASES)))
 }
 
 fn recipient(source: &Source, value: &Spanned<String>) -> Result<String, InputError> {
     let text = value.get_ref().trim();
     // The value is not repeated: it may be a private key, pasted by mistake.
-    let error =
-        || source.error(value.span(), "this is not an age recipient").hint("use the age1... line from age-keygen");
+    let error = || source.mistake(value.span(), "this is not an age recipient", "use the age1... line from age-keygen");
     crate::model::recipient(text).map(|_| text.to_owned()).ok_or_else(error)
 }

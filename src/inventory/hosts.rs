@@ -52,7 +52,7 @@ pub fn parse(source: &Source, file: &File) -> Result<Vec<Host>, InputError> {
         none => {
             let span = none.as_ref().map_or(0..0, Spanned::span);
             let hint = "list them like control_planes = [\"master0\"], above the first [section]";
-            return Err(source.error(span, "there is no control plane").hint(hint));
+            return Err(source.mistake(span, "there is no control plane", hint));
         }
     };
     let default_user = word(source, &file.ssh.user, "user")?;
@@ -76,7 +76,7 @@ pub fn parse(source: &Source, file: &File) -> Result<Vec<Host>, InputError> {
                             "it is also on line {}; list each machine once, under one role",
                             source.line(&first)
                         );
-                        return Err(source.error(entry.span(), format!("{what} is listed twice")).hint(hint));
+                        return Err(source.mistake(entry.span(), format!("{what} is listed twice"), hint));
                     }
                 }
                 hosts.push(Host { name, role, address: address.clone(), port, user: user.clone() });
@@ -90,15 +90,14 @@ fn names(source: &Source, entry: &Spanned<Entry>, room: usize) -> Result<Vec<Str
     let text = entry.get_ref().0.host.trim();
     let text = if ip(text).is_some() { text.trim_matches(['[', ']']) } else { text };
     if text.len() > 253 {
-        return Err(source
-            .error(entry.span(), "this host name is longer than 253 characters")
-            .hint("use a shorter alias"));
+        let message = "this host name is longer than 253 characters";
+        return Err(source.mistake(entry.span(), message, "use a shorter alias"));
     }
     let hint = "a range looks like n[01:40]; a port goes in a table, like { host = \"n1\", port = 2222 }";
-    let pattern = Pattern::parse(text).map_err(|why| source.error(entry.span(), why).hint(hint))?;
+    let pattern = Pattern::parse(text).map_err(|why| source.mistake(entry.span(), why, hint))?;
     if pattern.count() > room {
         let message = format!("`{text}` takes the inventory past its limit of {MAX_HOSTS} hosts");
-        return Err(source.error(entry.span(), message).hint("check the ends of the range"));
+        return Err(source.mistake(entry.span(), message, "check the ends of the range"));
     }
     pattern.expand().iter().map(|name| machine(source, entry.span(), name)).collect()
 }
@@ -123,11 +122,11 @@ fn machine(source: &Source, span: Range<usize>, text: &str) -> Result<String, In
         return Ok(text.to_owned());
     }
     if let Some(name) = text.chars().find_map(crate::model::text::odd_space) {
-        return Err(source.error(span, format!("{text:?} has {name} in it")).hint("write one host in each string"));
+        return Err(source.mistake(span, format!("{text:?} has {name} in it"), "write one host in each string"));
     }
     let hint = "use letters, digits, `.`, `-` and `_`; a user or port goes in a table, \
                 like { host = \"n1\", user = \"ops\", port = 2222 }";
-    Err(source.error(span, format!("{text:?} is not a host name or an IP address")).hint(hint))
+    Err(source.mistake(span, format!("{text:?} is not a host name or an IP address"), hint))
 }
 
 /// A value that is handed to `ssh`, which may put it in a ProxyCommand.
@@ -139,14 +138,14 @@ pub fn word(source: &Source, value: &Text, what: &str) -> Result<Option<String>,
         || !text.chars().all(|c| c.is_alphanumeric() || "._-@:,[]\\".contains(c))
     {
         let hint = "write it as you would for ssh, without spaces or options";
-        return Err(source.error(value.span(), format!("{text:?} is not a {what}")).hint(hint));
+        return Err(source.mistake(value.span(), format!("{text:?} is not a {what}"), hint));
     }
     Ok(Some(text.to_owned()))
 }
 
 pub fn port(source: &Source, value: &Option<Spanned<i64>>) -> Result<Option<u16>, InputError> {
     let check = |value: &Spanned<i64>| {
-        let error = || source.error(value.span(), format!("{} is not a port", value.get_ref())).hint("use 1 to 65535");
+        let error = || source.mistake(value.span(), format!("{} is not a port", value.get_ref()), "use 1 to 65535");
         u16::try_from(*value.get_ref()).ok().filter(|&port| port > 0).ok_or_else(error)
     };
     value.as_ref().map(check).transpose()

@@ -65,9 +65,11 @@ impl Runtime {
         let Some(written) = &self.containerd else { return Ok(None) };
         match written.get_ref().as_str().map(str::parse) {
             Some(Ok(version)) => Ok(Some(version)),
-            _ => Err(source
-                .error(written.span(), format!("{} is not a version of containerd", written.get_ref()))
-                .hint("give all three numbers, in quotes, as in \"2.1.9\"")),
+            _ => Err(source.mistake(
+                written.span(),
+                format!("{} is not a version of containerd", written.get_ref()),
+                "give all three numbers, in quotes, as in \"2.1.9\"",
+            )),
         }
     }
 }
@@ -82,9 +84,7 @@ impl Notify {
 fn texts<'a>(source: &Source, written: &'a Spanned<Value>) -> Result<Vec<&'a str>, InputError> {
     let values = written.get_ref().as_array().map_or(std::slice::from_ref(written.get_ref()), Vec::as_slice);
     let texts: Option<Vec<&str>> = values.iter().map(Value::as_str).collect();
-    texts.ok_or_else(|| {
-        source.error(written.span(), "this is neither text nor a list of texts").hint("put it in quotes")
-    })
+    texts.ok_or_else(|| source.mistake(written.span(), "this is neither text nor a list of texts", "put it in quotes"))
 }
 
 fn consent(source: &Source, written: &Option<Spanned<Value>>) -> Result<Consent, InputError> {
@@ -99,7 +99,7 @@ fn consent(source: &Source, written: &Option<Spanned<Value>>) -> Result<Consent,
     };
     let is_workload = |name: &str| name.split_once('/').is_some_and(|(space, name)| is_name(space) && is_name(name));
     match names.iter().find(|name| !is_workload(name.trim())) {
-        Some(name) => Err(source.error(written.span(), format!("{name:?} does not name a workload")).hint(hint)),
+        Some(name) => Err(source.mistake(written.span(), format!("{name:?} does not name a workload"), hint)),
         None => Ok(Consent::Workloads(names.into_iter().map(|name| name.trim().to_owned()).collect())),
     }
 }
@@ -108,7 +108,7 @@ fn selectors(source: &Source, written: &Option<Spanned<Value>>) -> Result<Select
     let Some(written) = written else { return Ok(Selectors::default()) };
     let parsed: Result<Vec<_>, String> = texts(source, written)?.into_iter().map(labels::parse).collect();
     let hint = "write it as for kubectl's -l, like \"app=nightly\" or \"tier in (a, b)\"; a list gives several";
-    parsed.map(Selectors).map_err(|why| source.error(written.span(), why).hint(hint))
+    parsed.map(Selectors).map_err(|why| source.mistake(written.span(), why, hint))
 }
 
 pub fn canaries(
@@ -116,7 +116,7 @@ pub fn canaries(
     written: &Spanned<Value>,
     inventory: &Inventory,
 ) -> Result<BTreeSet<String>, InputError> {
-    let error = |why: String| source.error(written.span(), why).hint("name workers, as for --limit");
+    let error = |why: String| source.mistake(written.span(), why, "name workers, as for --limit");
     let selector: Selector = texts(source, written)?.join(",").parse().map_err(error)?;
     let chosen = selector.resolve_choice(inventory).map_err(error)?;
     match inventory.hosts.iter().find(|host| host.role != Role::Worker && chosen.contains(&host.name)) {

@@ -22,7 +22,7 @@ pub use import::import;
 pub use select::Selector;
 
 use crate::model::{
-    Host, InputError, Sources, SshSettings, Version,
+    Host, InputError, Role, Sources, SshSettings, Version,
     consent::Consent,
     labels::PodRules,
     source::{self, Source},
@@ -120,6 +120,10 @@ impl Inventory {
 
     pub fn control_planes(&self) -> impl Iterator<Item = &Host> {
         self.hosts.iter().take_while(|host| host.is_control_plane())
+    }
+
+    pub fn worker_count(&self) -> usize {
+        self.hosts.iter().filter(|host| host.role == Role::Worker).count()
     }
 
     /// Whether it asks for work on the hosts beyond Kubernetes' own.

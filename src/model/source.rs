@@ -51,18 +51,22 @@ impl Source {
         InputError::line(&self.path, self.line(&span), message)
     }
 
+    pub fn mistake(&self, span: Range<usize>, message: impl fmt::Display, hint: impl Into<String>) -> InputError {
+        self.error(span, message).hint(hint)
+    }
+
     pub fn toml<T: DeserializeOwned>(&self, manual: &str) -> Result<T, InputError> {
         toml::from_str(&self.text).map_err(|error| {
             let span = error.span().unwrap_or(0..0);
             let message = error.message().trim();
             let Some(rest) = message.strip_prefix("unknown field ") else {
-                let plain = self.error(span.clone(), message).hint(format!("{manual} describes the format"));
+                let plain = self.mistake(span.clone(), message, format!("{manual} describes the format"));
                 let is_syntax = self.text.parse::<toml::Table>().is_err();
                 return self.odd_space(self.line(&span), false).filter(|_| is_syntax).unwrap_or(plain);
             };
             let mut names = rest.split('`').skip(1).step_by(2);
             let key = names.next().unwrap_or_default();
-            self.error(span, format!("unknown key `{key}`")).hint(text::suggest(key, names))
+            self.mistake(span, format!("unknown key `{key}`"), text::suggest(key, names))
         })
     }
 
@@ -76,23 +80,24 @@ impl Source {
     /// Refuses a file written for a newer upkeel.
     pub fn check_format(&self, format: Option<&Spanned<u32>>) -> Result<(), InputError> {
         match format {
-            Some(format) if *format.get_ref() != 1 => Err(self
-                .error(format.span(), format!("format {} is not known to this upkeel", format.get_ref()))
-                .hint("this release reads format 1")),
+            Some(format) if *format.get_ref() != 1 => Err(self.mistake(
+                format.span(),
+                format!("format {} is not known to this upkeel", format.get_ref()),
+                "this release reads format 1",
+            )),
             _ => Ok(()),
         }
     }
 
     pub fn duration(&self, value: &Spanned<String>) -> Result<Duration, InputError> {
-        clock::parse(value.get_ref())
-            .map_err(|why| self.error(value.span(), why).hint("write it like \"90s\" or \"15m\""))
+        clock::parse(value.get_ref()).map_err(|why| self.mistake(value.span(), why, "write it like \"90s\" or \"15m\""))
     }
 
     /// A command for a shell. The hint is for one that is empty or holds a NUL.
     pub fn command(&self, value: &Spanned<String>, hint: &str) -> Result<String, InputError> {
         let text = value.get_ref();
         if text.trim().is_empty() || text.contains('\0') {
-            return Err(self.error(value.span(), "this is not a command").hint(hint));
+            return Err(self.mistake(value.span(), "this is not a command", hint));
         }
         Ok(text.clone())
     }

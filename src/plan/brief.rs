@@ -105,7 +105,7 @@ impl Replacement {
 
 fn workloads(state: &FleetState, plan: &Plan) -> Vec<Impact> {
     let Some(cluster) = state.cluster() else { return vec![] };
-    let node_of = |host: &String| state.survey.host(host)?.node_name.as_ref();
+    let node_of = |host: &String| state.survey.node_name(host);
     // Whether each is drained first.
     let mut nodes: BTreeMap<&String, bool> =
         plan.hosts_with(|action| action.has(Mark::Reboots)).filter_map(node_of).map(|node| (node, false)).collect();
@@ -129,13 +129,8 @@ fn workloads(state: &FleetState, plan: &Plan) -> Vec<Impact> {
         };
         if disturbed > 0 {
             let loses_data = losing_data.contains(name);
-            impacts.push(Impact {
-                workload: name.clone(),
-                replicas: workload.replicas(),
-                disturbed,
-                effect,
-                loses_data,
-            });
+            let replicas = workload.replicas();
+            impacts.push(Impact { workload: name.clone(), replicas, disturbed, effect, loses_data });
         }
     }
     for (node, is_drained) in nodes {

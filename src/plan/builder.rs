@@ -24,11 +24,15 @@ pub struct Stage {
     _checked: (),
 }
 
-#[cfg(test)]
 impl Stage {
+    #[cfg(test)]
     pub fn unchecked(concurrency: Concurrency, tasks: Vec<Task>) -> Self {
+        Self::new("s", concurrency, tasks)
+    }
+
+    fn new(name: &str, concurrency: Concurrency, tasks: Vec<Task>) -> Self {
         Self {
-            name: "s".into(),
+            name: name.into(),
             concurrency,
             limits: Limits::default(),
             inseparable: false,
@@ -148,20 +152,9 @@ impl<'a> PlanBuilder<'a> {
             Pace::Parallel | Pace::AllMembersDown | Pace::AllMembersUp => usize::MAX,
             Pace::Bounded => Concurrency::default().size,
         };
-        let mut stage = Stage {
-            name: name.into(),
-            concurrency: Concurrency {
-                size,
-                canary: matches!(pace, Pace::Rolling { .. }),
-                keep_going: self.keep_going,
-            },
-            limits: Limits::default(),
-            inseparable: pace == Pace::AllMembersUp,
-            tasks,
-            canaries: Canaries::default(),
-            after_canary: None,
-            _checked: (),
-        };
+        let canary = matches!(pace, Pace::Rolling { .. });
+        let mut stage = Stage::new(name, Concurrency { size, canary, keep_going: self.keep_going }, tasks);
+        stage.inseparable = pace == Pace::AllMembersUp;
         if self.stance == Stance::Careful {
             self.state.choose_canaries(&mut stage);
         }
@@ -242,7 +235,7 @@ impl<'a> PlanBuilder<'a> {
         let mut plan = self.plan;
         let cleaned = plan.steps().filter(|(_, step)| step.action == Action::CleanUp);
         plan.finishing = cleaned.map(|(task, _)| task.host.clone()).collect();
-        let uses_api = plan.steps().any(|(_, step)| step.action.spec().needs_api);
+        let uses_api = plan.steps().any(|(_, step)| step.action.spec().needs_api());
         plan.uses_api = uses_api;
         plan.notes = notes::of(self.state, &plan);
         plan

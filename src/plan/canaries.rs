@@ -34,18 +34,15 @@ impl FleetState<'_> {
         let fresh: Vec<&Task> = stage.tasks.iter().filter(|task| !task.exclusive && !task.resumed).collect();
         let fresh_hosts: BTreeSet<&String> = fresh.iter().map(|task| &task.host).collect();
         let has_begun = |host| self.journal(host).began_stage(&stage.name) && !fresh_hosts.contains(&host.name);
-        let earlier: BTreeMap<&String, &HostFacts> = self
-            .nodes()
-            .filter(|(host, _)| host.role == Role::Worker && has_begun(host))
-            .map(|(host, facts)| (&host.name, facts))
-            .collect();
+        let earlier = self.nodes().filter(|(host, _)| host.role == Role::Worker && has_begun(host));
+        let earlier: BTreeMap<&String, &HostFacts> = earlier.map(|(host, facts)| (&host.name, facts)).collect();
         let are_named = rollout.canaries.iter().any(|host| fresh_hosts.contains(host) || earlier.contains_key(host));
         let chosen = if are_named { rollout.canaries.clone() } else { self.one_of_each_kind(&fresh, &earlier) };
         let unmarked = fresh.iter().filter(|task| !chosen.contains(&task.host)).count();
         let any_marked = unmarked < fresh.len();
         let are_done = !earlier.is_empty() && !any_marked;
         let others = unmarked.saturating_sub(usize::from(!any_marked && !are_done));
-        if let Some((time, first)) = rollout.soak.zip(fresh.first()).filter(|_| others > 0) {
+        if let (Some(time), Some(first), 1..) = (rollout.soak, fresh.first(), others) {
             let mut canaries = fresh_hosts.iter().filter(|host| chosen.contains(**host)).chain(earlier.keys());
             let host = canaries.next().map_or(&first.host, |host| *host).clone();
             let earlier = earlier.keys().map(|host| (*host).clone()).collect();

@@ -52,10 +52,8 @@ impl<'a> FleetState<'a> {
     }
 
     pub(super) fn limit(&self, stage: &mut Stage) {
-        let disrupts = stage
-            .tasks
-            .iter()
-            .any(|task| !task.exclusive && task.has(|action| action.spec().effect == Effect::Disrupts));
+        let mut shared = stage.tasks.iter().filter(|task| !task.exclusive);
+        let disrupts = shared.any(|task| task.has(|action| action.spec().effect == Effect::Disrupts));
         let Some(cluster) = self.cluster().filter(|_| stage.concurrency.canary && disrupts) else { return };
         let rollout = &self.options.inventory.rollout;
         let down = self.workers_down();
@@ -90,7 +88,7 @@ impl<'a> FleetState<'a> {
         let operators = cluster.storage.keys().filter(|operator| !self.options.allow.covers("storage", operator));
         let mut drains = 0;
         for task in stage.tasks.iter_mut().filter(|task| !task.exclusive) {
-            let name = self.survey.host(&task.host).and_then(|facts| facts.node_name.as_ref());
+            let name = self.survey.node_name(&task.host);
             let (Some(name), Some(node)) = (name, self.survey.node(&task.host)) else { continue };
             let drained = task.has(|action| *action == Action::Drain);
             drains += usize::from(drained);

@@ -73,6 +73,35 @@ pub fn review<F>(state: &FleetState, facts: &F, plan: &Plan, checks: &[Check<F>]
     findings
 }
 
+/// The host that a finding is about, or `None` for the cluster as a whole.
+pub trait OnHost {
+    fn host_name(&self) -> Option<&str>;
+}
+
+impl OnHost for Host {
+    fn host_name(&self) -> Option<&str> {
+        Some(&self.name)
+    }
+}
+
+impl OnHost for String {
+    fn host_name(&self) -> Option<&str> {
+        Some(self)
+    }
+}
+
+impl<T: OnHost> OnHost for &T {
+    fn host_name(&self) -> Option<&str> {
+        T::host_name(self)
+    }
+}
+
+impl OnHost for Option<&str> {
+    fn host_name(&self) -> Option<&str> {
+        *self
+    }
+}
+
 /// A finding that is being written.
 pub struct Draft<'r, 'a, F> {
     review: &'r mut Review<'a, F>,
@@ -86,7 +115,8 @@ impl<F> Draft<'_, '_, F> {
         Self { next, ..self }
     }
 
-    pub fn report(self, severity: Severity, host: Option<&str>, message: impl Into<String>, fix: impl Into<String>) {
+    pub fn report(self, severity: Severity, host: impl OnHost, message: impl Into<String>, fix: impl Into<String>) {
+        let host = host.host_name();
         let check = self.review.check;
         let allow = &self.review.state.options.allow;
         let subject = self.subject.as_deref();
@@ -115,19 +145,19 @@ impl<F> Draft<'_, '_, F> {
         });
     }
 
-    pub fn block(self, host: &Host, message: impl Into<String>, fix: impl Into<String>) {
-        self.report(Severity::Blocker, Some(&host.name), message, fix);
+    pub fn block(self, host: impl OnHost, message: impl Into<String>, fix: impl Into<String>) {
+        self.report(Severity::Blocker, host, message, fix);
     }
 
     /// A safety check that could not run.
-    pub fn unknown(self, host: Option<&str>, message: String) {
+    pub fn unknown(self, host: impl OnHost, message: String) {
         self.report(Severity::Unknown, host, message, "try again");
     }
 }
 
 impl<'a, F> Review<'a, F> {
     /// Begins a finding that `--allow` names by its host.
-    pub fn draft(&mut self) -> Draft<'_, 'a, F> {
+    fn draft(&mut self) -> Draft<'_, 'a, F> {
         Draft { next: self.check.next.clone(), subject: None, review: self }
     }
 
@@ -136,27 +166,41 @@ impl<'a, F> Review<'a, F> {
         Draft { subject: Some(subject.replace(',', "_")), ..self.draft() }
     }
 
+    /// Begins a finding after which the same command again is no way on.
+    pub fn then(&mut self, next: Next) -> Draft<'_, 'a, F> {
+        self.draft().then(next)
+    }
+
     pub fn report(
         &mut self,
         severity: Severity,
-        host: Option<&str>,
+        host: impl OnHost,
         message: impl Into<String>,
         fix: impl Into<String>,
     ) {
         self.draft().report(severity, host, message, fix);
     }
 
-    pub fn block(&mut self, host: &Host, message: impl Into<String>, fix: impl Into<String>) {
-        self.draft().block(host, message, fix);
+    pub fn block(&mut self, host: impl OnHost, message: impl Into<String>, fix: impl Into<String>) {
+        self.report(Severity::Blocker, host, message, fix);
     }
 
-    pub fn unknown(&mut self, host: Option<&str>, message: String) {
+    pub fn warn(&mut self, host: impl OnHost, message: impl Into<String>, fix: impl Into<String>) {
+        self.report(Severity::Warning, host, message, fix);
+    }
+
+    /// Something that upkeel deals with, and `how`.
+    pub fn handle(&mut self, host: impl OnHost, message: impl Into<String>, how: impl Into<String>) {
+        self.report(Severity::Handled, host, message, how);
+    }
+
+    pub fn unknown(&mut self, host: impl OnHost, message: String) {
         self.draft().unknown(host, message);
     }
 
     /// A check that could not run, and whose fault would stop the work safely.
-    pub fn unsure(&mut self, host: Option<&str>, message: String) {
-        self.report(Severity::Unknown, host, message, "try again; this does not block");
+    pub fn unsure(&mut self, message: String) {
+        self.report(Severity::Unknown, None, message, "try again; this does not block");
         if let Some(finding) = self.findings.last_mut() {
             finding.blocks = false;
             finding.allow = None;
@@ -170,7 +214,7 @@ impl<'a, F> Review<'a, F> {
         for host in &state.options.inventory.hosts {
             match state.survey.inspection.as_ref().and_then(|inspection| inspection.hosts.get(&host.name)) {
                 Some(Ok(inspection)) => inspected.push((host, inspection)),
-                Some(Err(why)) => self.unknown(Some(&host.name), format!("it could not be inspected: {why}")),
+                Some(Err(why)) => self.unknown(host, format!("it could not be inspected: {why}")),
                 None => {}
             }
         }

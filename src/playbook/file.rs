@@ -13,18 +13,14 @@ use crate::{
     model::{InputError, source::Source, text},
 };
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct File {
     format: Option<Spanned<u32>>,
     extends: Option<Spanned<String>>,
-    #[serde(default)]
     stage: Vec<Spanned<WrittenStage>>,
-    #[serde(default)]
     hook: Vec<Spanned<Written>>,
-    #[serde(default)]
     on_failure: Vec<Spanned<Written>>,
-    #[serde(default)]
     on_end: Vec<Spanned<Written>>,
 }
 
@@ -45,9 +41,8 @@ pub fn parse(source: &Source, purpose: Purpose) -> Result<Playbook, InputError> 
     let mut stages = match &file.extends {
         None => vec![],
         Some(base) if base.get_ref() != "upgrade" => {
-            return Err(source
-                .error(base.span(), "only the built-in upgrade can be extended")
-                .hint("write extends = \"upgrade\""));
+            let message = "only the built-in upgrade can be extended";
+            return Err(source.mistake(base.span(), message, "write extends = \"upgrade\""));
         }
         Some(base) if purpose == Purpose::Run => return Err(step::needs_target(source, base.span(), "this playbook")),
         Some(_) => Playbook::upgrade()?.stages,
@@ -57,15 +52,13 @@ pub fn parse(source: &Source, purpose: Purpose) -> Result<Playbook, InputError> 
     for written in &file.stage {
         let stage = stage(source, written, purpose)?;
         if stages.iter().chain(&last).any(|other| other.name == stage.name) {
-            return Err(source
-                .error(written.span(), format!("two stages are named `{}`", stage.name))
-                .hint("rename one"));
+            return Err(source.mistake(written.span(), format!("two stages are named `{}`", stage.name), "rename one"));
         }
         stages.push(stage);
     }
     stages.extend(last);
     if stages.is_empty() {
-        return Err(source.error(0..0, "there is no stage").hint("add a [[stage]], or extends = \"upgrade\""));
+        return Err(source.mistake(0..0, "there is no stage", "add a [[stage]], or extends = \"upgrade\""));
     }
     // Each hook lands right beside its step, so those that follow one go in last to first.
     let (before, after): (Vec<_>, Vec<_>) = file.hook.iter().partition(|hook| hook.get_ref().before.is_some());
@@ -79,7 +72,7 @@ pub fn parse(source: &Source, purpose: Purpose) -> Result<Playbook, InputError> 
         |(_, step): &(_, &PlaybookStep)| matches!(step.planned.action, Action::Run { .. }) && step.only.is_none();
     if let Some((written, _)) = file.on_end.iter().zip(&on_end).find(lacks_hosts) {
         let hint = "add hosts = \"...\", or run it on this machine with uses = \"local\"";
-        return Err(source.error(written.span(), "this step does not say which hosts it runs on").hint(hint));
+        return Err(source.mistake(written.span(), "this step does not say which hosts it runs on", hint));
     }
     Ok(Playbook { name, built_in: false, stages, on_failure, on_end })
 }
@@ -95,14 +88,12 @@ fn closing(
     let mut stage = PlaybookStage { name: name.into(), hosts, strategy: Strategy::Serial, steps: vec![] };
     for (index, written) in steps.iter().enumerate() {
         if let Some(key) = written.get_ref().before.as_ref().or(written.get_ref().after.as_ref()) {
-            return Err(source.error(key.span(), "this step cannot have this key").hint("it belongs in a [[hook]]"));
+            return Err(source.mistake(key.span(), "this step cannot have this key", "it belongs in a [[hook]]"));
         }
         insert(source, &mut stage, index, written, purpose)?;
         if !matches!(stage.steps[index].planned.action, Action::Run { .. } | Action::Local { .. }) {
             let hint = "use `run`, or uses = \"local\"";
-            return Err(source
-                .error(written.span(), "only a command can follow a failure or the run's end")
-                .hint(hint));
+            return Err(source.mistake(written.span(), "only a command can follow a failure or the run's end", hint));
         }
     }
     Ok(stage.steps)
@@ -110,7 +101,7 @@ fn closing(
 
 fn hosts(source: &Source, written: &Spanned<String>) -> Result<Hosts, InputError> {
     let hint = "use all, master0, other-control-planes, control-planes, workers, or a host pattern";
-    let selector = written.get_ref().parse().map_err(|why: String| source.error(written.span(), why).hint(hint))?;
+    let selector = written.get_ref().parse().map_err(|why: String| source.mistake(written.span(), why, hint))?;
     Ok(Hosts { selector, place: source.error(written.span(), "").place })
 }
 
@@ -122,16 +113,14 @@ fn stage(source: &Source, written: &Spanned<WrittenStage>, purpose: Purpose) -> 
     for step in &fields.step {
         let Written { before, after, hosts, .. } = step.get_ref();
         if let Some(key) = [before, after, hosts].into_iter().flatten().next() {
-            return Err(source
-                .error(key.span(), "a stage's step cannot have this key")
-                .hint("it belongs in a [[hook]]"));
+            return Err(source.mistake(key.span(), "a stage's step cannot have this key", "it belongs in a [[hook]]"));
         }
         let end = stage.steps.len();
         insert(source, &mut stage, end, step, purpose)?;
     }
     let position = |action: Action| stage.steps.iter().position(|step| step.planned.action == action);
     let error = |message: &str, hint: &str| {
-        Err(source.error(written.span(), format!("stage `{}` {message}", stage.name)).hint(hint))
+        Err(source.mistake(written.span(), format!("stage `{}` {message}", stage.name), hint))
     };
     if stage.steps.is_empty() {
         return error("has no step", "add a [[stage.step]]");
@@ -159,7 +148,7 @@ fn insert(
     }
     if taken(&planned.name) {
         let message = format!("stage `{}` has two steps named `{}`", stage.name, planned.name);
-        return Err(source.error(written.span(), message).hint("give one a name of its own, or split the stage"));
+        return Err(source.mistake(written.span(), message, "give one a name of its own, or split the stage"));
     }
     let only = written.get_ref().hosts.as_ref().map(|written| hosts(source, written)).transpose()?;
     stage.steps.insert(at, PlaybookStep { planned, only });
@@ -177,7 +166,7 @@ fn hook(
         (None, Some(anchor)) => (anchor, 1),
         _ => {
             let hint = "for example, before = \"drain\"";
-            return Err(source.error(written.span(), "a hook needs either `before` or `after`").hint(hint));
+            return Err(source.mistake(written.span(), "a hook needs either `before` or `after`", hint));
         }
     };
     let mut placed = false;
@@ -193,5 +182,5 @@ fn hook(
     let names: std::collections::BTreeSet<&str> =
         stages.iter().flat_map(|stage| &stage.steps).map(|step| step.planned.name.as_str()).collect();
     let message = format!("there is no step named `{}`", anchor.get_ref());
-    Err(source.error(anchor.span(), message).hint(text::suggest(anchor.get_ref(), names)))
+    Err(source.mistake(anchor.span(), message, text::suggest(anchor.get_ref(), names)))
 }

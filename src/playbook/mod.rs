@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Playbook {
     /// Names this playbook in the hosts' journals. It outlasts edits, so a mended playbook resumes.
     pub name: String,

@@ -54,7 +54,7 @@ pub fn parse(
 ) -> Result<PlannedStep, InputError> {
     let fields = written.get_ref();
     let action = action(source, written)?;
-    if action.spec().needs_target && purpose == Purpose::Run {
+    if action.spec().needs_target() && purpose == Purpose::Run {
         return Err(needs_target(source, written.span(), &format!("the step `{}`", action.spec().name)));
     }
     let mut step = PlannedStep::new(stage, action);
@@ -63,16 +63,14 @@ pub fn parse(
         let reserved = reserved_names().any(|name| name == given_name);
         if given_name != step.name && (reserved || step.action.spec().completion != Completion::Journal) {
             let hint = "a built-in step keeps its name, and no other step may take it";
-            return Err(source.error(given.span(), format!("this step cannot be named `{given_name}`")).hint(hint));
+            return Err(source.mistake(given.span(), format!("this step cannot be named `{given_name}`"), hint));
         }
         step.name = given_name;
     }
     if let Some(condition) = &fields.condition {
         if step.action.spec().completion != Completion::Journal {
             let message = format!("the step `{}` cannot have an `if`", step.name);
-            return Err(source
-                .error(condition.span(), message)
-                .hint("upkeel itself judges whether that step is needed"));
+            return Err(source.mistake(condition.span(), message, "upkeel itself judges whether that step is needed"));
         }
         let hint = "write a shell command, like \"test -e /run/reboot-required\"";
         step.condition = Some(source.command(condition, hint)?);
@@ -87,16 +85,16 @@ pub fn parse(
 }
 
 pub fn needs_target(source: &Source, span: Range<usize>, what: &str) -> InputError {
-    source
-        .error(span, format!("{what} needs a version to upgrade to"))
-        .hint("run it with `upkeel upgrade --to VERSION --playbook FILE`")
+    let message = format!("{what} needs a version to upgrade to");
+    let hint = "run it with `upkeel upgrade --to VERSION --playbook FILE`";
+    source.mistake(span, message, hint)
 }
 
 pub fn name(source: &Source, written: &Spanned<String>) -> Result<String, InputError> {
     let name = written.get_ref().trim();
     if name.is_empty() || name.len() > 64 || name.contains(|c: char| c.is_control() || c == '/' || c == '=') {
         let hint = "use 1 to 64 bytes on one line, without `/` or `=`";
-        return Err(source.error(written.span(), format!("{name:?} cannot be a name")).hint(hint));
+        return Err(source.mistake(written.span(), format!("{name:?} cannot be a name"), hint));
     }
     Ok(name.to_owned())
 }
@@ -108,18 +106,16 @@ fn action(source: &Source, written: &Spanned<Written>) -> Result<Action, InputEr
         (None, Some(_)) => "run",
         _ => {
             let hint = "`uses` names a built-in step; `run` is a shell command";
-            return Err(source.error(written.span(), "a step needs either `uses` or `run`").hint(hint));
+            return Err(source.mistake(written.span(), "a step needs either `uses` or `run`", hint));
         }
     };
     let need = |key: &str, value: &Text| match value {
         Some(value) if !value.get_ref().trim().is_empty() && !value.get_ref().contains('\0') => Ok(value.clone()),
-        _ => {
-            Err(source.error(written.span(), format!("this step needs text in `{key}`")).hint("see docs/playbooks.md"))
-        }
+        _ => Err(source.mistake(written.span(), format!("this step needs text in `{key}`"), "see docs/playbooks.md")),
     };
     let at = |value: &Spanned<String>, error: InputError| {
         let hint = error.hint.clone().unwrap_or_else(|| "paths are relative to the playbook's folder".into());
-        source.error(value.span(), InputError { hint: None, ..error }).hint(hint)
+        source.mistake(value.span(), InputError { hint: None, ..error }, hint)
     };
     let action = match uses {
         "run" => Action::Run { command: need("run", &step.run)?.into_inner() },
@@ -129,19 +125,14 @@ fn action(source: &Source, written: &Spanned<Written>) -> Result<Action, InputEr
             let from = need("from", &step.from)?;
             let to = need("to", &step.to)?;
             if !to.get_ref().starts_with('/') || to.get_ref().ends_with('/') {
-                return Err(source
-                    .error(to.span(), "`to` is not the full path of a file")
-                    .hint("write it like /etc/motd"));
+                let message = "`to` is not the full path of a file";
+                return Err(source.mistake(to.span(), message, "write it like /etc/motd"));
             }
             let file = bundle::artifact(&source.resolve(from.get_ref())).map_err(|error| at(&from, error))?;
             let mode = match &step.mode {
                 Some(written) => mode(source, written)?,
                 None => {
-                    file.path
-                        .metadata()
-                        .map_err(|error| at(&from, InputError::file(&file.path, error.to_string())))?
-                        .mode()
-                        & 0o777
+                    file.path.metadata().map_err(|why| at(&from, InputError::file(&file.path, why)))?.mode() & 0o777
                 }
             };
             Action::Copy { from: file, to: to.into_inner(), mode, keeps_mode: step.mode.is_none() }
@@ -155,16 +146,15 @@ fn action(source: &Source, written: &Spanned<Written>) -> Result<Action, InputEr
             (Some(_), None) => Action::Wait { until: WaitFor::Command(need("until", &step.until)?.into_inner()) },
             (None, Some(value)) => Action::Wait { until: rollout(source, value)? },
             _ => {
-                return Err(source
-                    .error(written.span(), "a wait needs either `until` or `rollout`")
-                    .hint("see docs/playbooks.md"));
+                let message = "a wait needs either `until` or `rollout`";
+                return Err(source.mistake(written.span(), message, "see docs/playbooks.md"));
             }
         },
         _ => Action::PLAIN.into_iter().find(|action| action.spec().name == uses).ok_or_else(|| {
             let known =
                 Action::PLAIN.map(|action| action.spec().name).into_iter().chain(WITH_KEYS.map(|(name, _)| name));
             let span = step.uses.as_ref().map_or(written.span(), Spanned::span);
-            source.error(span, format!("there is no built-in step `{uses}`")).hint(text::suggest(uses, known))
+            source.mistake(span, format!("there is no built-in step `{uses}`"), text::suggest(uses, known))
         })?,
     };
     stray_key(source, step, uses).map_or(Ok(action), Err)
@@ -176,16 +166,16 @@ fn stray_key(source: &Source, step: &Written, uses: &str) -> Option<InputError> 
     let keys = WITH_KEYS.iter().flat_map(|(owner, keys)| keys.iter().map(move |key| (*owner, key)));
     keys.zip(values).find_map(|((owner, key), value)| {
         let span = value.as_ref().filter(|_| owner != uses)?.span();
-        Some(
-            source
-                .error(span, format!("`{key}` means nothing to `{uses}`"))
-                .hint(format!("it belongs to uses = \"{owner}\"")),
-        )
+        Some(source.mistake(
+            span,
+            format!("`{key}` means nothing to `{uses}`"),
+            format!("it belongs to uses = \"{owner}\""),
+        ))
     })
 }
 
 fn mode(source: &Source, written: &Spanned<String>) -> Result<u32, InputError> {
-    let error = || source.error(written.span(), "this is not a file mode").hint("write it in octal, like \"0600\"");
+    let error = || source.mistake(written.span(), "this is not a file mode", "write it in octal, like \"0600\"");
     u32::from_str_radix(written.get_ref(), 8).ok().filter(|&mode| mode <= 0o7777).ok_or_else(error)
 }
 
@@ -201,5 +191,5 @@ fn rollout(source: &Source, written: &Spanned<String>) -> Result<WaitFor, InputE
         return Ok(WaitFor::Rollout { kind: kind.into(), namespace: namespace.into(), name: name.into() });
     }
     let hint = "write NAMESPACE/KIND/NAME, where KIND is deployment, daemonset or statefulset";
-    Err(source.error(written.span(), "this does not name a workload").hint(hint))
+    Err(source.mistake(written.span(), "this does not name a workload", hint))
 }

@@ -53,11 +53,8 @@ pub fn render(title: &str, verdict: &str, plan: &Plan) -> String {
         let place = if hosts.is_empty() { "the cluster".into() } else { text::list(hosts, MOST_HOSTS) };
         [plan::severity(finding).into(), finding.check.clone(), place, finding.message.clone(), finding.fix.clone()]
     });
-    section(
-        &mut out,
-        "Findings",
-        &table(["Severity", "Check", "Where", "Finding", "What is done, or to do"], findings),
-    );
+    let heads = ["Severity", "Check", "Where", "Finding", "What is done, or to do"];
+    section(&mut out, "Findings", &table(heads, findings));
     for hop in plan.hops() {
         let suffix =
             hop.target.filter(|_| !plan.later.is_empty()).map(|target| format!(" to {target}")).unwrap_or_default();

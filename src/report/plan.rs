@@ -130,10 +130,8 @@ pub(super) fn parts(stage: &Stage, most_hosts: usize) -> Vec<(String, String)> {
     let mut parts = Vec::new();
     for ((is_canary, steps), hosts) in grouped(stage.tasks.iter().map(|task| ((task.canary, steps(task)), &task.host)))
     {
-        parts.push((
-            format!("{}{}", text::list(hosts, most_hosts), if is_canary { ", as canaries" } else { "" }),
-            steps,
-        ));
+        let part = if is_canary { ", as canaries" } else { "" };
+        parts.push((format!("{}{part}", text::list(hosts, most_hosts)), steps));
     }
     let when = match stage.tasks.iter().any(|task| task.canary) {
         true => "after the canaries",

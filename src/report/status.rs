@@ -134,17 +134,10 @@ impl<'a> Row<'a> {
         let server = survey.cluster.as_ref().ok().and_then(|cluster| cluster.api_servers.get(&host.name));
         let mut problems: Vec<String> =
             survey.hosts.get(&host.name).and_then(|h| Some(h.as_ref().err()?.message.clone())).into_iter().collect();
-        problems.extend(
-            server
-                .and_then(|server| server.as_ref().map_or_else(Some, |s| s.unready.as_ref()))
-                .map(|why| format!("API server: {why}")),
-        );
-        problems.extend(
-            node.iter()
-                .flat_map(|node| &node.components)
-                .filter(|(_, pod)| !pod.ready)
-                .map(|(name, _)| format!("{name} is not ready")),
-        );
+        let trouble = server.and_then(|server| server.as_ref().map_or_else(Some, |server| server.unready.as_ref()));
+        problems.extend(trouble.map(|why| format!("API server: {why}")));
+        let unready = node.iter().flat_map(|node| &node.components).filter(|(_, pod)| !pod.ready);
+        problems.extend(unready.map(|(name, _)| format!("{name} is not ready")));
         let kubelet = node.and_then(|node| node.kubelet).or(facts.and_then(|facts| facts.running_kubelet));
         let api_server = server.and_then(|server| Some(server.as_ref().ok()?.version));
         let mut unfinished = Vec::new();
@@ -161,6 +154,7 @@ impl<'a> Row<'a> {
         }
         unfinished
             .extend(node.filter(|node| node.drained_by_us).map(|_| "upkeel drained it and has not put it back".into()));
+        let jobs = facts.iter().flat_map(|facts| &facts.jobs);
         Self {
             host: &host.name,
             role: host.role,
@@ -171,11 +165,7 @@ impl<'a> Row<'a> {
             ready: node.map(|node| node.ready),
             cordoned: node.map(|node| node.cordoned),
             problems,
-            jobs: facts
-                .iter()
-                .flat_map(|facts| &facts.jobs)
-                .filter(|job| job.phase != JobPhase::Finished || job.trouble.is_some())
-                .collect(),
+            jobs: jobs.filter(|job| job.phase != JobPhase::Finished || job.trouble.is_some()).collect(),
             unfinished,
         }
     }

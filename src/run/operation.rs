@@ -46,7 +46,9 @@ pub trait Operation: Sized {
     }
 
     /// How long to keep asking an API that does not answer, given the hosts' survey. `None` is not to ask it.
-    fn api_patience(&self, hosts: &Survey) -> Option<Duration>;
+    fn api_patience(&self, hosts: &Survey) -> Option<Duration> {
+        Some(usual_patience(hosts, |facts| !facts.journals.is_empty()))
+    }
 
     /// Reads what the survey lacks. It changes nothing that is in use.
     async fn gather(&self, surveyor: &Surveyor, survey: &mut Survey) -> Result<Self::Facts, InputError>;
@@ -57,7 +59,7 @@ pub trait Operation: Sized {
     fn checks(&self) -> Vec<Check<Self::Facts>>;
 
     /// What a change board is told of the plan, if it is that kind of work.
-    fn brief(&self, _situation: &FleetState, _facts: &Self::Facts, _plan: &Plan) -> Option<Brief> {
+    fn brief(&self, _state: &FleetState, _facts: &Self::Facts, _plan: &Plan) -> Option<Brief> {
         None
     }
 

@@ -12,11 +12,12 @@ use parking_lot::Mutex;
 use russh::ChannelOpenFailure;
 
 use super::{
-    Dialer, Error, Script, Session, Tunnel,
+    Dialer, Error, Output, Process, Script, Session, Tunnel,
     config::Target,
     connection::{Connection, Unopened},
     session::MARK,
     sudo,
+    transport::Transport,
 };
 use crate::model::Host;
 
@@ -63,11 +64,6 @@ impl Link {
             sudo: Mutex::default(),
             no_forwarding: AtomicBool::new(false),
         })
-    }
-
-    /// The address that was last connected to.
-    pub async fn address(&self) -> String {
-        self.state.lock().await.address.clone()
     }
 
     /// A connection; for a session, one that has room for it.
@@ -142,17 +138,20 @@ impl Link {
     pub(super) fn learn(&self, wants: sudo::Wants) {
         *self.sudo.lock() = wants;
     }
+}
 
-    /// Starts a script as root, to be given its input.
-    pub async fn start(&self, script: &Script) -> Result<Session, Error> {
+#[async_trait::async_trait]
+impl Transport for Link {
+    async fn address(&self) -> String {
+        self.state.lock().await.address.clone()
+    }
+
+    async fn start(&self, script: &Script) -> Result<Box<dyn Process>, Error> {
         tracing::trace!(host = self.host.name, script = script.name, "starting");
         sudo::root_shell(self, &self.dialer.secrets).await?.start(script).await
     }
 
-    /// Runs a script as root with no input, passing on what it prints. Returns its status and standard error.
-    ///
-    /// The script must be safe to repeat: the kept shell may turn out to be dead, and then a new one runs it.
-    pub async fn call(&self, script: &Script, output: &mut (dyn FnMut(&[u8]) + Send)) -> Result<(u32, String), Error> {
+    async fn call(&self, script: &Script, output: &mut Output<'_>) -> Result<(u32, String), Error> {
         tracing::trace!(host = self.host.name, script = script.name, "calling");
         loop {
             let spare = self.spares.lock().pop();
@@ -180,8 +179,7 @@ impl Link {
         }
     }
 
-    /// Opens a TCP connection from the host.
-    pub async fn tunnel(&self, address: &str, port: u16) -> Result<Tunnel, Error> {
+    async fn tunnel(&self, address: &str, port: u16) -> Result<Tunnel, Error> {
         let failed = |why: &str| Error::Connect(format!("{address} port {port}: {why}"));
         if !self.no_forwarding.load(Ordering::Relaxed) {
             let connection = self.line(false).await?.connection;

@@ -18,6 +18,7 @@ mod settings;
 mod socket;
 mod sudo;
 mod system;
+mod transport;
 
 pub use config::resolve;
 pub use dial::Dialer;
@@ -25,6 +26,8 @@ pub use link::{Link, tunnel_script};
 pub use script::{Script, quote};
 pub use session::{Finished, Session};
 use tokio::io::{AsyncRead, AsyncWrite};
+pub use transport::Transport;
+pub use transport::{Output, Process};
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}

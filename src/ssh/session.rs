@@ -1,13 +1,14 @@
 //! One shell on a host, which takes scripts on its standard input.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
-use futures::{Stream, StreamExt};
+use futures::{StreamExt, stream::BoxStream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{
-    Error, Script,
+    Error, Output, Script,
     channel::{Incoming, Message, Outgoing},
+    transport::Process,
 };
 use crate::model::text;
 
@@ -42,16 +43,8 @@ fn find(bytes: &[u8], text: &str) -> Option<usize> {
 
 impl Session {
     pub(super) fn new((read, write): (Incoming, Outgoing), seat: Arc<()>) -> Self {
-        Self {
-            read,
-            write: write.into(),
-            stdout: vec![],
-            stderr: vec![],
-            status: None,
-            closed: false,
-            defined: vec![],
-            _seat: seat,
-        }
+        let write = write.into();
+        Self { read, write, stdout: vec![], stderr: vec![], status: None, closed: false, defined: vec![], _seat: seat }
     }
 
     /// Takes in what comes next. Only a close is the end.
@@ -112,17 +105,13 @@ impl Session {
     }
 
     /// Gives the shell over to a script, which gets the rest of standard input.
-    pub(super) async fn start(mut self, script: &Script) -> Result<Self, Error> {
+    pub(super) async fn start(mut self, script: &Script) -> Result<Box<dyn Process>, Error> {
         self.until_mark(&script.program(&format!("echo {MARK}"))?, None).await?;
-        Ok(self)
+        Ok(Box::new(self))
     }
 
     /// Runs a script with no input in a subshell, passing on what it prints. Returns its status and standard error.
-    pub(super) async fn call(
-        &mut self,
-        script: &Script,
-        output: &mut (dyn FnMut(&[u8]) + Send),
-    ) -> Result<(u32, String), Error> {
+    pub(super) async fn call(&mut self, script: &Script, output: &mut Output<'_>) -> Result<(u32, String), Error> {
         let end = format!("\x01{:016x}", fastrand::u64(..));
         let known = self.defined.iter().position(|text| *text == script.text());
         let function = format!("upkeel{}", known.unwrap_or(self.defined.len()));
@@ -157,26 +146,6 @@ impl Session {
         Self::sending(write, &text, reader).await
     }
 
-    /// The next piece of standard output, or `None` once the script has ended.
-    pub async fn next(&mut self) -> Result<Option<Vec<u8>>, Error> {
-        while self.stdout.is_empty() && !self.closed {
-            self.receive().await;
-        }
-        if !self.stdout.is_empty() {
-            return Ok(Some(std::mem::take(&mut self.stdout)));
-        }
-        if self.status.is_some() { Ok(None) } else { Err(Error::Lost) }
-    }
-
-    /// The script's standard input and output as one stream, once it has printed `open`. Any other line is why not.
-    pub async fn into_tunnel(mut self) -> Result<super::Tunnel, Error> {
-        // The client speaks first, so nothing follows this line yet.
-        match String::from_utf8_lossy(&self.next().await?.unwrap_or_default()).trim() {
-            "open" => Ok(self.into_stream()),
-            why => Err(Error::Connect(why.into())),
-        }
-    }
-
     fn into_stream(mut self) -> super::Tunnel {
         let (near, far) = tokio::io::duplex(256 << 10);
         let (mut from_near, mut to_near) = tokio::io::split(far);
@@ -202,17 +171,37 @@ impl Session {
         });
         Box::new(near)
     }
+}
 
-    pub async fn send(&self, line: &str) -> Result<(), Error> {
+#[async_trait::async_trait]
+impl Process for Session {
+    async fn next(&mut self) -> Result<Option<Vec<u8>>, Error> {
+        while self.stdout.is_empty() && !self.closed {
+            self.receive().await;
+        }
+        if !self.stdout.is_empty() {
+            return Ok(Some(std::mem::take(&mut self.stdout)));
+        }
+        if self.status.is_some() { Ok(None) } else { Err(Error::Lost) }
+    }
+
+    async fn into_tunnel(mut self: Box<Self>) -> Result<super::Tunnel, Error> {
+        // The client speaks first, so nothing follows this line yet.
+        match String::from_utf8_lossy(&self.next().await?.unwrap_or_default()).trim() {
+            "open" => Ok(self.into_stream()),
+            why => Err(Error::Connect(why.into())),
+        }
+    }
+
+    async fn send(&self, line: &str) -> Result<(), Error> {
         self.write.send(line.as_bytes()).await
     }
 
-    pub async fn end_input(&self) {
+    async fn end_input(&self) {
         self.write.end().await;
     }
 
-    /// Reads to the end.
-    pub async fn finish(mut self) -> Result<Finished, Error> {
+    async fn finish(mut self: Box<Self>) -> Result<Finished, Error> {
         let mut stdout = Vec::new();
         while let Some(chunk) = self.next().await? {
             if stdout.len() > MOST_STDOUT {
@@ -227,15 +216,13 @@ impl Session {
         })
     }
 
-    /// Streams `input` to the script, reporting the bytes sent so far, and reads to the end.
-    pub async fn feed(
-        self,
-        input: impl Stream<Item = std::io::Result<Vec<u8>>>,
-        mut sent: impl FnMut(u64),
+    async fn feed(
+        self: Box<Self>,
+        mut input: BoxStream<'_, io::Result<Vec<u8>>>,
+        sent: &(dyn Fn(u64) + Sync),
     ) -> Result<Finished, Error> {
         let write = self.write.clone();
         let send = async {
-            let mut input = std::pin::pin!(input);
             let mut total = 0;
             while let Some(chunk) = input.next().await {
                 let chunk = chunk.map_err(|error| Error::Local(format!("cannot read the file: {error}")))?;

@@ -2,24 +2,17 @@
 
 use serde_json::json;
 
-use super::wait::{self, met};
-use crate::{
-    cluster::{Cluster, StalledRollout},
-    engine::Context,
-    facts::Survey,
-    model::{Failure, Unready},
+use super::{
+    HostStep,
+    wait::{self, met},
 };
+use crate::{cluster::StalledRollout, model::Failure};
 
 /// A DaemonSet never finishes rolling out while one of its pods cannot be ready, so its other pods are then replaced here.
 /// A Deployment that was not ready before the work began is not waited for.
-pub async fn rolled_out(
-    context: &Context,
-    cluster: &Cluster,
-    survey: &Survey,
-    excused: &Unready,
-    name: &str,
-) -> Result<(), Failure> {
-    let is_excused = excused.addons.contains(name);
+pub async fn rolled_out(here: HostStep<'_>, name: &str) -> Result<(), Failure> {
+    let HostStep { context, cluster, survey, .. } = here;
+    let is_excused = here.plan.excused(here.host.name()).addons.contains(name);
     let kind = match name {
         "coredns" if is_excused => return Ok(()),
         "coredns" => "Deployment",

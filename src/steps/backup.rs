@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Execution, HostStep, Perform, Steps, job, wait};
+use super::{HostStep, Perform, Steps, job, wait};
 use crate::{
-    action::{Completion, StepSpec, specs},
-    cluster::Cluster,
+    action::{Completion, Requires, StepSpec, specs},
     engine::Done,
-    facts::{Survey, hop_name},
+    facts::hop_name,
     host::{Payload, TOP, step_script, with_etcd_client},
     model::{Failure, Version, stored_image},
 };
@@ -19,8 +18,7 @@ pub const SNAPSHOT: StepSpec = StepSpec { name: "fresh-snapshot", ..specs::BACKU
 
 /// For work that changes a control plane's files and not etcd, which may be down.
 pub const FILES: StepSpec = StepSpec {
-    needs_api: false,
-    needs_target: false,
+    requires: Requires::Nothing,
     completion: Completion::Journal,
     usual_time: Duration::from_secs(5),
     marks: &[],
@@ -60,7 +58,7 @@ impl Perform for TakeBackup {
     }
 
     async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        let Execution { cluster, survey, laptop, .. } = steps.execution;
+        let laptop = steps.execution.laptop;
         let name = &match self {
             Self::BeforeHop { hop, .. } => hop_name(*hop),
             Self::Files => format!("{FILES_ONLY}{}", here.claim.run),
@@ -72,7 +70,7 @@ impl Perform for TakeBackup {
         let taken = match known {
             Some(taken) => taken,
             None => {
-                take(here, cluster, survey, self, name).await?;
+                take(here, self, name).await?;
                 let facts = wait::retry(here.context, || here.host.facts()).await?;
                 *facts.backups.get(name).ok_or_else(|| {
                     Failure::Failed(format!(
@@ -99,16 +97,10 @@ impl Perform for TakeBackup {
     }
 }
 
-async fn take(
-    here: HostStep<'_>,
-    cluster: &Cluster,
-    survey: &Survey,
-    backup: &TakeBackup,
-    name: &str,
-) -> Result<Done, Failure> {
+async fn take(here: HostStep<'_>, backup: &TakeBackup, name: &str) -> Result<Done, Failure> {
     let only_files = matches!(backup, TakeBackup::Files);
-    let objects = match &survey.cluster {
-        Ok(_) if !only_files => wait::retry(here.context, || cluster.kubeadm_objects()).await?,
+    let objects = match &here.survey.cluster {
+        Ok(_) if !only_files => wait::retry(here.context, || here.cluster.kubeadm_objects()).await?,
         _ => String::new(),
     };
     let facts = here.facts;
@@ -118,7 +110,7 @@ async fn take(
         _ if only_files => String::new(),
         Some(etcd) => held(&etcd.image),
         None if facts.has_tool("etcdctl") => "host".into(),
-        None => here.plan.etcd_tools(here.host.name(), facts, survey).map(held).unwrap_or_default(),
+        None => here.plan.etcd_tools(here.host.name(), facts, here.survey).map(held).unwrap_or_default(),
     };
     let replaced = facts.backups.get(name).map(ToString::to_string).unwrap_or_default();
     let (series, change) = match backup {
@@ -135,7 +127,7 @@ async fn take(
         .set("change", change)
         .set("tools", tools)
         .set("objects", objects)
-        .set("pki", survey.certificates_dir())
+        .set("pki", here.survey.certificates_dir())
         .set("running", facts.image_record())
         .args(facts.manifests.values().flat_map(|pod| &pod.reads));
     job::run(here, &Payload::of(&script)?, job::Extent::Part).await

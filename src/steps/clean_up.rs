@@ -1,9 +1,10 @@
 //! The last steps of any work: they close a host's records, and remove what was staged.
 
 use super::HostStep;
-use crate::{engine::Done, facts::hop_name, host::step_script, model::Failure, plan::Plan};
+use crate::{engine::Done, facts::hop_name, host::step_script, model::Failure};
 
-pub async fn run(here: HostStep<'_>, plan: &Plan) -> Result<Done, Failure> {
+pub async fn run(here: HostStep<'_>) -> Result<Done, Failure> {
+    let plan = here.plan;
     let mut staged = None;
     if plan.finishing.contains(here.host.name()) {
         if let Some(hop) = plan.target {

@@ -56,7 +56,7 @@ impl Steps<'_> {
         let open = self.disturbances.lock().open.remove(host).unwrap_or_default();
         let now = Timestamp::now();
         let note = async |(key, eviction): (String, Eviction)| {
-            let readied = clock::within(ASKING_TIME, self.execution.cluster.last_readied(&key)).await;
+            let readied = clock::within(ASKING_TIME, here.cluster.last_readied(&key)).await;
             // A Node's clock may be off, and gives whole seconds.
             let end = readied.and_then(Result::ok).flatten().map_or(now, |time| time.min(now));
             let seconds = (end.as_second() - eviction.time.as_second()).max(1).unsigned_abs();

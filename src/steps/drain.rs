@@ -1,4 +1,4 @@
-//! Takes a Node out of service. A drain that does not finish undoes its own cordon, and no other.
+//! Takes a Node out of service, and puts it back. A drain that does not finish undoes its own cordon, and no other.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -36,7 +36,7 @@ pub fn rules(here: HostStep<'_>) -> Rules {
 impl Steps<'_> {
     /// `before` is the Node as the survey saw it.
     pub(super) async fn drain(&self, here: HostStep<'_>, before: &NodeFacts) -> Result<Done, Failure> {
-        let cluster = self.execution.cluster;
+        let cluster = here.cluster;
         let node = here.node_name()?;
         let rules = &rules(here);
         let drained = async {
@@ -53,16 +53,16 @@ impl Steps<'_> {
             Err(failure) if before.cordoned_by_us => {
                 Err(failure.and("the Node stays cordoned, as an earlier run left it"))
             }
-            Err(failure) => Err(failure.and(undo(here, cluster, node).await)),
+            Err(failure) => Err(failure.and(undo(here, node).await)),
         }
     }
 
     /// Waits for the pods that have work in progress, and then lists the pods that are to be evicted.
     async fn let_pods_finish(&self, here: HostStep<'_>, rules: &Rules) -> Result<Drain, Failure> {
         let node = here.node_name()?;
-        let begin = || wait::retry(here.context, || self.execution.cluster.begin_drain(node, rules));
+        let begin = || wait::retry(here.context, || here.cluster.begin_drain(node, rules));
         let drain = begin().await?;
-        if !running_work::await_end(here, self.execution.cluster, drain.held_pods()).await? {
+        if !running_work::await_end(here, drain.held_pods()).await? {
             return Ok(drain);
         }
         self.gate(here).await?;
@@ -103,7 +103,7 @@ impl Steps<'_> {
                 context.output(format!("evicting {pod}"));
             }
         }
-        let lookout = self.execution.cluster.lookout(here.node_name()?);
+        let lookout = here.cluster.lookout(here.node_name()?);
         let result = wait::on_news(context, &lookout, || drain.advance(&lookout)).await;
         self.note_evictions(here, drain.evictions(), &unfinished);
         result.map(|()| unfinished)
@@ -111,12 +111,12 @@ impl Steps<'_> {
 }
 
 /// Says what state that leaves the Node in.
-async fn undo(here: HostStep<'_>, cluster: &Cluster, node: &str) -> String {
+async fn undo(here: HostStep<'_>, node: &str) -> String {
     here.context.report(Progress::Cordon(Cordon::Unknown));
     let attempts = wait::persist(here.context, || async {
-        let takes_pods = cluster.uncordon(node).await?;
+        let takes_pods = here.cluster.uncordon(node).await?;
         here.context.report(Progress::Cordon(if takes_pods { Cordon::Absent } else { Cordon::Present }));
-        cluster.forget_evictions(node).await.map(|()| takes_pods)
+        here.cluster.forget_evictions(node).await.map(|()| takes_pods)
     });
     match clock::within(UNDO_TIME, attempts).await {
         Some(Ok(true)) => "the Node is not left cordoned".into(),
@@ -135,4 +135,16 @@ pub async fn steer(cluster: &Cluster, pending: &HashSet<&str>) -> Answer<()> {
         Some(result) => result.map_err(|error| error.message),
         None => Err("the API is too slow".into()),
     }
+}
+
+pub async fn uncordon(here: HostStep<'_>) -> Result<Done, Failure> {
+    let node = here.node_name()?;
+    super::ready::node_is_back(here, None).await?;
+    here.context.report(Progress::Cordon(Cordon::Unknown));
+    if wait::retry(here.context, || here.cluster.uncordon(node)).await? {
+        here.context.report(Progress::Cordon(Cordon::Absent));
+        return Ok(Done::OK);
+    }
+    here.context.report(Progress::Cordon(Cordon::Present));
+    Ok(Done::Skipped("it was cordoned before the run, and stays so".into()))
 }

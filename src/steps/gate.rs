@@ -7,76 +7,52 @@ use std::{collections::BTreeSet, path::Path, time::Duration};
 use parking_lot::Mutex;
 
 use super::{
-    HostStep, health, local,
+    HostStep, Steps, health, local,
     wait::{self, met},
 };
 use crate::{
-    cluster::{Cluster, Heartbeats},
-    engine::{Context, Done, Place, Progress},
-    facts::{NodeFacts, Survey},
+    cluster::Heartbeats,
+    engine::{Context, Place, Progress},
+    facts::NodeFacts,
     model::{Failure, Role, text},
 };
 
 const BETWEEN_TRIES: Duration = Duration::from_secs(5);
 
-/// `in_hand` has the Nodes that upkeel has taken out of service, which may be down for that reason.
-pub async fn run(
-    here: HostStep<'_>,
-    cluster: &Cluster,
-    survey: &Survey,
-    in_hand: &Mutex<BTreeSet<String>>,
-    environment: &[(&str, String)],
-) -> Result<Done, Failure> {
-    let storage = storage::Watch::new(here, cluster, survey, in_hand);
-    // Storage can take longest, so it comes first, and is looked at once more after the rest.
-    loop {
-        storage.until_healthy().await?;
-        all_but_storage(here, cluster, survey, in_hand, environment).await?;
-        if storage.is_healthy().await? {
-            return Ok(Done::OK);
+impl Steps<'_> {
+    pub(super) async fn pass_the_gate(&self, here: HostStep<'_>) -> Result<(), Failure> {
+        let storage = storage::Watch::new(here, &self.in_hand);
+        let role = here.host.host().role;
+        let inventory = &here.options.inventory;
+        // Storage can take longest, so it comes first, and is looked at once more after the rest.
+        loop {
+            storage.until_healthy().await?;
+            if role != Role::Etcd {
+                cluster_is_healthy(here, &self.in_hand).await?;
+            }
+            if role != Role::Worker {
+                super::quorum::can_spare(here).await?;
+            }
+            if let Some(command) = &inventory.gate {
+                command_passes(here.context, command, &inventory.folder, &self.environment(here)).await?;
+                here.context.report(Progress::At(Place::Host));
+            }
+            if storage.is_healthy().await? {
+                return Ok(());
+            }
         }
     }
 }
 
-async fn all_but_storage(
-    here: HostStep<'_>,
-    cluster: &Cluster,
-    survey: &Survey,
-    in_hand: &Mutex<BTreeSet<String>>,
-    environment: &[(&str, String)],
-) -> Result<(), Failure> {
-    let role = here.host.host().role;
-    if role != Role::Etcd {
-        cluster_is_healthy(here, cluster, survey, in_hand).await?;
-    }
-    if role != Role::Worker {
-        super::quorum::can_spare(here, cluster).await?;
-    }
-    let inventory = &here.options.inventory;
-    if let Some(command) = &inventory.gate {
-        command_passes(here.context, command, &inventory.folder, environment).await?;
-        here.context.report(Progress::At(Place::Host));
-    }
-    Ok(())
-}
-
-/// The host's own health is no condition: a half-done one is here to be repaired.
-async fn cluster_is_healthy(
-    here: HostStep<'_>,
-    cluster: &Cluster,
-    survey: &Survey,
-    in_hand: &Mutex<BTreeSet<String>>,
-) -> Result<(), Failure> {
-    let facts = survey.cluster.as_ref().map_err(|why| Failure::Failed(why.clone()))?;
+/// The host's own health is no condition: a half-done one is here to be repaired. Nor is that of the Nodes `in_hand`.
+async fn cluster_is_healthy(here: HostStep<'_>, in_hand: &Mutex<BTreeSet<String>>) -> Result<(), Failure> {
+    let facts = here.survey.cluster.as_ref().map_err(|why| Failure::Failed(why.clone()))?;
     let own = here.node_name()?;
     let strict = here.host.host().is_control_plane();
     // A control plane whose etcd member the admin has given up by name is not waited for either.
     let is_given_up = |host: &String| here.options.allow.names("etcd", host);
-    let given_up: BTreeSet<&String> = survey
-        .reachable()
-        .filter(|(host, _)| is_given_up(host))
-        .filter_map(|(_, facts)| facts.node_name.as_ref())
-        .collect();
+    let given_up = here.survey.hosts.keys().filter(|host| is_given_up(host));
+    let given_up: BTreeSet<&String> = given_up.filter_map(|host| here.survey.node_name(host)).collect();
     let is_other = |name: &String| name != own && !given_up.contains(name) && !is_given_up(name);
     // A control plane needs every other one. A worker does not wait for what was down before the run.
     let counts =
@@ -87,7 +63,7 @@ async fn cluster_is_healthy(
     let heartbeats = Heartbeats::default();
     let healthy = || async {
         let (answers, components, down) =
-            tokio::join!(cluster.api_servers(), cluster.components(), cluster.nodes_down());
+            tokio::join!(here.cluster.api_servers(), here.cluster.components(), here.cluster.nodes_down());
         servers.clone().try_for_each(|(host, _)| health::api_server(host, &answers).map(drop))?;
         let components = components?;
         for (node, known) in up.clone() {
@@ -100,7 +76,7 @@ async fn cluster_is_healthy(
         met((!down.is_empty()).then(|| format!("waiting for {} to be Ready again", text::list(down, 3))))
     };
     // A sign of life takes up to two seconds, which the other questions need not wait for. After a real wait they do.
-    let leaders = || async { met(cluster.leaders_alive(&heartbeats).await?) };
+    let leaders = || async { met(here.cluster.leaders_alive(&heartbeats).await?) };
     let started = tokio::time::Instant::now();
     tokio::try_join!(wait::retry(here.context, leaders), wait::retry(here.context, &healthy))?;
     if started.elapsed() > BETWEEN_TRIES {

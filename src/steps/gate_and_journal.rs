@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{HostStep, Steps, gate, wait};
+use super::{HostStep, Steps, wait};
 use crate::{
     action::{Action, Completion, Effect, Mark, PlannedStep},
     engine::Done,
@@ -23,7 +23,7 @@ pub(super) struct Passage {
 }
 
 fn key_to_record(step: &PlannedStep) -> Option<&String> {
-    step.journal.as_ref().filter(|_| !step.action.spec().records_itself)
+    step.journal.as_ref().filter(|_| !step.action.has(Mark::RecordsItself))
 }
 
 impl Steps<'_> {
@@ -77,7 +77,7 @@ impl Steps<'_> {
     /// Once for each host, before its first line in the journal.
     async fn write_note(&self, here: HostStep<'_>) -> Result<(), Failure> {
         let host = here.host.name();
-        if let Some(note) = self.execution.plan.notes.get(host)
+        if let Some(note) = here.plan.notes.get(host)
             && self.noted.lock().insert(host.into())
         {
             wait::slowly(here.context, "waiting for the host to answer", here.host.record_note(here.claim, note))
@@ -95,7 +95,7 @@ impl Steps<'_> {
 
     pub(super) async fn gate(&self, here: HostStep<'_>) -> Result<Done, Failure> {
         let passage = Passage { stage: here.context.step.stage.clone(), absences: self.absences(), outdated: false };
-        gate::run(here, self.execution.cluster, self.execution.survey, &self.in_hand, &self.environment(here)).await?;
+        self.pass_the_gate(here).await?;
         self.passages.lock().insert(here.host.name().into(), passage);
         Ok(Done::OK)
     }

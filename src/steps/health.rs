@@ -7,7 +7,7 @@ use super::{
     wait::{self, Setback, met},
 };
 use crate::{
-    cluster::{Cluster, Components, Heartbeats},
+    cluster::{Components, Heartbeats},
     engine::{Done, Progress},
     facts::{ApiServer, StaticPod},
     model::{Answer, Failure, Role},
@@ -16,26 +16,22 @@ use crate::{
 const LOOK_EVERY: Duration = Duration::from_secs(20);
 
 /// kubeadm can exit 0 over a component that is crashing, so its word is not taken.
-pub async fn run(here: HostStep<'_>, cluster: &Cluster) -> Result<Done, Failure> {
+pub async fn run(here: HostStep<'_>) -> Result<Done, Failure> {
     if here.host.host().role == Role::Etcd {
-        return super::quorum::member_is_back(here, cluster).await;
+        return super::quorum::member_is_back(here).await;
     }
     let manifests = wait::retry(here.context, || here.host.manifests()).await?;
-    control_plane_works(here, cluster, &manifests).await
+    control_plane_works(here, &manifests).await
 }
 
-pub async fn control_plane_works(
-    here: HostStep<'_>,
-    cluster: &Cluster,
-    manifests: &BTreeMap<String, StaticPod>,
-) -> Result<Done, Failure> {
+pub async fn control_plane_works(here: HostStep<'_>, manifests: &BTreeMap<String, StaticPod>) -> Result<Done, Failure> {
     let host = here.host.name();
     let node = here.node_name()?;
     let manifest = manifests.get("kube-apiserver");
     let wanted = manifest.and_then(|pod| pod.version());
     let heartbeats = Heartbeats::default();
     let healthy = || async {
-        let ApiServer { version, emulates, .. } = api_server(host, &cluster.api_servers().await)?;
+        let ApiServer { version, emulates, .. } = api_server(host, &here.cluster.api_servers().await)?;
         if let Some(wanted) = wanted.filter(|wanted| *wanted != version) {
             return Err(Setback::Passing(format!("waiting for its API server to be {wanted}, not {version}")));
         }
@@ -43,9 +39,9 @@ pub async fn control_plane_works(
         if emulates.is_some() && manifest.is_some_and(|pod| pod.emulates.is_none()) {
             return Err(Setback::Passing("waiting for its API server to start without the emulation".into()));
         }
-        let components = cluster.components().await?;
+        let components = here.cluster.components().await?;
         manifests.iter().try_for_each(|(name, pod)| component(node, name, Some(&pod.image), &components))?;
-        met(cluster.leaders_alive(&heartbeats).await?)
+        met(here.cluster.leaders_alive(&heartbeats).await?)
     };
     tokio::select! {
         result = wait::retry(here.context, healthy) => result.map(|()| Done::OK),

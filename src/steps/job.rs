@@ -106,7 +106,7 @@ pub async fn to_its_end(
 /// Puts together the supervisor's account of a job and the job's own.
 pub fn judge(end: JobEnd, lines: Lines) -> Result<Done, Failure> {
     let Lines { cause, leaves, .. } = lines;
-    let mut failure = match end {
+    let failure = match end {
         JobEnd::Exited { status: 0, note } => {
             let notes: Vec<String> = std::iter::once(note).chain(leaves).filter(|note| !note.is_empty()).collect();
             return Ok(Done::Ok(notes.join("; ")));
@@ -124,10 +124,7 @@ pub fn judge(end: JobEnd, lines: Lines) -> Result<Done, Failure> {
             Failure::Failed("its job was stopped on the host, and left no result".into())
         }
     };
-    for state in leaves {
-        failure = failure.and(state);
-    }
-    Err(failure)
+    Err(leaves.into_iter().fold(failure, Failure::and))
 }
 
 fn describe_status(status: u32) -> String {

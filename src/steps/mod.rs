@@ -8,7 +8,6 @@ mod clean_up;
 mod command;
 mod condition;
 mod confirm;
-mod copy;
 mod disturbance;
 pub mod drain;
 mod explain;
@@ -33,8 +32,6 @@ mod soak;
 pub mod static_pod;
 #[cfg(test)]
 mod tests;
-mod uncordon;
-mod until;
 pub mod wait;
 
 use std::{
@@ -57,6 +54,7 @@ use crate::{
     host::{Claim, Fleet, Lease, Remote},
     model::{Event, Events, Failure, Finding, Role, Version},
     plan::{Options, Plan, Stage},
+    store::BackupCopy,
 };
 
 /// What steps need of the machine that upkeel runs on.
@@ -86,11 +84,7 @@ pub trait Laptop: Send + Sync {
         facts: &HostFacts,
         name: &str,
         taken: jiff::Timestamp,
-    ) -> io::Result<Option<Box<dyn CopyWriter>>>;
-}
-
-pub trait CopyWriter: io::Write + Send {
-    fn finish(self: Box<Self>) -> io::Result<PathBuf>;
+    ) -> io::Result<Option<BackupCopy>>;
 }
 
 /// All that the steps of one plan work with.
@@ -133,6 +127,8 @@ pub struct HostStep<'a> {
     pub claim: &'a Claim,
     pub options: &'a Options,
     pub plan: &'a Plan,
+    pub survey: &'a Survey,
+    pub cluster: &'a Cluster,
 }
 
 impl HostStep<'_> {
@@ -176,11 +172,11 @@ impl<'a> Steps<'a> {
 #[async_trait::async_trait]
 impl Step for Steps<'_> {
     async fn run(&self, host: &str, context: &Context) -> Result<Done, Failure> {
-        let Execution { fleet, survey, claim, options, plan, .. } = self.execution;
+        let Execution { fleet, survey, cluster, claim, options, plan, .. } = self.execution;
         let (Some(remote), Some(facts)) = (fleet.get(host), survey.host(host)) else {
             return Err(Failure::Failed("it was not surveyed".into()));
         };
-        let here = HostStep { context, host: remote, facts, claim, options, plan };
+        let here = HostStep { context, host: remote, facts, claim, options, plan, survey, cluster };
         let result = self.run_on(here).await;
         self.tell_the_node(here, node_events::Occasion::StepEnded(&result)).await;
         result

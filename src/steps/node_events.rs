@@ -40,11 +40,11 @@ impl Steps<'_> {
             // Whoever may list Events would read a host's words too, so those stay in the run's own record.
             Occasion::StepEnded(Err(_)) => ("MaintenanceFailed", format!("{name} failed")),
         };
-        let Some(node) = here.facts.node_name.as_ref().filter(|_| self.execution.survey.cluster.is_ok()) else {
+        let Some(node) = here.facts.node_name.as_ref().filter(|_| here.survey.cluster.is_ok()) else {
             return;
         };
         let message = redact(&format!("{what} (upkeel, run {} by {})", here.claim.run, here.claim.holder));
-        let told = self.execution.cluster.node_event(node, reason, &message, reason == "MaintenanceFailed");
+        let told = here.cluster.node_event(node, reason, &message, reason == "MaintenanceFailed");
         if let Some(Err(error)) = clock::within(TELLING_TIME, told).await {
             tracing::debug!(node, %error, "no Event was recorded");
         }

@@ -5,12 +5,11 @@ use std::{any::Any, sync::Arc};
 use serde_json::{Value, json};
 
 use super::{
-    Execution, HostStep, Steps, adopt, apply, clean_up, command, confirm, copy, health, job::Extent, local, pull,
-    push::Courier, ready, reboot, uncordon, until,
+    HostStep, Steps, adopt, apply, clean_up, command, confirm, drain, health, job::Extent, local, pull, push::Courier,
+    ready, reboot,
 };
 use crate::{
     action::{Action, Bound, StepSpec},
-    cluster::Cluster,
     engine::Done,
     host::Payload,
     model::Failure,
@@ -21,7 +20,7 @@ use crate::{
 pub trait Perform: Any + Send + Sync {
     fn spec(&self) -> &'static StepSpec;
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure>;
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure>;
 
     /// Its fields in a plan's JSON.
     fn fields(&self) -> Value {
@@ -71,35 +70,34 @@ fn has_no_inputs(spec: &StepSpec) -> Failure {
 
 impl Steps<'_> {
     pub(super) async fn perform(&self, here: HostStep<'_>) -> Result<Done, Failure> {
-        let Execution { plan, survey, cluster, laptop, .. } = self.execution;
-        let context = here.context;
+        let HostStep { context, plan, cluster, survey, .. } = here;
         let host = here.host.name();
         match &context.step.action {
             Action::Pull => pull::run(here, plan, Extent::Part).await,
             Action::Gate => self.gate(here).await,
-            Action::Health => health::run(here, cluster).await,
+            Action::Health => health::run(here).await,
             Action::Drain => {
                 let node = survey.node(host).ok_or_else(|| Failure::Failed("its Node is not known".into()))?;
                 Box::pin(self.drain(here, node)).await
             }
             Action::Soak { time, earlier, probe } => Box::pin(self.soak(here, *time, earlier, probe.as_ref())).await,
-            Action::Uncordon => uncordon::run(here, cluster).await,
+            Action::Uncordon => drain::uncordon(here).await,
             Action::Ready => {
                 let in_hand = self.in_hand.lock().contains(here.node_name()?);
-                ready::run(here, cluster, plan.excused(host), in_hand).await
+                ready::run(here, in_hand).await
             }
-            Action::CleanUp => clean_up::run(here, plan).await,
+            Action::CleanUp => clean_up::run(here).await,
             // Its line in the journal is all that it does.
             Action::Seal => Ok(Done::OK),
-            Action::Reboot => reboot::run(here, self.api(), false).await,
+            Action::Reboot => reboot::run(here, false).await,
             Action::Run { command } => command::run(here, &Payload::command(command, &self.environment(here))?).await,
             Action::Local { command, folder } => local::run(context, command, folder, &self.environment(here)).await,
             Action::Copy { from, to, mode, keeps_mode } => {
-                copy::run(here, self.courier(), from, to, *mode, *keeps_mode).await
+                command::copy(here, self.courier(), from, to, *mode, *keeps_mode).await
             }
             Action::Apply { objects, .. } => apply::run(context, cluster, objects).await,
-            Action::Wait { until } => until::run(here, cluster, until, &self.environment(here)).await,
-            Action::Confirm { message } => confirm::run(here, laptop, message).await,
+            Action::Wait { until } => command::until(here, until, &self.environment(here)).await,
+            Action::Confirm { message } => confirm::run(here, self.execution.laptop, message).await,
             Action::Adopt { job } => adopt::follow(here, job).await,
             Action::Recover { job } => adopt::recover(here, job).await,
             Action::Unbound(spec) => Err(has_no_inputs(spec)),
@@ -111,14 +109,8 @@ impl Steps<'_> {
         bound.performer().ok_or_else(|| has_no_inputs(bound.spec))?.perform(self, here).await
     }
 
-    /// `None` if the API was down when the plan was made.
-    pub fn api(&self) -> Option<&Cluster> {
-        self.execution.survey.cluster.is_ok().then_some(self.execution.cluster)
-    }
-
     pub fn courier(&self) -> Courier<'_> {
-        let relay = self.execution.options.inventory.rollout.relay.map(|port| (&self.relay, port));
-        Courier { survey: self.execution.survey, relay }
+        Courier { relay: self.execution.options.inventory.rollout.relay.map(|port| (&self.relay, port)) }
     }
 
     /// How values reach a user's commands.
@@ -129,7 +121,7 @@ impl Steps<'_> {
             ("UPKEEL_NODE", here.facts.node_name.clone().unwrap_or_default()),
             ("UPKEEL_ROLE", here.host.host().role.name().into()),
             ("UPKEEL_RUN", here.claim.run.clone()),
-            ("UPKEEL_VERSION", self.execution.plan.target.map(String::from).unwrap_or_default()),
+            ("UPKEEL_VERSION", here.plan.target.map(String::from).unwrap_or_default()),
         ];
         usual.into_iter().chain(here.context.step.environment.iter().cloned()).collect()
     }

@@ -7,7 +7,6 @@ use crate::{
     action::{StepSpec, specs},
     bundle::Patches,
     engine::Done,
-    facts::Survey,
     host::Payload,
     model::{Archive, Artifact, Failure, stored_image},
 };
@@ -17,7 +16,6 @@ const WORTH_RELAYING: u64 = 256 << 10;
 /// How files reach a host.
 #[derive(Clone, Copy)]
 pub struct Courier<'a> {
-    pub survey: &'a Survey,
     /// With its port, if the inventory asks for it.
     pub relay: Option<(&'a Relay, u16)>,
 }
@@ -36,7 +34,7 @@ impl Perform for Push {
     }
 
     async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        let (plan, courier) = (here.plan, steps.courier());
+        let plan = here.plan;
         let Some(lacks) = plan.pushes.get(here.host.name()) else {
             return Ok(Done::Skipped("it lacks nothing".into()));
         };
@@ -45,9 +43,8 @@ impl Perform for Push {
                 lacks.archives.iter().any(|archive| archive.file == **file && !archive.members.is_empty())
             };
             let whole: Vec<&Artifact> = lacks.files().filter(|file| !in_layers(file)).collect();
-            let sent = courier
-                .send(here, &whole, &lacks.archives.iter().flat_map(Archive::layers).collect::<Vec<_>>())
-                .await?;
+            let layers: Vec<&Artifact> = lacks.archives.iter().flat_map(Archive::layers).collect();
+            let sent = steps.courier().send(here, &whole, &layers).await?;
             for binary in &lacks.binaries {
                 let version = here.host.version_of(binary.program, Some(&binary.file)).await?;
                 if let Some(target) = plan.target.filter(|target| *target != version) {
@@ -58,9 +55,8 @@ impl Perform for Push {
             Ok(sent)
         };
         let sent = here.context.cancellable(stage).await?;
-        if let Some((manager, target)) =
-            lacks.packaged.first().and_then(|program| here.facts.manager(*program)).zip(plan.target)
-        {
+        let manager = lacks.packaged.first().and_then(|program| here.facts.manager(*program));
+        if let (Some(manager), Some(target)) = (manager, plan.target) {
             let needs_way_back = !here.options.allow.covers("old-packages", here.host.name());
             let payload = Payload::stage_packages(manager, target, &here.claim.work, lacks, needs_way_back)?;
             job::run(here, &payload, job::Extent::Part).await?;
@@ -68,7 +64,7 @@ impl Perform for Push {
         let mut images: Vec<String> = lacks.images(&here.facts.arch).map(|(_, image)| image.name.clone()).collect();
         let mut renamed = Vec::new();
         // An image that the host had already is pinned too, or the kubelet might collect it before its turn.
-        for (held, name) in already_held(here, courier.survey, self.further_image.as_ref()) {
+        for (held, name) in already_held(here, self.further_image.as_ref()) {
             if !images.contains(&name) {
                 // kubeadm and containerd go by the name, and not through the kubelet's image service.
                 if held != name {
@@ -88,15 +84,11 @@ impl Perform for Push {
 }
 
 /// The release's images and the sandbox image, as far as the host has them: what it holds each as, and the wanted name.
-fn already_held<'a>(here: HostStep<'a>, survey: &Survey, further: Option<&String>) -> Vec<(&'a str, String)> {
-    let inspected = survey.inspection.as_ref().and_then(|all| all.hosts.get(here.host.name())?.as_ref().ok());
+fn already_held<'a>(here: HostStep<'a>, further: Option<&String>) -> Vec<(&'a str, String)> {
+    let inspected = here.survey.inspection.as_ref().and_then(|all| all.hosts.get(here.host.name())?.as_ref().ok());
     let sandbox = inspected.and_then(|host| host.sandbox_image.as_ref());
-    let listed = survey.release().into_iter().flat_map(|release| &release.images);
-    listed
-        .chain(sandbox)
-        .chain(further)
-        .filter_map(|name| Some((here.facts.find_image(name)?, stored_image(name))))
-        .collect()
+    let wanted = here.survey.images().iter().chain(sandbox).chain(further);
+    wanted.filter_map(|name| Some((here.facts.find_image(name)?, stored_image(name)))).collect()
 }
 
 impl Courier<'_> {
@@ -127,7 +119,7 @@ impl Courier<'_> {
             };
             let relay = self.relay.filter(|_| parcel.size >= WORTH_RELAYING);
             if let Some((relay, port)) = relay
-                && relay.fetch(here, self.survey, port, &parcel, &progress).await
+                && relay.fetch(here, port, &parcel, &progress).await
             {
                 relayed += parcel.size;
             } else {

@@ -5,7 +5,6 @@ use super::{
     wait::{self, met},
 };
 use crate::{
-    cluster::Cluster,
     engine::Done,
     facts::Hazard,
     model::{Allowances, Failure},
@@ -21,11 +20,11 @@ fn waiting_for(hazards: Vec<Hazard>, allow: &Allowances) -> Option<String> {
     Some(format!("waiting because {} (--allow etcd={} goes on in spite of it)", hazard.message, hazard.subject))
 }
 
-pub async fn can_spare(here: HostStep<'_>, cluster: &Cluster) -> Result<(), Failure> {
+pub async fn can_spare(here: HostStep<'_>) -> Result<(), Failure> {
     let host = here.host.host();
     let address = here.host.address().await;
     let safe = || async {
-        let etcd = cluster.etcd().await;
+        let etcd = here.cluster.etcd().await;
         // The host's own member need not answer. An external one is known to etcd by a name or an address.
         let own = [&host.name, &here.facts.hostname, &address].map(|own| etcd.hazards(Some(own)));
         let hazards = own.into_iter().min_by_key(Vec::len).unwrap_or_default();
@@ -34,7 +33,7 @@ pub async fn can_spare(here: HostStep<'_>, cluster: &Cluster) -> Result<(), Fail
     wait::retry(here.context, safe).await
 }
 
-pub async fn member_is_back(here: HostStep<'_>, cluster: &Cluster) -> Result<Done, Failure> {
-    let back = || async { met(waiting_for(cluster.etcd().await.hazards(None), &here.options.allow)) };
+pub async fn member_is_back(here: HostStep<'_>) -> Result<Done, Failure> {
+    let back = || async { met(waiting_for(here.cluster.etcd().await.hazards(None), &here.options.allow)) };
     wait::retry(here.context, back).await.map(|()| Done::OK)
 }

@@ -7,38 +7,38 @@ use super::{
     wait::{self, Setback, met},
 };
 use crate::{
-    cluster::{Cluster, Fresh, Return},
+    cluster::{Fresh, Return},
     engine::Done,
-    model::{Failure, Unready, Version},
+    model::{Failure, Version},
 };
 
 const MOST_RESTARTS: u64 = 2;
 
 /// Unless the Node is `in_hand`, a record of evictions on it is one that release 0.1.0 left behind.
-pub async fn run(here: HostStep<'_>, cluster: &Cluster, excused: &Unready, in_hand: bool) -> Result<Done, Failure> {
+pub async fn run(here: HostStep<'_>, in_hand: bool) -> Result<Done, Failure> {
     let node = here.node_name()?;
-    let booted = node_is_back(here, cluster, None).await?;
+    let booted = node_is_back(here, None).await?;
     let note = here.plan.notes.get(here.host.name());
     let expected = note.map(|note| note.expected.clone()).unwrap_or_default();
+    let excused = here.plan.excused(here.host.name());
     let awaited = Return { booted, excused, expected: &expected, was_drained: in_hand };
-    let lookout = cluster.lookout(node);
+    let lookout = here.cluster.lookout(node);
     wait::on_news(here.context, &lookout, || awaited.is_complete(&lookout)).await?;
-    wait::retry(here.context, || cluster.forget_evictions(node)).await.map(|()| Done::OK)
+    wait::retry(here.context, || here.cluster.forget_evictions(node)).await.map(|()| Done::OK)
 }
 
 /// Waits for a Ready status that the kubelet now running has posted. Returns when the host booted.
-pub async fn node_is_back(here: HostStep<'_>, cluster: &Cluster, version: Option<Version>) -> Result<i64, Failure> {
-    wait_for_the_node(here, cluster, version, None).await
+pub async fn node_is_back(here: HostStep<'_>, version: Option<Version>) -> Result<i64, Failure> {
+    wait_for_the_node(here, version, None).await
 }
 
 /// The same for a kubelet that was just installed, which is given up on if it keeps crashing.
-pub async fn new_kubelet_is_back(here: HostStep<'_>, cluster: &Cluster, version: Version) -> Result<(), Failure> {
-    wait_for_the_node(here, cluster, Some(version), Some(MOST_RESTARTS)).await.map(drop)
+pub async fn new_kubelet_is_back(here: HostStep<'_>, version: Version) -> Result<(), Failure> {
+    wait_for_the_node(here, Some(version), Some(MOST_RESTARTS)).await.map(drop)
 }
 
 async fn wait_for_the_node(
     here: HostStep<'_>,
-    cluster: &Cluster,
     version: Option<Version>,
     most_restarts: Option<u64>,
 ) -> Result<i64, Failure> {
@@ -55,7 +55,7 @@ async fn wait_for_the_node(
     };
     let back = || async {
         // Trouble with the kubelet is the better reason, so it neither waits for the API nor gives way to its error.
-        let (state, report) = tokio::try_join!(running_kubelet(), cluster.node_report(node).map(Ok))?;
+        let (state, report) = tokio::try_join!(running_kubelet(), here.cluster.node_report(node).map(Ok))?;
         met(report?.shows_ready(&Fresh { since: state.started, boot: &state.boot, version }))?;
         Ok::<_, Setback>(state.booted)
     };

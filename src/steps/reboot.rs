@@ -6,22 +6,22 @@ use super::{
     HostStep, running_work,
     wait::{self, Setback},
 };
-use crate::{cluster::Cluster, engine::Done, host::step_script, model::Failure};
+use crate::{engine::Done, host::step_script, model::Failure};
 
-/// `api` is `None` if that was down when the plan was made.
-pub async fn run(here: HostStep<'_>, api: Option<&Cluster>, only_if_needed: bool) -> Result<Done, Failure> {
+pub async fn run(here: HostStep<'_>, only_if_needed: bool) -> Result<Done, Failure> {
     let key = here.context.step.journal.as_deref().unwrap_or_default();
     // It reboots, unless that has happened since the step was first begun.
     let script = step_script!("reboot", after "needs-reboot").arg(here.claim.generation).args([&here.claim.work, key]);
     let script = script.arg(if only_if_needed { "if-needed" } else { "always" });
     // Without a drain before it, as on a single node, the reboot itself would end running work.
-    if let (Some(cluster), Some(node)) = (api, &here.facts.node_name)
+    if let Some(node) = &here.facts.node_name
+        && here.survey.cluster.is_ok()
         && !running_work::may_be_ended(here)
     {
         let would_reboot = script.clone().arg("ask");
         if wait::retry(here.context, || here.host.once(&would_reboot)).await?.trim() == "due" {
-            let pods = wait::retry(here.context, || cluster.held_pods(node)).await?;
-            running_work::await_end(here, cluster, pods).await?;
+            let pods = wait::retry(here.context, || here.cluster.held_pods(node)).await?;
+            running_work::await_end(here, pods).await?;
         }
     }
     let going_down = AtomicBool::new(false);

@@ -14,7 +14,6 @@ use super::HostStep;
 use crate::{
     bundle::Parcel,
     engine::Progress,
-    facts::Survey,
     host::{Remote, relay::Keys},
     model::clock,
 };
@@ -51,13 +50,12 @@ impl Relay {
     pub(super) async fn fetch(
         &self,
         here: HostStep<'_>,
-        survey: &Survey,
         port: u16,
         parcel: &Parcel,
         arrived: &(dyn Fn(u64) + Sync),
     ) -> bool {
         let remote = here.host;
-        let inside = survey.node(remote.name()).and_then(|node| node.internal_address.clone());
+        let inside = here.survey.node(remote.name()).and_then(|node| node.internal_address.clone());
         let address = inside.unwrap_or(remote.address().await);
         let (keys, own, source) = {
             let mut state = self.state();

@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{HostStep, wait};
 use crate::{
     action::specs,
-    cluster::Cluster,
     engine::Progress,
     facts::Hold,
     model::{
@@ -22,11 +21,7 @@ pub fn may_be_ended(here: HostStep<'_>) -> bool {
 }
 
 /// `pods` are those that the Node has now. Says whether there was any to wait for.
-pub async fn await_end(
-    here: HostStep<'_>,
-    cluster: &Cluster,
-    mut pods: BTreeMap<String, Hold>,
-) -> Result<bool, Failure> {
+pub async fn await_end(here: HostStep<'_>, mut pods: BTreeMap<String, Hold>) -> Result<bool, Failure> {
     let context = here.context;
     let node = here.node_name()?;
     let is_awaited = |_: &String, hold: &mut Hold| *hold == Hold::WaitFor || !may_be_ended(here);
@@ -51,7 +46,7 @@ pub async fn await_end(
             ));
             context.pause(LOOK_EVERY).await?;
             // The step's own clock stands still, so an API that is down must not keep it here.
-            if let Some(now) = clock::within(patience, wait::retry(context, || cluster.held_pods(node))).await {
+            if let Some(now) = clock::within(patience, wait::retry(context, || here.cluster.held_pods(node))).await {
                 pods = now?;
                 pods.retain(is_awaited);
             }

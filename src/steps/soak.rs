@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::Timestamp;
 
 use super::{
-    Execution, HostStep, Steps, gate, memos,
+    Execution, HostStep, Steps, memos,
     wait::{self, met},
 };
 use crate::{
@@ -73,7 +73,7 @@ impl Steps<'_> {
         let canaries_are_well = || async {
             let down = cluster.nodes_down().await?;
             for host in canaries {
-                let Some(node) = survey.host(host).and_then(|facts| facts.node_name.as_ref()) else { continue };
+                let Some(node) = survey.node_name(host) else { continue };
                 met(down.contains(node).then(|| format!("waiting for {node} to be Ready again")))?;
                 met(cluster.daemon_pods_ready(node, &plan.excused(host).daemons).await?)?;
             }
@@ -81,7 +81,7 @@ impl Steps<'_> {
         };
         let checks = async {
             wait::retry(here.context, canaries_are_well).await?;
-            gate::run(here, cluster, survey, &self.in_hand, &self.environment(here)).await
+            self.pass_the_gate(here).await
         };
         let unwell = || {
             let activity = here.context.current_activity();

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{CopyWriter, Execution, Laptop, Steps};
+use super::{Execution, Laptop, Steps};
 use crate::{
     cluster::Cluster,
     engine::{self, Controls, Cordon, HalfDone, Tally},
@@ -20,6 +20,7 @@ use crate::{
     plan::{Options, Plan},
     playbook::{Playbook, Purpose},
     run::checked_plan,
+    store::BackupCopy,
     survey,
 };
 
@@ -63,13 +64,7 @@ impl Laptop for NoLaptop {
         false
     }
 
-    fn backup_copy(
-        &self,
-        _: &str,
-        _: &HostFacts,
-        _: &str,
-        _: jiff::Timestamp,
-    ) -> io::Result<Option<Box<dyn CopyWriter>>> {
+    fn backup_copy(&self, _: &str, _: &HostFacts, _: &str, _: jiff::Timestamp) -> io::Result<Option<BackupCopy>> {
         Ok(None)
     }
 }

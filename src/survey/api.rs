@@ -17,7 +17,7 @@ use crate::{
 
 /// The cluster's part of a survey, asked for until `patience` runs out. `failures` is from `connect`.
 pub async fn cluster(cluster: &Cluster, failures: Vec<(String, String)>, patience: Duration) -> Answer<ClusterFacts> {
-    if !cluster.has_endpoints() {
+    if cluster.endpoints().is_empty() {
         let reasons: String = failures.iter().map(|(host, why)| format!("; {host}: {why}")).collect();
         return Err(format!("no control plane leads to the API{reasons}"));
     }

@@ -345,7 +345,12 @@ def way_back():
     yield Case(
         "restore-prepare",
         "features/etcd/restore",
-        ["prepare", data, "work", HOP, f"{BACKUP}/etcd.db", checksum(File(SNAPSHOT)), "registry.k8s.io/etcd:1", ""],
+        [
+            {"work": "work", "backup": HOP, "image": "registry.k8s.io/etcd:1", "in_use": ""},
+            {"snapshot": f"{BACKUP}/etcd.db", "sum": checksum(File(SNAPSHOT))},
+            "prepare",
+            data,
+        ],
         given={f"{BACKUP}/etcd.db": File(SNAPSHOT), f"{BACKUP}/images": text("")},
         new={prepared: File(SNAPSHOT)},
         scratch=(f"{data}/upkeel-restore",),

@@ -3,15 +3,12 @@
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use k8s_openapi::{api::policy::v1::PodDisruptionBudget, apimachinery::pkg::apis::meta::v1::OwnerReference};
-use kube::{
-    ResourceExt,
-    api::{ApiResource, GroupVersionKind},
-};
+use kube::ResourceExt;
 use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::cluster::{pods, trimmed::Pod};
+use crate::cluster::{pods, raw::api_path, trimmed::Pod};
 
 type Labels = BTreeMap<String, String>;
 
@@ -150,9 +147,9 @@ impl Patterns {
 }
 
 impl Resource {
-    pub fn api(&self) -> ApiResource {
-        let (group, version) = self.api_version.split_once('/').unwrap_or(("", &self.api_version));
-        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &self.kind), &self.plural)
+    pub fn path(&self, namespace: Option<&str>) -> String {
+        let within = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+        format!("{}{within}/{}", api_path(&self.api_version), self.plural)
     }
 }
 

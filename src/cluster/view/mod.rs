@@ -16,7 +16,7 @@ use kube::ResourceExt;
 pub use lookout::{Lookout, NodeAndPods};
 use tokio::sync::Notify;
 
-use super::{Cluster, FIRST_PAGE, pods, replicas, trimmed::Pod};
+use super::{Cluster, pods, replicas, trimmed::Pod};
 
 #[derive(Default)]
 pub struct View {
@@ -43,10 +43,6 @@ impl Cluster {
 }
 
 impl Kind for Pod {
-    const FEW: usize = FIRST_PAGE as usize;
-
-    fn trim(&mut self) {}
-
     /// Its Node, and its workload's key. Only the key has a slash, so the two cannot clash.
     fn headings(&self) -> Vec<String> {
         let mut headings = vec![pods::node_name(self).to_owned()];
@@ -56,8 +52,6 @@ impl Kind for Pod {
 }
 
 impl Kind for Node {
-    const FEW: usize = 10;
-
     fn trim(&mut self) {
         self.metadata.managed_fields = None;
         if let Some(status) = &mut self.status {
@@ -70,27 +64,11 @@ impl Kind for Node {
     }
 }
 
-impl Kind for PodDisruptionBudget {
-    const FEW: usize = FIRST_PAGE as usize;
-
-    fn trim(&mut self) {
-        self.metadata.managed_fields = None;
-    }
-
-    fn headings(&self) -> Vec<String> {
-        vec![]
-    }
-}
+impl Kind for PodDisruptionBudget {}
 
 impl Kind for DaemonSet {
-    const FEW: usize = FIRST_PAGE as usize;
-
     fn trim(&mut self) {
         self.metadata.managed_fields = None;
         self.spec = None;
-    }
-
-    fn headings(&self) -> Vec<String> {
-        vec![]
     }
 }

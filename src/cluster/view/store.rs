@@ -13,14 +13,15 @@ use crate::cluster::{Error, pods::full_name};
 
 /// A kind that the view holds.
 pub trait Kind: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + 'static {
-    /// Listing this many takes less than the second that a watch does.
-    const FEW: usize;
-
     /// Drops what is large and not read.
-    fn trim(&mut self);
+    fn trim(&mut self) {
+        self.meta_mut().managed_fields = None;
+    }
 
     /// The words that `Store::under` finds it by.
-    fn headings(&self) -> Vec<String>;
+    fn headings(&self) -> Vec<String> {
+        vec![]
+    }
 }
 
 #[derive(Clone)]
@@ -85,7 +86,9 @@ impl<K: Kind> Store<K> {
                 self.remove(&full_name(&object));
             }
             WatchEvent::Bookmark(mark) => self.version = Some(mark.metadata.resource_version),
-            WatchEvent::Error(status) => return Err(Error::passing(status.message)),
+            WatchEvent::Error(status) => {
+                return Err(Error { code: Some(status.code), ..Error::passing(status.message) });
+            }
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::{
     action::{Action, PlannedStep},
     facts::{HostInspection, Survey},
     host::{Remote, bounded},
-    model::{Answer, Host, InputError, Journal, Next, Severity, text},
+    model::{Answer, Host, InputError, Journal, Next, text},
     plan::{self, Assignment, Check, FleetState, Options, Pace, Plan, PlanBuilder, Review, Stance, checks},
     playbook::{Playbook, PlaybookStep, Purpose},
     report,
@@ -51,10 +51,8 @@ impl RenewCertificates {
             // The summary shows more.
             stage.steps.retain(|step| step.planned.name != "show");
             let renew = stage.steps.iter().position(|step| step.planned.name == RENEW).unwrap_or(0);
-            stage.steps.insert(
-                renew,
-                PlaybookStep { planned: PlannedStep::new(&stage.name, TakeBackup::Files.action()), only: None },
-            );
+            let planned = PlannedStep::new(&stage.name, TakeBackup::Files.action());
+            stage.steps.insert(renew, PlaybookStep { planned, only: None });
         }
         Ok(Self { playbook, renewed_from: None })
     }
@@ -79,7 +77,7 @@ impl RenewCertificates {
         for host in hosts.into_iter().filter(|host| state.survey.host(&host.name).is_some()) {
             let is_due = |step: &&PlannedStep| {
                 let done = state.journal(host).done.contains(&Journal::key(&step.stage, &step.name));
-                !step.action.spec().needs_api && (!done || has_expired(expiries, host))
+                !step.action.spec().needs_api() && (!done || has_expired(expiries, host))
             };
             let mut steps: Vec<PlannedStep> = self.playbook.steps().filter(is_due).cloned().collect();
             let mark = PlannedStep::new("certificates", Action::Seal);
@@ -172,8 +170,9 @@ impl Operation for RenewCertificates {
     }
 
     fn summary(&self, options: &Options, done: &Planned<Expiries>, afterwards: Option<&Expiries>) -> Ending {
+        let before = self.renewed_from.as_ref().unwrap_or(&done.facts);
         let mut rows = Vec::new();
-        for (host, ends) in self.renewed_from.as_ref().unwrap_or(&done.facts) {
+        for (host, ends) in before {
             let later = afterwards.and_then(|all| all.get(host)?.as_ref().ok());
             for (path, before) in ends.iter().flat_map(|ends| &ends.by_path) {
                 let after =
@@ -184,7 +183,6 @@ impl Operation for RenewCertificates {
         let table = report::table(["HOST", "CERTIFICATE", "BEFORE", "AFTER"], rows);
         let cluster = &options.inventory.name;
         let unfinished = done.plan.unfinished.clone();
-        let before = self.renewed_from.as_ref().unwrap_or(&done.facts);
         let whose = if unfinished.is_empty() { cluster.clone() } else { format!("the selected hosts of {cluster}") };
         let message = if done.plan.stages.is_empty() && self.renewed_from.is_none() {
             format!("No certificate of {whose} was renewed, since each would have ended sooner.")
@@ -223,26 +221,26 @@ fn renewable(inspection: HostInspection, configuration: &Value, renews_all: bool
 fn expiry(review: &mut Review<Expiries>) {
     if !review.plan.involved.iter().any(|host| review.state.options.selected.contains(host)) {
         let fix = "include a control plane; a kubelet renews its own certificate";
-        review.draft().then(Next::Unknown).report(Severity::Blocker, None, "no control plane is selected", fix);
+        review.then(Next::Unknown).block(None, "no control plane is selected", fix);
     }
     for (host, ends) in review.facts {
         match ends {
             Ok(ends) => {
                 let lines: String = ends.by_path.iter().map(|(path, end)| format!("\n{end}  {path}")).collect();
                 let fix = "they are backed up first. kubeadm renews no CA";
-                review.report(Severity::Handled, Some(host), format!("its certificates end at:{lines}"), fix);
+                review.handle(host, format!("its certificates end at:{lines}"), fix);
                 if !ends.kept.is_empty() {
                     let message = format!("a renewal would make {} end sooner", text::list(&ends.kept, 12));
                     let fix = "those are left as they are; kubeadm.renew_certificates = true renews them all the same";
-                    review.report(Severity::Warning, Some(host), message, fix);
+                    review.warn(host, message, fix);
                 }
             }
-            Err(why) => review.unknown(Some(host), format!("its certificates could not be read: {why}")),
+            Err(why) => review.unknown(host, format!("its certificates could not be read: {why}")),
         }
     }
     if let Err(why) = &review.state.survey.cluster {
         let fix = "expired certificates do that, so the control planes go in turn with no gate between them";
-        review.report(Severity::Warning, None, format!("the API does not answer: {why}"), fix);
+        review.warn(None, format!("the API does not answer: {why}"), fix);
     }
 }
 

@@ -26,8 +26,7 @@ pub fn loss(state: &FleetState, point: &RestorePoint) -> String {
 
 /// The rest of it, after the objects that `loss` names.
 fn further_losses<F>(review: &mut Review<F>, point: &RestorePoint) {
-    let mut warn =
-        |message: String| review.report(Severity::Warning, None, message, "save what you need of them first");
+    let mut warn = |message: String| review.warn(None, message, "save what you need of them first");
     let Some(since) = &point.since else {
         return warn("the API cannot say which objects have been written since the snapshot".into());
     };
@@ -44,7 +43,7 @@ fn further_losses<F>(review: &mut Review<F>, point: &RestorePoint) {
         let objects = text::count(since.routine, "more object");
         let message =
             format!("the restore undoes what was written to the status of {objects}, or by Kubernetes itself");
-        review.report(Severity::Handled, None, message, "their controllers write most of that again");
+        review.handle(None, message, "their controllers write most of that again");
     }
 }
 
@@ -56,16 +55,11 @@ fn credentials<F>(review: &mut Review<F>, point: &RestorePoint) {
             let message =
                 format!("the certificate of {files} is for {now}, and the snapshot's RBAC was written for {before}");
             if *ends > point.now {
-                review.report(
-                    Severity::Handled,
-                    Some(host),
-                    message,
-                    format!("upkeel puts back the backup's, which ends at {ends}"),
-                );
+                review.handle(host, message, format!("upkeel puts back the backup's, which ends at {ends}"));
             } else {
                 let fix =
                     "the backup's has expired, so allow this, and renew it with the older kubeadm straight afterwards";
-                review.about("certificates").report(Severity::Blocker, Some(host), message, fix);
+                review.about("certificates").block(host, message, fix);
             }
         }
     }
@@ -82,29 +76,25 @@ pub fn restorable<F>(review: &mut Review<F>, point: &RestorePoint) {
 fn members<F>(review: &mut Review<F>) {
     let state = review.state;
     for host in state.options.inventory.control_planes().filter(|host| !state.is_selected(host)) {
-        review.draft().then(Next::Unknown).block(
-            host,
-            "a restore replaces every member's data, and it is left out",
-            "include it; if it is gone for good, remove it from the inventory",
-        );
+        let message = "a restore replaces every member's data, and it is left out";
+        let fix = "include it; if it is gone for good, remove it from the inventory";
+        review.then(Next::Unknown).block(host, message, fix);
     }
     for (host, facts) in state.control_planes() {
         if facts.member().is_none() {
             let message = "it has no etcd manifest as kubeadm writes it, with one data folder on the host";
             review.block(host, message, "restore the backup's etcd.db with etcd's own tools");
         } else if facts.running_kubelet.is_none() || facts.images.is_none() {
-            review.block(
-                host,
-                "its kubelet or its container runtime is not running",
-                "start it, since it must start etcd again",
-            );
+            let message = "its kubelet or its container runtime is not running";
+            let fix = "start it, since it must start etcd again";
+            review.block(host, message, fix);
         }
     }
     let strangers =
         state.unclaimed_nodes().into_iter().filter(|(_, node)| node.ready && node.components.contains_key("etcd"));
     for (name, _) in strangers {
         let message = format!("the Node {name} runs an etcd member too, and would go on with the present data");
-        review.report(Severity::Blocker, None, message, "add it to control_planes");
+        review.block(None, message, "add it to control_planes");
     }
 }
 
@@ -118,52 +108,31 @@ fn copies<F>(review: &mut Review<F>, point: &RestorePoint) {
     let fix = source.map_or(another.clone(), |(host, _)| format!("the copy on {} is intact, and is used", host.name));
     for (host, _) in state.control_planes() {
         match point.hosts.get(&host.name) {
-            Some(Err(why)) => {
-                review.report(severity, Some(&host.name), format!("{} cannot be read: {why}", point.name), &fix)
-            }
+            Some(Err(why)) => review.report(severity, host, format!("{} cannot be read: {why}", point.name), &fix),
             _ if point.backup(&host.name).is_some_and(|backup| backup.damaged) => {
-                review.report(
-                    severity,
-                    Some(&host.name),
-                    format!("the snapshot in {} is damaged: it does not match its checksum", point.name),
-                    &fix,
-                );
+                let message = format!("the snapshot in {} is damaged: it does not match its checksum", point.name);
+                review.report(severity, host, message, &fix);
             }
             _ => {}
         }
     }
     let Some((backup, facts)) =
-        source.and_then(|(host, _)| point.backup(&host.name).zip(state.survey.host(&host.name)))
+        source.and_then(|(host, _)| Some((point.backup(&host.name)?, state.survey.host(&host.name)?)))
     else {
-        return review.draft().then(Next::Unknown).report(
-            Severity::Blocker,
-            None,
-            format!("no control plane has an intact snapshot in {}", point.name),
-            another,
-        );
+        let message = format!("no control plane has an intact snapshot in {}", point.name);
+        return review.then(Next::Unknown).block(None, message, another);
     };
     let oldest = state.control_planes().filter_map(|(_, facts)| facts.manifests.get("kube-apiserver")?.acts_as()).min();
     if backup.authorities.is_disjoint(&facts.authorities) {
-        review.draft().then(Next::Unknown).report(
-            Severity::Blocker,
-            None,
-            format!("{} is of a cluster with another CA", point.name),
-            another,
-        );
-    } else if let Some((then, now)) = point.version().zip(oldest).filter(|(then, now)| then.minors_ahead_of(*now) > 0) {
-        review.draft().then(Next::Unknown).report(
-            Severity::Blocker,
-            None,
-            format!("{} was written by {then}, and {now} may be unable to read it", point.name),
-            another,
-        );
+        review.then(Next::Unknown).block(None, format!("{} is of a cluster with another CA", point.name), another);
+    } else if let (Some(then), Some(now)) = (point.version(), oldest)
+        && then.minors_ahead_of(now) > 0
+    {
+        let message = format!("{} was written by {then}, and {now} may be unable to read it", point.name);
+        review.then(Next::Unknown).block(None, message, another);
     } else {
-        review.report(
-            Severity::Warning,
-            None,
-            loss(state, point),
-            "go on only if that is what you want; the data that is replaced is kept on each control plane",
-        );
+        let fix = "go on only if that is what you want; the data that is replaced is kept on each control plane";
+        review.warn(None, loss(state, point), fix);
         further_losses(review, point);
     }
 }
@@ -185,27 +154,23 @@ pub fn fit<F>(review: &mut Review<F>, point: &RestorePoint, own_manifests: bool)
             || (own_manifests && live.is_some_and(|pod| pod.encryption.as_ref() != Some(keys))))
     {
         let fix = format!("give every API server the keys in {}/files{keys} too, and allow this", point.name);
-        review.about("keys").block(
-            host,
-            format!("the snapshot's Secrets are encrypted with keys from {keys}, which has changed or is not in use"),
-            fix,
-        );
+        let message =
+            format!("the snapshot's Secrets are encrypted with keys from {keys}, which has changed or is not in use");
+        review.about("keys").block(host, message, fix);
     }
-    let versions = point.version().zip(live.and_then(|pod| pod.acts_as()));
-    if let Some((then, now)) = versions.filter(|(then, now)| own_manifests && now.minors_ahead_of(*then) > 0) {
+    if let (Some(then), Some(now)) = (point.version(), live.and_then(|pod| pod.acts_as()))
+        && own_manifests
+        && now.minors_ahead_of(then) > 0
+    {
         let fix = format!("use `upkeel rollback --restore-etcd`; or allow this, and then upgrade to {now} again");
         let inventory = state.options.inventory.path.display().to_string();
         let rollback = Next::Instead(vec!["rollback".into(), "--restore-etcd".into(), "-i".into(), inventory]);
-        review.about("version").then(rollback).report(
-            Severity::Blocker,
-            None,
-            format!("{} is of {then}, and the control plane is at {now}", point.name),
-            fix,
-        );
+        let message = format!("{} is of {then}, and the control plane is at {now}", point.name);
+        review.about("version").then(rollback).block(None, message, fix);
     }
     credentials(review, point);
     if backup.objects.is_empty() {
         let message = format!("{} was taken while the API was down, so it may hold the fault too", point.name);
-        review.report(Severity::Warning, None, message, "--snapshot NAME chooses another; `upkeel status` lists them");
+        review.warn(None, message, "--snapshot NAME chooses another; `upkeel status` lists them");
     }
 }

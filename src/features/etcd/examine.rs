@@ -105,7 +105,7 @@ fn reissued(both: &str, files: &str) -> Option<Reissued> {
         Some((certificate.subject().to_string(), certificate.validity.not_after.timestamp()))
     };
     let (earlier, present) = both.split_once(',')?;
-    let ((before, ends), (now, _)) = read(earlier).zip(read(present))?;
+    let ((before, ends), (now, _)) = (read(earlier)?, read(present)?);
     let ends = jiff::Timestamp::from_second(ends).ok()?;
     (before != now).then(|| Reissued { files: files.split(' ').map(String::from).collect(), before, now, ends })
 }

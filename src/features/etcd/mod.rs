@@ -2,7 +2,6 @@
 
 pub mod checks;
 mod examine;
-mod pass_snapshot;
 pub mod restoration;
 mod restore;
 mod snapshot;

@@ -62,16 +62,10 @@ pub fn add_stages(builder: &mut PlanBuilder, point: &RestorePoint, reverts: impl
     builder.stage("prepare", Pace::Bounded, prepare);
     builder.stage("stop", Pace::AllMembersDown, members().map(|(host, _)| (host, vec![Stop.action()])));
     builder.stage("restore", Pace::AllMembersUp, replace);
-    builder.stage(
-        "control-planes",
-        Pace::Bounded,
-        state.control_planes().map(|(host, _)| (host, vec![Action::Health, Action::Ready])),
-    );
-    builder.stage(
-        "kubelets",
-        Pace::Bounded,
-        workers.map(|(host, _)| (host, vec![RestartKubelet.action(), Action::Ready])),
-    );
+    let back = state.control_planes().map(|(host, _)| (host, vec![Action::Health, Action::Ready]));
+    builder.stage("control-planes", Pace::Bounded, back);
+    let restarts = workers.map(|(host, _)| (host, vec![RestartKubelet.action(), Action::Ready]));
+    builder.stage("kubelets", Pace::Bounded, restarts);
 }
 
 /// What must be the same for every member.

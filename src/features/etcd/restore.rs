@@ -6,7 +6,7 @@ use super::{checks, examine::restore_point, restoration};
 use crate::{
     action::Action,
     facts::Survey,
-    model::{InputError, Severity},
+    model::InputError,
     plan::{Check, FleetState, Options, Pace, Plan, PlanBuilder, Review, Stance, checks as shared},
     run::{Ending, Operation, Planned, Surveyor},
     steps::FILES_ONLY,
@@ -85,7 +85,7 @@ fn restorable(review: &mut Review<()>) {
         Some(point) => checks::restorable(review, point),
         None if review.state.control_planes().next().is_some() => {
             let fix = "unpack an encrypted copy into /var/lib/upkeel/backups on one; docs/rollback.md says how";
-            review.report(Severity::Blocker, None, "no control plane has a backup", fix);
+            review.block(None, "no control plane has a backup", fix);
         }
         None => {}
     }
@@ -104,6 +104,6 @@ fn was_taken_in_health(review: &mut Review<()>) {
     {
         let message = format!("the newest backup, {}, was taken while the API was down", point.name);
         let fix = "name the one to restore with --snapshot NAME; `upkeel status` lists them";
-        review.report(Severity::Blocker, None, message, fix);
+        review.block(None, message, fix);
     }
 }

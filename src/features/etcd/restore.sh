@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # Replaces an etcd member's data with a snapshot's. Every member finishes each phase before any begins the next.
-#   prepare DATA WORK BACKUP SNAPSHOT CHECKSUM IMAGE RUNNING ETCDUTL_FLAG...   builds the new data beside the old
+#   prepare DATA ETCDUTL_FLAG...   builds the new data beside the old, for $work, from $backup. The file $snapshot must
+#                          have the checksum $sum, $image has etcdutl, and $in_use is as `name_images` reads it
 #   stop DATA API_SERVER   takes the control plane's manifests away
 #   replace DATA HOP BACKUP [FILE]...   swaps the data, and puts back those files of the backup's, and the manifests.
 #                          With a HOP, the manifests are the backup's too
@@ -18,10 +19,9 @@ reached() {
 running() { for component in $COMPONENTS; do [ -z "$(processes "$component")" ] || printf '%s ' "$component"; done; }
 
 prepare() {
-  work=$1 backup=$2 snapshot=$3 sum=$4 image=$5
+  : "${work?} ${backup?} ${snapshot?} ${sum?} ${image?} ${in_use?}"
   # The containers are about to go, and after that only a name leads to their images.
-  { printf %s "$6" && cat "$TOP/backups/$backup/images" 2>/dev/null; } | name_images
-  shift 6
+  { printf %s "$in_use" && cat "$TOP/backups/$backup/images" 2>/dev/null; } | name_images
   # From here on the data that an earlier try prepared cannot be counted on.
   [ ! -e "$record" ] || reached begun
   rm -rf "$new"

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     action::{Action, specs},
     facts::Survey,
-    model::{InputError, Severity},
+    model::InputError,
     plan::{Check, FleetState, Options, Pace, Plan, PlanBuilder, Review, Stance, checks},
     run::{Ending, Operation, Planned, Surveyor},
     steps::{Perform, TakeBackup},
@@ -55,7 +55,7 @@ impl Operation for Snapshot {
 fn can_be_taken(review: &mut Review<()>) {
     let hosts = review.hosts_with(|action| action.is(&specs::BACKUP));
     if hosts.is_empty() {
-        review.report(Severity::Blocker, None, "no control plane is selected and answers", "include one");
+        review.block(None, "no control plane is selected and answers", "include one");
     }
     for (host, facts) in hosts {
         let has_tools = match facts.manifests.get("etcd") {
@@ -63,11 +63,9 @@ fn can_be_taken(review: &mut Review<()>) {
             _ => review.plan.etcd_tools(&host.name, facts, review.state.survey).is_some(),
         };
         if !has_tools && !facts.has_tool("etcdctl") {
-            review.block(
-                host,
-                "it has neither etcdctl nor an etcd image",
-                "install one, or leave it out with --exclude",
-            );
+            let message = "it has neither etcdctl nor an etcd image";
+            let fix = "install one, or leave it out with --exclude";
+            review.block(host, message, fix);
         }
     }
 }

@@ -1,19 +1,19 @@
 //! One etcd member's part in a restore.
 
-use std::time::Duration;
-
-use serde::Serialize;
-use serde_json::{Value, json};
-
 use crate::{
-    action::{Completion, Effect, RunsOn, StepSpec, USUAL_GRACE},
+    action::{Completion, Effect, Requires, RunsOn, StepSpec, USUAL_GRACE},
     engine::Done,
     facts::{HostFacts, Member, hop_name},
-    host::{self, Payload, TOP, feature_script},
+    host::{Error, Payload, Remote, TOP, feature_script, patiently, script, stdout},
     model::{Failure, Version, stored_image},
     ssh::Script,
     steps::{HostStep, Perform, Steps, job, kubelet},
 };
+use futures::{StreamExt, stream};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Value, json};
 
 pub const PREPARE: StepSpec = StepSpec {
     name: "etcd-prepare",
@@ -22,10 +22,8 @@ pub const PREPARE: StepSpec = StepSpec {
     timeout: Duration::from_mins(60),
     grace: USUAL_GRACE,
     runs_on: RunsOn::ControlPlanes,
-    needs_api: false,
-    needs_target: false,
+    requires: Requires::Nothing,
     completion: Completion::Unrecorded,
-    records_itself: false,
     marks: &[],
 };
 
@@ -36,26 +34,13 @@ pub const STOP: StepSpec = StepSpec {
     timeout: Duration::from_mins(5),
     grace: USUAL_GRACE,
     runs_on: RunsOn::ControlPlanes,
-    needs_api: false,
-    needs_target: false,
+    requires: Requires::Nothing,
     completion: Completion::Repeated,
-    records_itself: false,
     marks: &[],
 };
 
-pub const REPLACE: StepSpec = StepSpec {
-    name: "etcd-replace",
-    effect: Effect::Changes,
-    usual_time: Duration::from_secs(5),
-    timeout: Duration::from_mins(15),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::ControlPlanes,
-    needs_api: false,
-    needs_target: false,
-    completion: Completion::Repeated,
-    records_itself: false,
-    marks: &[],
-};
+pub const REPLACE: StepSpec =
+    StepSpec { name: "etcd-replace", effect: Effect::Changes, timeout: Duration::from_mins(15), ..STOP };
 
 pub const RESTART_KUBELET: StepSpec = StepSpec {
     name: "restart-kubelet",
@@ -64,10 +49,8 @@ pub const RESTART_KUBELET: StepSpec = StepSpec {
     timeout: Duration::from_mins(5),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
+    requires: Requires::Api,
     completion: Completion::Repeated,
-    records_itself: false,
     marks: &[],
 };
 
@@ -162,19 +145,21 @@ impl Perform for RestartKubelet {
     }
 }
 
-fn phase<'a>(name: &str, facts: &'a HostFacts) -> Result<(Script, &'a Member), host::Error> {
-    let member = facts.member().ok_or_else(|| host::Error::Host("it has no etcd member".into()))?;
+fn phase<'a>(name: &str, facts: &'a HostFacts) -> Result<(Script, &'a Member), Error> {
+    let member = facts.member().ok_or_else(|| Error::Host("it has no etcd member".into()))?;
     let script = feature_script!("etcd/restore", after "runtime", after "place", after "processes", after "unblock");
     Ok((script.args([name, &member.data]), member))
 }
 
 /// `own` says that this host is the snapshot's source. Any other has been sent it.
-fn prepare_job(facts: &HostFacts, work: &str, from: &Restoration, own: bool) -> Result<Payload, host::Error> {
+fn prepare_job(facts: &HostFacts, work: &str, from: &Restoration, own: bool) -> Result<Payload, Error> {
     let (script, member) = phase("prepare", facts)?;
     let snapshot =
         if own { format!("{TOP}/backups/{}/etcd.db", from.backup) } else { format!("{TOP}/stage/{}", from.sha256) };
-    let script = script.args([work, &from.backup, &snapshot, &from.sha256, &stored_image(&from.image)]);
-    Payload::of(&script.arg(facts.image_record()).args([
+    let script =
+        script.set("work", work).set("backup", &from.backup).set("snapshot", snapshot).set("sum", &from.sha256);
+    let script = script.set("image", stored_image(&from.image)).set("in_use", facts.image_record());
+    Payload::of(&script.args([
         format!("--name={}", member.name),
         format!("--initial-advertise-peer-urls={}", member.peer_urls),
         format!("--initial-cluster={}", from.members),
@@ -185,6 +170,25 @@ fn prepare_job(facts: &HostFacts, work: &str, from: &Restoration, own: bool) -> 
     ]))
 }
 
-fn stop_job(facts: &HostFacts) -> Result<Payload, host::Error> {
+fn stop_job(facts: &HostFacts) -> Result<Payload, Error> {
     Payload::of(&phase("stop", facts)?.0.arg(facts.endpoint("kube-apiserver")))
+}
+
+impl Remote {
+    /// Stages another control plane's snapshot here. It passes through this machine's memory, never its disk.
+    pub async fn take_snapshot_from(&self, source: &Self, from: &Restoration) -> Result<(), Error> {
+        let receive = script!("stage", after "receive").args(["receive", &from.sha256]).args([from.size, 0]).arg("no");
+        let attempt = || async {
+            let mut reading = source.transport.start(&script!("read").args(["snapshot", &from.backup])).await?;
+            let chunks =
+                stream::unfold(&mut reading, |reading| async { Some((Ok(reading.next().await.ok()??), reading)) });
+            let received = stdout(&receive, self.transport.start(&receive).await?.feed(chunks.boxed(), &|_| {}).await?);
+            if received.is_err() {
+                // If the source's connection is why, this is worth another try.
+                reading.next().await?;
+            }
+            received.map(drop)
+        };
+        patiently(attempt).await
+    }
 }

@@ -6,7 +6,7 @@ use crate::{
     action::{Action, PlannedStep},
     facts::Survey,
     inventory::Selector,
-    model::{InputError, Role, text},
+    model::{InputError, text},
     plan::{Assignment, Check, FleetState, Options, Pace, Plan, PlanBuilder, Stance, checks},
     playbook::{Hosts, Playbook, PlaybookStage, PlaybookStep, Strategy},
     run::{Ending, Locking, Operation, Planned, Surveyor},
@@ -27,15 +27,7 @@ impl Exec {
             strategy: if rolling { Strategy::Rolling } else { Strategy::Parallel },
             steps: vec![PlaybookStep { planned, only: None }],
         };
-        Self {
-            playbook: Playbook {
-                name: "exec".into(),
-                built_in: true,
-                stages: vec![stage],
-                on_failure: vec![],
-                on_end: vec![],
-            },
-        }
+        Self { playbook: Playbook { name: "exec".into(), built_in: true, stages: vec![stage], ..Playbook::default() } }
     }
 }
 
@@ -63,7 +55,7 @@ impl Operation for Exec {
     /// No host is `involved`, since one that is dead must not keep the command from the others.
     fn plan(&self, state: &FleetState, (): &()) -> Plan {
         let mut builder = PlanBuilder::new(state, Stance::Bare).keep_going();
-        let workers = state.options.inventory.hosts.iter().filter(|host| host.role == Role::Worker).count();
+        let workers = state.options.inventory.worker_count();
         for stage in &self.playbook.stages {
             let assign = |host| Assignment { host, steps: self.playbook.steps().cloned().collect(), resumed: false };
             let answered = state.selected().filter(|host| state.survey.host(&host.name).is_some());

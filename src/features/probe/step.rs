@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use super::{Prober, Reading};
 use crate::{
-    action::{Completion, Effect, Mark, RunsOn, StepSpec},
+    action::{Completion, Effect, Mark, Requires, RunsOn, StepSpec},
     engine::Done,
     host::Remote,
     model::{Failure, Finding, text},
@@ -18,10 +18,8 @@ pub const SPEC: StepSpec = StepSpec {
     timeout: Duration::from_mins(10),
     grace: Duration::from_secs(45),
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Chore,
-    records_itself: false,
     marks: &[Mark::BeforeTheQuestion],
 };
 
@@ -74,7 +72,7 @@ impl Perform for Probe {
 
         let out_of_service = steps.in_hand.lock().clone();
         let wanted = |remote: &Remote| {
-            let node = survey.host(remote.name()).and_then(|facts| facts.node_name.as_ref());
+            let node = survey.node_name(remote.name());
             (options.selected.contains(remote.name()) || remote.host().is_control_plane())
                 && node.is_some_and(|node| !out_of_service.contains(node))
         };

@@ -82,20 +82,16 @@ pub async fn compare(course: &Course<'_>, before: &CopyContents, after: &CopyCon
     }
     if !after.aggregated.is_empty() {
         let message = format!("not rehearsed: the aggregated APIs {}", text::list(&after.aggregated, MOST_NAMES));
-        seen.add(Observation::remark(
-            message,
-            "the copy cannot reach their servers; the probes watch them in the real upgrade",
-        ));
+        let fix = "the copy cannot reach their servers; the probes watch them in the real upgrade";
+        seen.add(Observation::remark(message, fix));
     }
     // Its folder may be a link, so it is told by its own name.
     let audit_log = after.audit_log.as_deref().and_then(|path| Path::new(path).file_name());
     let mut written = course.sandbox.written().await?;
     written.retain(|path| Path::new(path).file_name() != audit_log);
     let files = format!("on a control plane it writes {}", text::list(written, 30));
-    seen.add(Observation::remark(
-        format!("in the copy, the upgrade {}", changes(&before.catalogue, &after.catalogue)),
-        files,
-    ));
+    let message = format!("in the copy, the upgrade {}", changes(&before.catalogue, &after.catalogue));
+    seen.add(Observation::remark(message, files));
     Ok(())
 }
 
@@ -117,10 +113,8 @@ fn unreadable(before: &Catalogue, after: &Catalogue, seen: &Observations) {
     if !before.unreadable.is_empty() {
         let message =
             format!("not rehearsed: objects of the kinds {}", text::list(before.unreadable.keys(), MOST_NAMES));
-        seen.add(Observation::remark(
-            message,
-            "the copy could not list them before its upgrade either, as when they need a conversion webhook",
-        ));
+        let fix = "the copy could not list them before its upgrade either, as when they need a conversion webhook";
+        seen.add(Observation::remark(message, fix));
     }
 }
 
@@ -133,10 +127,8 @@ fn removed_apis(before: &Catalogue, after: &Catalogue, seen: &Observations) {
                 "{version} {kind} goes away, and is the owner or the applied form of {}",
                 text::list(naming, 5)
             );
-            seen.add(Observation::warning(
-                message,
-                "move their manifests to a version that stays, and apply them again",
-            ));
+            let fix = "move their manifests to a version that stays, and apply them again";
+            seen.add(Observation::warning(message, fix));
         }
     }
 }
@@ -151,10 +143,8 @@ fn helm(releases: &BTreeMap<String, BTreeSet<(String, String)>>, after: &CopyCon
                 "the Helm release {release} names {}, which the new API server does not serve, so Helm cannot upgrade it",
                 text::list(unserved, 5)
             );
-            seen.add(Observation::warning(
-                message,
-                "upgrade the release first, or rewrite it with Helm's mapkubeapis plugin",
-            ));
+            let fix = "upgrade the release first, or rewrite it with Helm's mapkubeapis plugin";
+            seen.add(Observation::warning(message, fix));
         }
     }
 }

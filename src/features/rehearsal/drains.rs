@@ -40,11 +40,11 @@ pub async fn rehearse(course: &Course<'_>, copy: &CopiedCluster, left_out: &[Web
     while Instant::now() < deadline
         && let Some(host) = hosts.next()
     {
-        let Some(node) = course.execution.survey.host(host).and_then(|facts| facts.node_name.as_ref()) else {
+        let Some(node) = course.here.survey.node_name(host) else {
             continue;
         };
         context.activity(format!("draining {node} in the copy"));
-        let mut drain = copy.try_drain(node, !course.execution.options.allow.covers("replicas", host)).await?;
+        let mut drain = copy.try_drain(node, !course.here.options.allow.covers("replicas", host)).await?;
         drain.stuck.retain(|stuck| !reported.contains(&stuck.workload));
         drain.refused.retain(|workload, _| !reported.contains(workload));
         for observation in judge(&drain, pods_are_real, |workload| budget_is_allowed(course, workload)) {
@@ -69,7 +69,7 @@ pub async fn rehearse(course: &Course<'_>, copy: &CopiedCluster, left_out: &[Web
 /// An admin who has overridden a budget of this namespace knows that its drain may wait.
 fn budget_is_allowed(course: &Course, workload: &str) -> bool {
     let namespace = workload.split_inclusive('/').next().unwrap_or_default();
-    let mut given = course.execution.options.allow.0.iter().filter(|given| given.check == "budgets");
+    let mut given = course.here.options.allow.0.iter().filter(|given| given.check == "budgets");
     given.any(|given| given.what.as_ref().is_none_or(|budget| budget.starts_with(namespace)))
 }
 
@@ -79,12 +79,8 @@ fn judge(drain: &RehearsedDrain, pods_are_real: bool, is_allowed: impl Fn(&str) 
         seen.push(if *for_good {
             let message = format!("once evicted, the pod of {workload} can never start again: {why}");
             // The copy's count of a quota's use may lag.
-            Observation::blocker(
-                workload,
-                message,
-                "correct the workload, or the Nodes or the policy that it depends on",
-            )
-            .only_if(pods_are_real && !why.contains("exceeded quota"))
+            let fix = "correct the workload, or the Nodes or the policy that it depends on";
+            Observation::blocker(workload, message, fix).only_if(pods_are_real && !why.contains("exceeded quota"))
         } else if let Some(refusal) = drain.refused.get(workload) {
             let message = format!(
                 "the drain cannot finish: {workload} has no other place ({why}), so its next pod may not go ({refusal})"
@@ -111,7 +107,7 @@ fn judge(drain: &RehearsedDrain, pods_are_real: bool, is_allowed: impl Fn(&str) 
 
 /// The copy runs no pod, so the real hosts are asked about the images that only one of them has.
 async fn images(course: &Course<'_>, placed: &[Placed]) {
-    let survey = course.execution.survey;
+    let survey = course.here.survey;
     let mut asked = BTreeSet::new();
     for container in placed {
         let image = stored_image(&container.image);

@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    action::{Completion, Effect, Mark, RunsOn, StepSpec, USUAL_GRACE},
+    action::{Completion, Effect, Mark, Requires, RunsOn, StepSpec, USUAL_GRACE},
     cluster::Webhook,
     engine::Done,
     model::{Failure, Finding, Severity, clock, text},
@@ -39,10 +39,8 @@ pub const SPEC: StepSpec = StepSpec {
     timeout: Duration::from_mins(30),
     grace: USUAL_GRACE,
     runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Chore,
-    records_itself: false,
     marks: &[Mark::Lengthy, Mark::BeforeTheQuestion],
 };
 
@@ -132,7 +130,7 @@ impl Steps<'_> {
         rehearsal: &Rehearse,
         seen: &Observations,
     ) -> Result<Done, Halt> {
-        let cluster = self.execution.cluster;
+        let cluster = here.cluster;
         let context = here.context;
         let webhooks = context.cancellable(cluster.webhooks()).await?;
         let inputs = self.inputs(here, rehearsal, &webhooks);
@@ -154,10 +152,8 @@ impl Steps<'_> {
     }
 
     fn drained_nodes(&self) -> Vec<&str> {
-        drains::hosts(self.execution.plan)
-            .into_iter()
-            .filter_map(|host| self.execution.survey.host(host)?.node_name.as_deref())
-            .collect()
+        let hosts = drains::hosts(self.execution.plan).into_iter();
+        hosts.filter_map(|host| self.execution.survey.host(host)?.node_name.as_deref()).collect()
     }
 
     /// Stands for all that a rehearsal's result depends on, apart from the workloads.
@@ -193,7 +189,7 @@ impl Steps<'_> {
         let supplies = self.supply_hops(here, &rehearsal.change.further_images()).await?;
         let id = job::new_id();
         let sandbox = Sandbox::new(here.host, &id);
-        let payload = sandbox.payload(here.claim, &supplies.original(here, self.execution.survey)?)?;
+        let payload = sandbox.payload(here.claim, &supplies.original(here)?)?;
         let mut holding = Box::pin(job::run_as(here, &id, &payload, job::Extent::Part, Lines::new(context)));
         let heartbeat = async {
             while sandbox.keep().await.is_ok() {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster, host,
-    model::{Allowances, Failure, Finding, Next, REHEARSAL, Severity},
+    model::{Allowances, Failure, Finding, REHEARSAL, Severity},
 };
 
 /// A finding before `--allow` has been applied.
@@ -51,16 +51,12 @@ impl Observation {
         let is_blocker = self.severity == Severity::Blocker;
         let allowed = is_blocker && allow.covers(REHEARSAL, &self.subject);
         let blocks = is_blocker && !allowed;
+        let message = format!("{}{}", self.message, if allowed { " (allowed)" } else { "" });
         Finding {
-            check: REHEARSAL.into(),
             severity: if allowed { Severity::Warning } else { self.severity },
-            host: self.host.clone(),
-            message: format!("{}{}", self.message, if allowed { " (allowed)" } else { "" }),
-            fix: self.fix.clone(),
             blocks,
             allow: blocks.then(|| format!("{REHEARSAL}={}", self.subject)),
-            passing: false,
-            next: Next::Same,
+            ..Finding::warning(REHEARSAL, self.host.clone(), message, self.fix.clone())
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{
     sandbox::{HOST, Original},
 };
 use crate::{
-    facts::{COMPONENTS, HostFacts, Member, Survey},
+    facts::{COMPONENTS, HostFacts, Member},
     host::{Copy, Payload, TOP},
     model::{Archive, Artifact, Json, Program, split_image, stored_image},
     plan::Plan,
@@ -34,7 +34,7 @@ fn binary<'a>(hop: &'a Plan, facts: &HostFacts, program: Program) -> Option<&'a 
 impl Steps<'_> {
     pub(super) async fn supply_hops(&self, here: HostStep<'_>, further_images: &[&str]) -> Result<Supplies, Halt> {
         let context = here.context;
-        let courier = Courier { survey: self.execution.survey, relay: None };
+        let courier = Courier { relay: None };
         let mut facts = context.cancellable(here.host.facts()).await?;
         for hop in here.plan.hops() {
             let mut files = Vec::from_iter(binary(hop, &facts, Program::Kubeadm));
@@ -60,12 +60,8 @@ impl Steps<'_> {
                 facts = context.cancellable(here.host.facts()).await?;
             }
         }
-        Supplies::new(
-            facts,
-            here.plan,
-            further_images,
-            here.plan.etcd_tools(here.host.name(), here.facts, self.execution.survey),
-        )
+        let tools = here.plan.etcd_tools(here.host.name(), here.facts, here.survey);
+        Supplies::new(facts, here.plan, further_images, tools)
     }
 }
 
@@ -93,22 +89,17 @@ impl Supplies {
         Ok(Self { facts, images, member })
     }
 
-    pub fn original<'a>(&'a self, here: HostStep<'_>, survey: &'a Survey) -> Result<Original<'a>, Halt> {
-        let inspection = survey.inspection.as_ref().ok_or_else(|| cannot("the cluster was not inspected"))?;
+    pub fn original<'a>(&'a self, here: HostStep<'a>) -> Result<Original<'a>, Halt> {
+        let inspection = here.survey.inspection.as_ref().ok_or_else(|| cannot("the cluster was not inspected"))?;
         let host = here.host.name();
-        let live = inspection
-            .hosts
-            .get(host)
-            .into_iter()
-            .flatten()
-            .flat_map(|host| &host.manifest_files)
-            .map(|file| &file.pod);
+        let inspected = inspection.hosts.get(host).into_iter().flatten();
+        let live = inspected.flat_map(|host| &host.manifest_files).map(|file| &file.pod);
         let next =
             inspection.renderings.get(host).into_iter().flatten().flat_map(|rendering| rendering.patched.values());
         let volumes = live.chain(next).flat_map(|pod| pod.items("/spec/volumes"));
         let mut paths: BTreeSet<&str> = volumes.filter_map(|volume| volume.text("/hostPath/path")).collect();
         paths.extend(self.facts.programs.values().map(|installed| installed.path.as_str()));
-        paths.insert(survey.certificates_dir());
+        paths.insert(here.survey.certificates_dir());
         Ok(Original {
             etcd_bytes: inspection.etcd.0.values().flatten().map(|member| member.size).max().unwrap_or(0),
             etcd: self.facts.etcd_client().ok_or_else(|| cannot("the way to etcd is not known"))?,

@@ -10,9 +10,10 @@ use async_trait::async_trait;
 use crate::{
     bundle::Patches,
     facts::{EtcdClient, Member},
-    host::{Claim, Copy, Error, Output, Payload, Process, Remote, Transport, decode, feature_script, with_etcd_client},
+    host::{Claim, Copy, Error, Payload, Remote, decode, feature_script, with_etcd_client},
     model::Program,
-    ssh::{self, Script, Tunnel},
+    ssh::Transport,
+    ssh::{self, Output, Process, Script, Tunnel},
 };
 
 /// What the copy is made from.

@@ -26,16 +26,11 @@ pub async fn examine(
         );
         seen.add(if pod.is_guarded {
             let message = format!("{start}. It is asked about its own pods, so no other can ever start");
-            Observation::blocker(
-                &webhook.name,
-                message,
-                "give it a second replica, or leave its own namespace out of its selector",
-            )
+            let fix = "give it a second replica, or leave its own namespace out of its selector";
+            Observation::blocker(&webhook.name, message, fix)
         } else {
-            Observation::warning(
-                format!("{start}. What it guards is refused until another has started"),
-                "give it a second replica",
-            )
+            let message = format!("{start}. What it guards is refused until another has started");
+            Observation::warning(message, "give it a second replica")
         });
     }
     let mut questions = Vec::new();
@@ -46,10 +41,9 @@ pub async fn examine(
     let left_out: Vec<Webhook> = join_all(questions).await.into_iter().flatten().collect();
     if !left_out.is_empty() {
         let names = text::list(left_out.iter().map(|webhook| &webhook.name), 8);
-        seen.add(Observation::remark(
-            format!("not rehearsed: the webhooks {names}"),
-            "the copy cannot reach them; the probes watch them in the real upgrade",
-        ));
+        let message = format!("not rehearsed: the webhooks {names}");
+        let fix = "the copy cannot reach them; the probes watch them in the real upgrade";
+        seen.add(Observation::remark(message, fix));
     }
     Ok(left_out)
 }

@@ -20,13 +20,13 @@ pub fn check(review: &mut Review<Intent>) {
     let Some(undo) = Undo::new(review.state) else {
         if state.control_planes().next().is_some() {
             let message = "no control plane has the backup of an upgrade by upkeel";
-            review.draft().then(Next::Unknown).report(Severity::Blocker, None, message, AGAIN);
+            review.then(Next::Unknown).block(None, message, AGAIN);
         }
         return;
     };
     for (host, _) in state.selected_nodes() {
         if let Some(Err(why)) = undo.point.hosts.get(&host.name) {
-            review.draft().then(Next::Unknown).block(host, format!("what it kept cannot be read: {why}"), AGAIN);
+            review.then(Next::Unknown).block(host, format!("what it kept cannot be read: {why}"), AGAIN);
         }
     }
     programs(review, &undo);
@@ -37,7 +37,7 @@ pub fn check(review: &mut Review<Intent>) {
         for host in undo.silent_hosts().filter(|host| host.is_control_plane()) {
             let message =
                 "it does not answer, and the control planes go back only together, so nothing would be undone";
-            review.draft().then(Next::Unknown).block(host, message, shared::lost_control_plane(&host.name));
+            review.then(Next::Unknown).block(host, message, shared::lost_control_plane(&host.name));
         }
     }
 }
@@ -53,17 +53,15 @@ fn programs(review: &mut Review<Intent>, undo: &Undo) {
             let name = program.name();
             let packaged = facts.manager(program).is_some();
             match kept.version(program) {
-                None => review.draft().then(Next::Unknown).block(
+                None => review.then(Next::Unknown).block(
                     host,
                     format!("the {name} that it kept is missing or does not run"),
                     AGAIN,
                 ),
                 Some(old) if packaged && !kept.packages.contains(&program) && facts.installed(program) != Some(old) => {
-                    review.block(
-                        host,
-                        format!("it has no copy of the {name} {old} package"),
-                        "drain it and install that by hand first",
-                    );
+                    let message = format!("it has no copy of the {name} {old} package");
+                    let fix = "drain it and install that by hand first";
+                    review.block(host, message, fix);
                 }
                 Some(_) => {}
             }
@@ -85,23 +83,14 @@ fn control_plane(review: &mut Review<Intent>, undo: &Undo) {
         let live = COMPONENTS.iter().filter_map(|name| facts.manifests.get(*name)?.version()).max();
         let is_partial = facts.manifests.keys().any(|name| !manifests.contains_key(name));
         if is_partial || versions.iter().any(|version| version.is_none_or(|version| version >= undo.hop)) {
-            review.draft().then(Next::Unknown).block(
-                host,
-                format!("it has no whole backup of its control plane from before {}", undo.hop),
-                AGAIN,
-            );
+            let message = format!("it has no whole backup of its control plane from before {}", undo.hop);
+            review.then(Next::Unknown).block(host, message, AGAIN);
         } else if let Some(live) = live.filter(|live| *live > undo.hop) {
-            review.draft().then(Next::Unknown).block(
-                host,
-                format!("it has been taken on to {live} since upkeel's last hop, to {}", undo.hop),
-                AGAIN,
-            );
+            let message = format!("it has been taken on to {live} since upkeel's last hop, to {}", undo.hop);
+            review.then(Next::Unknown).block(host, message, AGAIN);
         } else if backup.is_some_and(|backup| backup.authorities.is_disjoint(&facts.authorities)) {
-            review.draft().then(Next::Unknown).block(
-                host,
-                format!("its backup {} is of a cluster with another CA", point.name),
-                AGAIN,
-            );
+            let message = format!("its backup {} is of a cluster with another CA", point.name);
+            review.then(Next::Unknown).block(host, message, AGAIN);
         }
     }
 }
@@ -115,13 +104,13 @@ pub fn data_can_be_kept(review: &mut Review<Intent>) {
         Some(why) => {
             let fix = format!("pass --restore-etcd; {}", etcd::checks::loss(state, point));
             let message = format!("etcd's data cannot be kept: {why}");
-            review.draft().then(Next::With("--restore-etcd")).report(Severity::Blocker, None, message, fix);
+            review.then(Next::With("--restore-etcd")).block(None, message, fix);
         }
         None if !point.altered.is_empty() && !undo.recorded_objects().is_empty() => {
             let message = format!("{} has been edited since the upgrade began", text::list(&point.altered, 6));
             let fix =
                 "the edits are kept, and only the version goes back there; see that the old release understands them";
-            review.report(Severity::Warning, None, message, fix);
+            review.warn(None, message, fix);
         }
         None => {}
     }
@@ -133,12 +122,12 @@ pub fn emulation(review: &mut Review<Intent>) {
     match undo.and_then(|undo| undo.emulation()) {
         Some(Emulation::Unbroken) => {
             let message = "no API server has run without the emulation";
-            review.report(Severity::Handled, None, message, "upkeel ends the trial, and keeps etcd's data");
+            review.handle(None, message, "upkeel ends the trial, and keeps etcd's data");
         }
         Some(Emulation::Doubtful(why)) => {
             let fix = "pass --restore-etcd; allow this only if you know that every start had --emulated-version";
             let message = format!("etcd's data may not be fit to keep: {why}");
-            review.draft().then(Next::With("--restore-etcd")).report(Severity::Blocker, None, message, fix);
+            review.then(Next::With("--restore-etcd")).block(None, message, fix);
         }
         Some(Emulation::Ended(_)) | None => {}
     }
@@ -157,12 +146,8 @@ fn skew(review: &mut Review<Intent>, undo: &Undo) {
         hosts.chain(others).filter(|(_, version)| version.minors_ahead_of(old) > 0).map(|(name, _)| name).collect();
     if !ahead.is_empty() {
         let message = format!("the kubelet of {} would stay a minor release ahead of {old}", text::list(ahead, 10));
-        review.report(
-            Severity::Blocker,
-            None,
-            message,
-            "include it if upkeel upgraded it; otherwise downgrade it by hand, or remove its Node",
-        );
+        let fix = "include it if upkeel upgraded it; otherwise downgrade it by hand, or remove its Node";
+        review.block(None, message, fix);
     }
 }
 
@@ -182,11 +167,9 @@ pub fn edits(review: &mut Review<Intent>) {
         if !edited.is_empty() {
             let fix =
                 format!("make the same edit to its copy under /var/lib/upkeel/*/{}, and allow this", undo.point.name);
-            review.block(
-                host,
-                format!("{} has been edited since kubeadm wrote it, and the edit would be lost", text::list(edited, 5)),
-                fix,
-            );
+            let message =
+                format!("{} has been edited since kubeadm wrote it, and the edit would be lost", text::list(edited, 5));
+            review.block(host, message, fix);
         }
     }
 }
@@ -206,7 +189,7 @@ pub fn images(review: &mut Review<Intent>) {
         let fix = "import it, unless the host can pull it";
         for (severity, images) in [(Severity::Blocker, own), (Severity::Warning, shared)] {
             if !images.is_empty() {
-                review.report(severity, Some(&host.name), format!("it does not have {}", text::list(images, 4)), fix);
+                review.report(severity, host, format!("it does not have {}", text::list(images, 4)), fix);
             }
         }
     }
@@ -218,12 +201,7 @@ pub fn external_etcd(review: &mut Review<Intent>) {
         Undo::new(review.state).filter(|_| due && etcd_is_external(review)).and_then(|undo| undo.needs_restore())
     {
         let fix = "allow this, and restore the backup's etcd.db with etcd's own tools straight afterwards";
-        review.about("restore").report(
-            Severity::Blocker,
-            None,
-            format!("etcd is external, so upkeel cannot restore it, and {why}"),
-            fix,
-        );
+        review.about("restore").block(None, format!("etcd is external, so upkeel cannot restore it, and {why}"), fix);
     }
 }
 

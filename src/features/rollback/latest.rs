@@ -5,7 +5,7 @@ use crate::{
     facts::Survey,
     history::{self, RunLog, TRIAL, UPGRADE},
     host::Remote,
-    model::{Answer, Event, Next, Severity, Version},
+    model::{Answer, Event, Next, Version},
     plan::Review,
     run::Surveyor,
 };
@@ -95,7 +95,7 @@ pub fn check(review: &mut Review<Intent>) {
             (format!("there is no telling whether the upgrade to {hop} was the latest change: {why}"), by_name)
         }
     };
-    review.draft().then(Next::Unknown).report(Severity::Blocker, None, message, fix);
+    review.then(Next::Unknown).block(None, message, fix);
 }
 
 #[cfg(test)]

@@ -122,7 +122,7 @@ impl Undo<'_> {
         }
         assignments.reverse();
         assignments.sort_by_key(|assignment| !assignment.resumed);
-        let group = state.options.inventory.hosts.iter().filter(|host| host.role == Role::Worker).count();
+        let group = state.options.inventory.worker_count();
         builder.add("workers", Pace::Rolling { group }, assignments);
     }
 

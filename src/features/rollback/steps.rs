@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::{Value, json};
 
 use crate::{
-    action::{Completion, Effect, Mark, RunsOn, StepSpec, USUAL_GRACE},
+    action::{Completion, Effect, Mark, Requires, RunsOn, StepSpec, USUAL_GRACE},
     cluster::describe,
     engine::Done,
     facts::{HostFacts, StaticPod, hop_name},
     host::{self, Payload, feature_script, step_script},
     model::{Failure, Json, Version, text},
-    steps::{Execution, HostStep, Perform, Steps, addons, health, job, kubelet, ready, wait},
+    steps::{HostStep, Perform, Steps, addons, health, job, kubelet, ready, wait},
 };
 
 pub const KUBELET: StepSpec = StepSpec {
@@ -21,25 +21,17 @@ pub const KUBELET: StepSpec = StepSpec {
     timeout: Duration::from_mins(5),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
+    requires: Requires::Api,
     completion: Completion::Repeated,
-    records_itself: false,
     marks: &[],
 };
 
 pub const CONTROL_PLANE: StepSpec = StepSpec {
     name: "revert-control-plane",
     effect: Effect::Disrupts,
-    usual_time: Duration::from_secs(5),
     timeout: Duration::from_mins(10),
-    grace: USUAL_GRACE,
     runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: false,
-    completion: Completion::Repeated,
-    records_itself: false,
-    marks: &[],
+    ..KUBELET
 };
 
 pub const OBJECTS: StepSpec = StepSpec {
@@ -49,10 +41,8 @@ pub const OBJECTS: StepSpec = StepSpec {
     timeout: Duration::from_mins(10),
     grace: USUAL_GRACE,
     runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: false,
+    requires: Requires::Api,
     completion: Completion::Repeated,
-    records_itself: false,
     marks: &[Mark::AwaitsAddons],
 };
 
@@ -63,10 +53,8 @@ pub const RETIRE: StepSpec = StepSpec {
     timeout: Duration::from_mins(2),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: false,
-    needs_target: false,
+    requires: Requires::Nothing,
     completion: Completion::Chore,
-    records_itself: false,
     marks: &[Mark::ClosesTheHop],
 };
 
@@ -89,13 +77,13 @@ impl Perform for RevertKubelet {
         json!({"uses": KUBELET.name, "version": self.version})
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let Self { hop, version } = *self;
         let payload = Payload::of(&kubelet::script().args(["revert", &hop_name(hop)]).arg(version))?;
         job::run(here, &payload, job::Extent::Part).await?;
         // With the API down, the last stage does the waiting.
-        if let Some(cluster) = steps.api() {
-            ready::node_is_back(here, cluster, Some(version)).await?;
+        if here.survey.cluster.is_ok() {
+            ready::node_is_back(here, Some(version)).await?;
         }
         Ok(Done::OK)
     }
@@ -115,15 +103,17 @@ impl Perform for RevertControlPlane {
         &CONTROL_PLANE
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        let api = steps.api();
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let api_is_up = here.survey.cluster.is_ok();
         for group in ORDER.into_iter().filter(|group| self.with_etcd || *group != ["etcd"]) {
             let names: Vec<&str> = group.iter().copied().filter(|name| self.manifests.contains_key(*name)).collect();
-            job::run(here, &revert_manifests(self.hop, here.facts, api.is_some(), &names)?, job::Extent::Part).await?;
-            let Some(cluster) = api else { continue };
+            job::run(here, &revert_manifests(self.hop, here.facts, api_is_up, &names)?, job::Extent::Part).await?;
+            if !api_is_up {
+                continue;
+            }
             let back = || async {
                 let node = here.node_name()?;
-                let components = cluster.components_as_reported().await?;
+                let components = here.cluster.components_as_reported().await?;
                 let mut own = self.manifests.iter().filter(|(name, _)| names.contains(&name.as_str()));
                 own.try_for_each(|(name, pod)| health::component(node, name, Some(&pod.image), &components))
             };
@@ -145,9 +135,8 @@ impl Perform for RevertObjects {
         &OBJECTS
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        let Execution { cluster, survey, plan, .. } = steps.execution;
-        let (context, objects) = (here.context, &self.objects);
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (context, cluster, objects) = (here.context, here.cluster, &self.objects);
         wait::retry(context, || cluster.release_addons()).await?;
         let mut changed = Vec::new();
         for object in objects {
@@ -158,7 +147,7 @@ impl Perform for RevertObjects {
         let present = wait::retry(context, || cluster.addons()).await?;
         let recorded = |name: &&String| objects.iter().any(|object| object.text("/metadata/name") == Some(name));
         for name in present.keys().filter(recorded) {
-            addons::rolled_out(context, cluster, survey, plan.excused(here.host.name()), name).await?;
+            addons::rolled_out(here, name).await?;
         }
         Ok(if changed.is_empty() {
             Done::Skipped("they are as recorded".into())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     facts::Survey,
-    model::{InputError, Severity},
+    model::InputError,
     plan::{self, Brief, Check, FleetState, Options, Plan, Review, Stance, checks},
     playbook::Playbook,
     run::{Ending, Operation, Planned, Surveyor, usual_patience},
@@ -31,7 +31,7 @@ impl Operation for RunPlaybook {
     }
 
     fn api_patience(&self, hosts: &Survey) -> Option<Duration> {
-        if self.playbook.steps().any(|step| step.action.spec().needs_api) {
+        if self.playbook.steps().any(|step| step.action.spec().needs_api()) {
             Some(usual_patience(hosts, |facts| !facts.journals.is_empty()))
         } else {
             Some(Duration::ZERO)
@@ -72,6 +72,6 @@ impl Operation for RunPlaybook {
 fn earlier_work(review: &mut Review<()>) {
     if review.state.is_resumed() {
         let fix = "upkeel leaves out what is done and finishes the rest; --restart does it all again";
-        review.report(Severity::Handled, None, "an earlier run did part of this work", fix);
+        review.handle(None, "an earlier run did part of this work", fix);
     }
 }

@@ -23,7 +23,7 @@ pub struct Spread {
 
 impl Spread {
     fn gathered_on(&self, state: &FleetState, host: &Host) -> Vec<String> {
-        let node = state.survey.host(&host.name).and_then(|facts| facts.node_name.as_ref());
+        let node = state.survey.node_name(&host.name);
         let (Some(node), Some(cluster)) = (node, state.cluster()) else { return vec![] };
         let taints = cluster.nodes.get(node).map(|own| &own.taints);
         let mut others = cluster.nodes.iter().filter(|(name, other)| *name != node && other.ready && !other.cordoned);

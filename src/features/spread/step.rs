@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::{
-    action::{Completion, Effect, RunsOn, StepSpec, USUAL_GRACE},
+    action::{Completion, Effect, Requires, RunsOn, StepSpec, USUAL_GRACE},
     engine::Done,
     model::{Failure, text},
     steps::{
@@ -21,10 +21,8 @@ pub const SPEC: StepSpec = StepSpec {
     timeout: Duration::from_mins(10),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: false,
+    requires: Requires::Api,
     completion: Completion::Unrecorded,
-    records_itself: false,
     marks: &[],
 };
 
@@ -46,8 +44,8 @@ impl Perform for MoveReplicas {
         Some(self.workload.clone())
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        let (cluster, workload) = (steps.execution.cluster, &self.workload);
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (cluster, workload) = (here.cluster, &self.workload);
         let context = here.context;
         let node = here.node_name()?;
         let rules = drain::rules(here);

@@ -113,13 +113,13 @@ fn possible(review: &mut Review<Hop>) {
         return;
     };
     let next = if upgrade_instead { Next::Instead(state.options.command.without(&[FLAG], &[])) } else { Next::Unknown };
-    review.draft().then(next).report(Severity::Blocker, None, why, fix);
+    review.then(next).block(None, why, fix);
 }
 
 fn release(review: &mut Review<Hop>) {
     if let Some(Err(why)) = &review.state.survey.release {
         let fix = "give --bundle a folder with that version's binaries and images; `upkeel bundle create` makes one";
-        review.report(Severity::Blocker, None, why, fix);
+        review.block(None, why, fix);
     }
 }
 
@@ -130,11 +130,9 @@ fn manifests(review: &mut Review<Hop>) {
         let Some(facts) = state.survey.host(&host.name).filter(|_| host.is_control_plane()) else { continue };
         for (component, new) in stages::manifests(state, host, facts, trial.from) {
             if let Err(why) = new {
-                review.block(
-                    host,
-                    format!("{component}.yaml {why}"),
-                    format!("change that, or upgrade without {FLAG}"),
-                );
+                let message = format!("{component}.yaml {why}");
+                let fix = format!("change that, or upgrade without {FLAG}");
+                review.block(host, message, fix);
             }
         }
     }
@@ -175,9 +173,7 @@ fn alpha(review: &mut Review<Hop>) {
             for gate in turned_on(&words, "--feature-gates=") {
                 match known {
                     Some(known) => found.extend(known.get(gate).map(String::as_str)),
-                    None => {
-                        review.about(gate).unknown(Some(host), format!("no API server says whether {gate} is alpha"))
-                    }
+                    None => review.about(gate).unknown(host, format!("no API server says whether {gate} is alpha")),
                 }
             }
             found.extend(
@@ -186,7 +182,7 @@ fn alpha(review: &mut Review<Hop>) {
             for name in found {
                 let message = format!("{} turns on {name}, and the emulation does not cover what is alpha", file.name);
                 let fix = format!("turn it off, or upgrade without {FLAG}");
-                review.about(name).report(Severity::Blocker, Some(host), message, fix);
+                review.about(name).block(host, message, fix);
             }
         }
     }
@@ -195,7 +191,7 @@ fn alpha(review: &mut Review<Hop>) {
 fn unbroken(review: &mut Review<Hop>) {
     let survey = review.state.survey;
     if let Some(Emulation::Doubtful(why)) = survey.trial().map(|version| survey.emulation(version)) {
-        review.report(Severity::Blocker, None, why, format!("finish the upgrade without {FLAG}, or roll back"));
+        review.block(None, why, format!("finish the upgrade without {FLAG}, or roll back"));
     }
 }
 
@@ -222,7 +218,7 @@ pub fn finishing(review: &mut Review<Hop>) {
     for finding in plan::review(&state, hop, &upgrade::plan(&state, hop), &checks) {
         if finding.blocks {
             let message = format!("`{}` would block the upgrade that finishes it: {}", finding.check, finding.message);
-            review.report(Severity::Warning, finding.host.as_deref(), message, finding.fix);
+            review.warn(finding.host.as_deref(), message, finding.fix);
         }
     }
 }

@@ -9,8 +9,6 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
 use stages::TrialWork;
 
 use crate::{
@@ -19,7 +17,7 @@ use crate::{
     features::upgrade::{Gatherer, Hop, Upgrade},
     model::{InputError, Version, text, trial_journal},
     plan::{Brief, Check, FleetState, Options, Plan, Replacement},
-    run::{Ending, Operation, Planned, Surveyor, usual_patience},
+    run::{Ending, Operation, Planned, Surveyor},
     survey,
 };
 
@@ -60,10 +58,6 @@ impl Operation for Trial {
         Some(self.to)
     }
 
-    fn api_patience(&self, hosts: &Survey) -> Option<Duration> {
-        Some(usual_patience(hosts, |facts| !facts.journals.is_empty()))
-    }
-
     async fn gather(&self, surveyor: &Surveyor<'_>, survey: &mut Survey) -> Result<Hop, InputError> {
         let Upgrade { playbook, bundles, runtime, rehearsing, .. } = &self.upgrade;
         let now = survey.clone();
@@ -95,13 +89,8 @@ impl Operation for Trial {
                     let before = pod.version().map(String::from).unwrap_or_default();
                     Replacement::note(&mut brief.versions, "control plane", &before, &tried, Some(&host.name));
                 }
-                Replacement::note(
-                    &mut brief.images,
-                    file.component(),
-                    &pod.image,
-                    manifest::image(file),
-                    Some(&host.name),
-                );
+                let image = manifest::image(file);
+                Replacement::note(&mut brief.images, file.component(), &pod.image, image, Some(&host.name));
             }
         }
         brief.way_back = vec![

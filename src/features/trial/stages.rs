@@ -100,7 +100,7 @@ pub fn plan(state: &FleetState, hop: &Hop, target: Version) -> Plan {
     add_changes(&mut builder, &needs, &work, &due, !pushes.is_empty());
     Plan {
         target: Some(target),
-        images: state.survey.release().map(|release| release.images.clone()).unwrap_or_default(),
+        images: state.survey.images().to_vec(),
         changes: changes(state, &work),
 
         pushes,

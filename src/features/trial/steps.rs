@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    action::{Completion, Effect, Mark, RunsOn, StepSpec, USUAL_GRACE},
-    cluster::Cluster,
+    action::{Completion, Effect, Mark, Requires, RunsOn, StepSpec, USUAL_GRACE},
     engine::Done,
     facts::{COMPONENTS, ManifestFile, command},
     host::{self, Payload, feature_script},
@@ -23,10 +22,8 @@ pub const ASK: StepSpec = StepSpec {
     timeout: Duration::from_mins(5),
     grace: USUAL_GRACE,
     runs_on: RunsOn::ControlPlanes,
-    needs_api: false,
-    needs_target: true,
+    requires: Requires::Target,
     completion: Completion::Chore,
-    records_itself: false,
     marks: &[],
 };
 
@@ -38,10 +35,8 @@ pub const EMULATE: StepSpec = StepSpec {
     // It covers the start of the previous component.
     grace: Duration::from_mins(3),
     runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Repeated,
-    records_itself: false,
     marks: &[Mark::RestartsControlPlane],
 };
 
@@ -110,16 +105,16 @@ impl Perform for Emulate {
         &EMULATE
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let Self(trial) = self;
-        let (cluster, target) = (steps.execution.cluster, trial.target);
+        let (cluster, target) = (here.cluster, trial.target);
         let files = &trial.manifests;
         let (server, others): (Vec<&ManifestFile>, Vec<&ManifestFile>) =
             files.iter().partition(|file| file.component() == API_SERVER);
         for file in &server {
             job::run(here, &try_manifest(here, target, trial.from, file)?, job::Extent::Part).await?;
         }
-        match wait::retry(here.context, || is_emulating(here, cluster, target, trial.from)).await {
+        match wait::retry(here.context, || is_emulating(here, target, trial.from)).await {
             Ok(()) => {}
             Err(failure) if server.is_empty() => return Err(failure),
             Err(failure) => {
@@ -138,8 +133,8 @@ impl Perform for Emulate {
     }
 }
 
-async fn is_emulating(here: HostStep<'_>, cluster: &Cluster, target: Version, from: Version) -> Result<(), Setback> {
-    let server = health::api_server(here.host.name(), &cluster.api_servers().await)?;
+async fn is_emulating(here: HostStep<'_>, target: Version, from: Version) -> Result<(), Setback> {
+    let server = health::api_server(here.host.name(), &here.cluster.api_servers().await)?;
     match server.emulates {
         _ if server.version != target => Err(Setback::Passing(format!("waiting for its API server to be {target}"))),
         Some(emulated) if emulated.minors_ahead_of(from) == 0 => Ok(()),

@@ -8,7 +8,7 @@ use super::{Hop, needs::Needs};
 use crate::{
     action::Goal,
     facts::{EMULATION_FLAG, Emulation, command, flag_name},
-    model::{Host, Next, Severity},
+    model::{Host, Next},
     plan::{FleetState, Plan, Review},
 };
 
@@ -24,18 +24,13 @@ pub fn check(review: &mut Review<Hop>) {
     let Some(trial) = review.state.survey.trial() else { return };
     if review.facts.target != Some(trial) {
         let fix = format!("finish it with `upkeel upgrade --to {trial}`, or undo it with `upkeel rollback`");
-        review.draft().then(Next::Unknown).report(Severity::Blocker, None, format!("{trial} is on trial"), fix);
+        review.then(Next::Unknown).block(None, format!("{trial} is on trial"), fix);
     } else if is_point_of_no_return(review.state, review.plan) {
         let message = format!(
             "this finishes the trial of {trial}, and is the point of no return: \
              once an API server has run without the emulation, a rollback must restore etcd"
         );
-        review.report(
-            Severity::Warning,
-            None,
-            message,
-            "to go back instead and keep etcd's data, run `upkeel rollback`",
-        );
+        review.warn(None, message, "to go back instead and keep etcd's data, run `upkeel rollback`");
     }
 }
 

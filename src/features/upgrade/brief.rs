@@ -100,8 +100,8 @@ fn kubernetes(state: &FleetState, plan: &Plan, before: Option<Version>, target: 
     };
     let hop_before = plan.hops().take(plan.later.len()).last();
     let present = state.control_planes().find_map(|(_, facts)| facts.manifests.get("etcd")?.version());
-    let etcd = hop_before.map_or(present, |hop| etcd_of(&hop.images)).zip(etcd_of(&plan.last_hop().images));
-    let etcd_moves = etcd.is_some_and(|(old, new)| new.minors_ahead_of(old) != 0);
+    let etcd = (hop_before.map_or(present, |hop| etcd_of(&hop.images)), etcd_of(&plan.last_hop().images));
+    let etcd_moves = matches!(etcd, (Some(old), Some(new)) if new.minors_ahead_of(old) != 0);
     let mut sentences = vec!["Each control plane is backed up before each hop, etcd included.".to_owned()];
     let restore = if state.cluster().is_some_and(|cluster| cluster.external_etcd) {
         "the way back needs etcd restored with its own tools, which"

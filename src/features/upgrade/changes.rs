@@ -112,7 +112,7 @@ fn kubelet_files(needs: &Needs, host: &Host) -> Vec<File> {
         .iter()
         .map(|merge| object_edits::settings(&merge.object.new, "kubelet"))
         .find(Value::is_object);
-    if let Some((mut next, live)) = uploaded.zip(inspection.kubeadm_kubelet_config.as_ref()) {
+    if let (Some(mut next), Some(live)) = (uploaded, &inspection.kubeadm_kubelet_config) {
         json_patch::merge(&mut next, &needs.own_kubelet_settings(&host.name).into());
         let mut fields = paths(live, &next);
         fields.extend(needs.hop.patched_kubelet_settings.iter().cloned());
@@ -143,8 +143,7 @@ fn kubelet_files(needs: &Needs, host: &Host) -> Vec<File> {
     }
     // From 1.33 kubeadm points a control plane's kubelet at its own API server, if it has the shared address.
     let shared = needs.survey.settings().and_then(|settings| settings.cluster.get("controlPlaneEndpoint")?.as_str());
-    let has_shared =
-        shared.zip(inspection.kubelet_server.as_deref()).is_some_and(|(shared, server)| server.contains(shared));
+    let has_shared = matches!((shared, &inspection.kubelet_server), (Some(shared), Some(own)) if own.contains(shared));
     if host.is_control_plane() && target.at_least(1, 33) && has_shared {
         files.push(("/etc/kubernetes/kubelet.conf".into(), vec!["clusters".into()]));
     }

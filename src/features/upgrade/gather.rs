@@ -71,7 +71,7 @@ impl Gatherer<'_> {
     /// One hop, with what its programs say added to `survey`.
     pub async fn hop(&self, target: Version, next: Option<Version>, survey: &mut Survey) -> Result<Hop, InputError> {
         let Surveyor { options, fleet, cluster, laptop, .. } = *self.surveyor;
-        let mut hop = self.artifacts_before(Some(target), next, survey).await?;
+        let mut hop = self.artifacts(Some(target), next, survey).await?;
         // The hosts are asked what upkeep would do before that is known, so it starts as nothing.
         hop.upkeep = Some(Upkeep::default());
         let state = FleetState::new(options, survey, hop.journal(), true);
@@ -104,12 +104,8 @@ impl Gatherer<'_> {
     }
 
     /// Chooses or downloads the bundle, and adds its release to `survey`. With no target, the bundle says what it is.
-    pub async fn artifacts(&self, target: Option<Version>, survey: &mut Survey) -> Result<Hop, InputError> {
-        self.artifacts_before(target, None, survey).await
-    }
-
-    /// As `artifacts`, for a hop that is followed by one to `next`.
-    async fn artifacts_before(
+    /// `next` is the target of the hop after this one.
+    pub async fn artifacts(
         &self,
         target: Option<Version>,
         next: Option<Version>,

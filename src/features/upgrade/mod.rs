@@ -27,7 +27,7 @@ mod supplies;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 pub use etcd_patch::image_for_bundle as etcd_patch_image;
 use foresight::Foreseen;
@@ -45,7 +45,7 @@ use crate::{
     model::{InputError, Version, upgrade_journal},
     plan::{Brief, Check, FleetState, Options, Plan},
     playbook::Playbook,
-    run::{Ending, Operation, Phase, Planned, Surveyor, usual_patience},
+    run::{Ending, Operation, Phase, Planned, Surveyor},
 };
 
 #[derive(Clone)]
@@ -62,8 +62,9 @@ pub struct Upgrade {
     agreed: Vec<Version>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Rehearsing {
+    #[default]
     Never,
     /// Unless the same was rehearsed recently.
     IfNeeded,
@@ -71,7 +72,7 @@ pub enum Rehearsing {
 }
 
 /// What one hop is planned from, beyond the survey.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Hop {
     /// `None` for a bundle whose kubeadm could not be asked.
     pub target: Option<Version>,
@@ -98,20 +99,7 @@ pub struct Hop {
 impl Hop {
     pub fn new(target: Option<Version>, playbook: Playbook, bundle: Bundle) -> Self {
         let patched_kubelet_settings = bundle.patches.kubelet_settings();
-        let uncopied_backups = BTreeSet::new();
-        Self {
-            target,
-            playbook,
-            bundle,
-            downloads: false,
-            patched_kubelet_settings,
-            uncopied_backups,
-            rehearsing: Rehearsing::Never,
-            destination: None,
-            later: vec![],
-            next: None,
-            upkeep: None,
-        }
+        Self { target, playbook, bundle, patched_kubelet_settings, ..Self::default() }
     }
 
     pub fn journal(&self) -> String {
@@ -164,10 +152,6 @@ impl Operation for Upgrade {
         Some(&self.playbook)
     }
 
-    fn api_patience(&self, hosts: &Survey) -> Option<Duration> {
-        Some(usual_patience(hosts, |facts| !facts.journals.is_empty()))
-    }
-
     async fn gather(&self, surveyor: &Surveyor<'_>, survey: &mut Survey) -> Result<Hop, InputError> {
         let now = survey.clone();
         let gatherer =
@@ -178,7 +162,7 @@ impl Operation for Upgrade {
             (None, Some(target)) => {
                 Hop { rehearsing: self.rehearsing, ..foresight::first_hop(&gatherer, target, survey).await? }
             }
-            (None, None) => gatherer.artifacts(None, survey).await?,
+            (None, None) => gatherer.artifacts(None, None, survey).await?,
         };
         Ok(Hop { destination: self.to, ..hop })
     }

@@ -26,7 +26,7 @@ pub struct Needs<'a> {
     pub upkeep: UpkeepDue<'a>,
 }
 
-/// It is the situation, with more that is known of it.
+/// It is the fleet's state, with more that is known of it.
 impl<'a> std::ops::Deref for Needs<'a> {
     type Target = FleetState<'a>;
 

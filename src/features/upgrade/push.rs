@@ -1,6 +1,6 @@
 //! Stages the binaries and images of each bundle in turn, ahead of an upgrade.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::collections::BTreeSet;
 
 use super::Hop;
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     model::InputError,
     plan::{Check, FleetState, Options, Plan},
     playbook::Playbook,
-    run::{Ending, Operation, Phase, Planned, Surveyor, usual_patience},
+    run::{Ending, Operation, Phase, Planned, Surveyor},
 };
 
 pub struct StageBundles {
@@ -39,16 +39,12 @@ impl Operation for StageBundles {
         Some(&self.playbook)
     }
 
-    fn api_patience(&self, hosts: &Survey) -> Option<Duration> {
-        Some(usual_patience(hosts, |facts| !facts.journals.is_empty()))
-    }
-
     /// The bundle's own kubeadm says which version it is.
     async fn gather(&self, surveyor: &Surveyor<'_>, survey: &mut Survey) -> Result<Hop, InputError> {
         let now = survey.clone();
         let bundles = self.bundles.get(..1).unwrap_or_default();
         upgrade::Gatherer { surveyor, now: &now, playbook: &self.playbook, bundles, runtime: &[] }
-            .artifacts(None, survey)
+            .artifacts(None, None, survey)
             .await
     }
 

@@ -138,7 +138,7 @@ impl RehearsedHop {
         kubelet.bring_up(&ORDER, copy).await?;
         patiently(|| copy.api.release_addons()).await?;
         for (task, _) in hop.steps().filter(|(_, step)| step.action.goal() == Some(Goal::Kubelet)) {
-            if let Some(node) = course.execution.survey.host(&task.host).and_then(|facts| facts.node_name.as_ref()) {
+            if let Some(node) = course.here.survey.node_name(&task.host) {
                 patiently(|| copy.report_kubelet(node, target)).await?;
             }
         }

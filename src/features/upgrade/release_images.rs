@@ -60,11 +60,8 @@ pub async fn release<'a>(
             *etcd = serde_json::json!({"local": {}});
         }
         let images = remote.images_for(kubeadm, &configuration.to_string()).await;
-        Ok(Release {
-            version,
-            images: images
-                .map_err(|error| format!("kubeadm {version} rejects the cluster's configuration: {error}"))?,
-        })
+        let rejected = |error| format!("kubeadm {version} rejects the cluster's configuration: {error}");
+        Ok(Release { version, images: images.map_err(rejected)? })
     };
     let slow = || Err(format!("{} took over {} to receive and run kubeadm", remote.name(), clock::show(UPLOAD_TIME)));
     (clock::within(UPLOAD_TIME, ask).await.unwrap_or_else(slow), chosen)

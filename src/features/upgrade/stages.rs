@@ -53,7 +53,7 @@ pub fn plan(state: &FleetState, hop: &Hop) -> Plan {
     }
     let mut plan = Plan {
         target: hop.target,
-        images: state.survey.release().map(|release| release.images.clone()).unwrap_or_default(),
+        images: state.survey.images().to_vec(),
         pushes: remaining.pushes,
         pulls: remaining.pulls,
         finishing: remaining.finishing,
@@ -182,12 +182,10 @@ impl Remaining for RemainingWork<'_> {
         Some(match *spec {
             rehearsal::SPEC => needs.rehearsal(host)?.action(),
             specs::PUSH => Push { patches: needs.patches(&host.name), further_image: needs.etcd_patch() }.action(),
-            specs::BACKUP => TakeBackup::BeforeHop {
-                hop: hop.target?,
-                destination: hop.destination,
-                is_retaken: needs.retakes_backups(),
+            specs::BACKUP => {
+                let is_retaken = needs.retakes_backups();
+                TakeBackup::BeforeHop { hop: hop.target?, destination: hop.destination, is_retaken }.action()
             }
-            .action(),
             steps::PATCH_ETCD => PatchEtcd { hop: hop.target?, image: needs.etcd_patch()? }.action(),
             specs::KUBEADM_APPLY => needs.kubeadm_step(&host.name, true)?.action(),
             specs::KUBEADM_NODE => needs.kubeadm_step(&host.name, false)?.action(),
@@ -215,9 +213,8 @@ impl Remaining for RemainingWork<'_> {
 
 impl Needs<'_> {
     pub fn has_backup(&self, host: &Host) -> bool {
-        let facts = self.survey.host(&host.name);
-        facts.zip(self.hop.target).is_some_and(|(facts, target)| facts.backups.contains_key(&hop_name(target)))
-            && !self.retakes_backups()
+        let (Some(facts), Some(target)) = (self.survey.host(&host.name), self.hop.target) else { return false };
+        facts.backups.contains_key(&hop_name(target)) && !self.retakes_backups()
     }
 
     /// The backup of an earlier try, or of a trial's start, may be weeks old. It is replaced for as long as etcd's data

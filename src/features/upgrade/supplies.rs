@@ -31,7 +31,7 @@ impl Needs<'_> {
 
     /// The images that kubeadm and the runtime will ask of this host.
     pub fn required_images(&self, host: &Host) -> BTreeSet<String> {
-        let listed = self.survey.release().into_iter().flat_map(|release| &release.images);
+        let listed = self.survey.images().iter();
         let ours = |image: &str| {
             let name = split_image(image).0;
             let present = self.cluster().is_some_and(|cluster| cluster.addons.contains_key(name));
@@ -59,7 +59,7 @@ impl Needs<'_> {
             }
         }
         let listed = |name: &str| {
-            let mut listed = self.survey.release().into_iter().flat_map(|release| &release.images);
+            let mut listed = self.survey.images().iter();
             listed.any(|image| split_image(image) == split_image(name))
         };
         for (archive, image) in bundle.images(&facts.arch) {

@@ -18,24 +18,14 @@ pub fn supply<F>(review: &mut Review<F>, due: &UpkeepDue) {
     let state = review.state;
     let Some(wanted) = state.options.inventory.containerd.map(|version| version.number()) else { return };
     for (host, _) in state.selected_nodes().filter(|(_, facts)| facts.runs_crio()) {
-        review.report(
-            Severity::Warning,
-            Some(&host.name),
-            "it runs CRI-O, so [runtime] does nothing here",
-            "upgrade CRI-O in a hook",
-        );
+        review.warn(host, "it runs CRI-O, so [runtime] does nothing here", "upgrade CRI-O in a hook");
     }
     for (host, swap) in swaps(due) {
         let swap = match swap {
             Ok(swap) => swap,
             Err(why) => {
                 let fix = "see docs/upkeep.md for what a bundle's runtime/ folder takes";
-                review.report(
-                    Severity::Blocker,
-                    Some(host),
-                    format!("containerd {wanted} cannot be installed: {why}"),
-                    fix,
-                );
+                review.block(host, format!("containerd {wanted} cannot be installed: {why}"), fix);
                 continue;
             }
         };
@@ -46,12 +36,7 @@ pub fn supply<F>(review: &mut Review<F>, due: &UpkeepDue) {
         if swap.setup.manager.is_some() && !swap.supply.by_packages {
             fix.push_str(". The package stays, unused: the new programs go in /usr/local, with a drop-in for the unit");
         }
-        review.report(
-            Severity::Handled,
-            Some(host),
-            format!("containerd goes from {present} to {wanted}, from {source}{runc}"),
-            fix,
-        );
+        review.handle(host, format!("containerd goes from {present} to {wanted}, from {source}{runc}"), fix);
     }
 }
 
@@ -61,20 +46,15 @@ pub fn settings<F>(review: &mut Review<F>, due: &UpkeepDue) {
         let file = &swap.setup.file;
         for (name, fault) in &swap.faults {
             let fix = format!("change {file} so that both versions read it alike, and restart containerd");
-            review.about(name).report(
-                Severity::Blocker,
-                Some(host),
-                format!("the new containerd was tried, and {fault}"),
-                fix,
-            );
+            review.about(name).block(host, format!("the new containerd was tried, and {fault}"), fix);
         }
         if let Some((_, settings)) = &swap.rewritten {
             let message = format!("the new containerd has other defaults than {}", text::list(settings, 5));
-            review.report(Severity::Handled, Some(host), message, format!("upkeel writes that into {file}"));
+            review.handle(host, message, format!("upkeel writes that into {file}"));
         }
         if swap.is_untried {
             let message = "containerd cannot be started in a sandbox here, so only its settings have been compared";
-            review.report(Severity::Warning, Some(host), message, "the first host will show whether it starts");
+            review.warn(host, message, "the first host will show whether it starts");
         }
     }
 }
@@ -94,14 +74,14 @@ pub fn os<F>(review: &mut Review<F>, due: &UpkeepDue) {
             let count = text::count(updates.packages.len(), "package");
             let message = format!("its OS has updates for {count}: {}", text::list(&updates.packages, 12));
             let fix = "upkeel installs them in its drain, and holds Kubernetes' packages and containerd";
-            review.report(Severity::Handled, Some(&host.name), message, fix);
+            review.handle(host, message, fix);
         }
         if let Some(why) = &updates.reboot {
             let (severity, fix) = match state.options.inventory.os.reboot {
                 Reboot::Never => (Severity::Warning, "set reboot = \"if-needed\" under [os], or reboot it yourself"),
                 Reboot::IfNeeded | Reboot::Always => (Severity::Handled, "upkeel reboots it in its drain"),
             };
-            review.report(severity, Some(&host.name), format!("it needs a reboot, as {why}"), fix);
+            review.report(severity, host, format!("it needs a reboot, as {why}"), fix);
         }
     }
 }

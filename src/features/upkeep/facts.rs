@@ -60,7 +60,10 @@ pub async fn gather(fleet: &Fleet, due: &UpkeepDue<'_>, offered: &[RuntimeFile])
     }
     let hosts = || state.selected_nodes().filter_map(|(host, facts)| Some((host, fleet.get(&host.name)?, facts)));
     let with_os = hosts().filter(|(host, ..)| due.minds_os(host)).map(|(_, remote, _)| remote);
-    upkeep.os = os_updates(with_os.collect(), inventory.os.update).await;
+    let ask = async |remote: &Remote| {
+        (remote.name().to_owned(), bounded(HOST_TIME, remote.os_updates(inventory.os.update)).await)
+    };
+    upkeep.os = stream::iter(with_os).map(&ask).buffer_unordered(HOSTS_AT_ONCE).collect().await;
     if let Some(wanted) = inventory.containerd {
         let to_swap = hosts().filter(|(host, ..)| due.runtime(host) && !due.is_swapping_runtime(host));
         let to_swap = to_swap.map(|(_, remote, facts)| (remote, facts)).collect();
@@ -68,12 +71,6 @@ pub async fn gather(fleet: &Fleet, due: &UpkeepDue<'_>, offered: &[RuntimeFile])
     }
     upkeep.offered = offered.iter().map(|file| file.artifact.clone()).collect();
     upkeep
-}
-
-pub async fn os_updates(remotes: Vec<&Remote>, with_packages: bool) -> BTreeMap<String, Answer<OsUpdates>> {
-    let ask =
-        async |remote: &Remote| (remote.name().to_owned(), bounded(HOST_TIME, remote.os_updates(with_packages)).await);
-    stream::iter(remotes).map(&ask).buffer_unordered(HOSTS_AT_ONCE).collect().await
 }
 
 /// The new containerd is staged and tried on one host of each kind, under the journal's name `work`.

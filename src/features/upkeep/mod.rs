@@ -4,7 +4,6 @@ pub mod checks;
 mod containerd;
 mod due;
 mod facts;
-mod os;
 mod settings;
 mod swap;
 mod updates;

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::facts::RuntimeSwap;
 use crate::{
-    action::{Completion, Effect, Goal, RunsOn, StepSpec},
+    action::{Completion, Effect, Goal, Requires, RunsOn, StepSpec},
     engine::Done,
     host::{Payload, feature_script},
     model::{Failure, Version},
@@ -21,10 +21,8 @@ pub const RUNTIME_SWAP: StepSpec = StepSpec {
     timeout: Duration::from_mins(5),
     grace: Duration::from_mins(3),
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Goal(Goal::Runtime),
-    records_itself: false,
     marks: &[],
 };
 
@@ -46,8 +44,8 @@ impl Perform for SwapRuntime {
         &RUNTIME_SWAP
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        let (cluster, version, swap) = (steps.execution.cluster, self.version, self.swap.as_ref());
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (version, swap) = (self.version, self.swap.as_ref());
         let rewritten =
             swap.and_then(|swap| Some((hex::encode(Sha256::digest(&swap.setup.text)), &swap.rewritten.as_ref()?.0)));
         let (checksum, text) = rewritten.map_or((String::new(), ""), |(checksum, text)| (checksum, text));
@@ -56,7 +54,7 @@ impl Perform for SwapRuntime {
         let payload = Payload::of(&script("swap", version).args([&here.claim.work, &checksum, text]))?;
         job::run(here, &payload, job::Extent::Part).await?;
         let back = async {
-            ready::node_is_back(here, cluster, None).await?;
+            ready::node_is_back(here, None).await?;
             match wait::retry(here.context, || here.host.facts()).await?.containerd {
                 Some(running) if running == version => Ok(()),
                 running => {

@@ -1,29 +1,18 @@
-//! Gets the OS's updates and the new containerd on to a host, installs the OS's, and reboots.
+//! Finds the OS's updates, gets them and the new containerd on to a host, installs the OS's, and reboots.
 
-use std::time::Duration;
-
+use super::facts::OsUpdates;
 use crate::{
-    action::{Completion, Effect, Goal, Mark, RunsOn, StepSpec, USUAL_GRACE},
+    action::{Completion, Effect, Goal, Mark, Requires, RunsOn, StepSpec, specs},
     bundle::runtime::Supply,
     engine::Done,
-    host::Payload,
+    host::{Error, Payload, Remote, feature_script, split},
     model::{Artifact, Failure, Version},
+    ssh::Script,
     steps::{HostStep, Perform, Steps, job, reboot},
 };
+use std::time::Duration;
 
-pub const FETCH_UPDATES: StepSpec = StepSpec {
-    name: "fetch-updates",
-    effect: Effect::Harmless,
-    usual_time: Duration::from_mins(1),
-    timeout: Duration::from_mins(60),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
-    completion: Completion::Chore,
-    records_itself: false,
-    marks: &[Mark::Lengthy],
-};
+pub const FETCH_UPDATES: StepSpec = StepSpec { name: "fetch-updates", ..specs::PUSH };
 
 pub const OS_PACKAGES: StepSpec = StepSpec {
     name: "os-packages",
@@ -32,10 +21,8 @@ pub const OS_PACKAGES: StepSpec = StepSpec {
     timeout: Duration::from_mins(30),
     grace: Duration::from_mins(15),
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Goal(Goal::OsPackages),
-    records_itself: false,
     marks: &[Mark::OutdatesTheGate],
 };
 
@@ -43,15 +30,10 @@ pub const OS_PACKAGES: StepSpec = StepSpec {
 pub const OS_REBOOT: StepSpec = StepSpec {
     name: "os-reboot",
     effect: Effect::Disrupts,
-    usual_time: Duration::from_mins(5),
-    timeout: Duration::from_mins(20),
-    grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Goal(Goal::Reboot),
-    records_itself: false,
-    marks: &[Mark::Reboots],
+    ..specs::REBOOT
 };
 
 pub struct FetchUpdates {
@@ -73,7 +55,7 @@ impl Perform for FetchUpdates {
             here.context.cancellable(here.host.stage_containerd(&here.claim.work, *version, supply)).await?;
         }
         if self.os {
-            job::run(here, &Payload::download_os_updates()?, job::Extent::Part).await?;
+            job::run(here, &Payload::of(&os("download"))?, job::Extent::Part).await?;
         }
         Ok(Done::OK)
     }
@@ -88,7 +70,7 @@ impl Perform for InstallUpdates {
     }
 
     async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        job::run(here, &Payload::install_os_updates()?, job::Extent::Whole).await
+        job::run(here, &Payload::of(&os("install"))?, job::Extent::Whole).await
     }
 }
 
@@ -102,7 +84,29 @@ impl Perform for RebootAfterUpdates {
         &OS_REBOOT
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        reboot::run(here, steps.api(), self.only_if_needed).await
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        reboot::run(here, self.only_if_needed).await
+    }
+}
+
+fn os(mode: &str) -> Script {
+    feature_script!("upkeep/os", after "owner", after "place", after "repositories", after "package-view", after "package-install",
+        after "needs-reboot")
+    .arg(mode)
+}
+
+impl Remote {
+    /// The repositories are asked only `with_packages`.
+    pub async fn os_updates(&self, with_packages: bool) -> Result<OsUpdates, Error> {
+        let text = self.call(&os("survey").arg(if with_packages { "yes" } else { "no" })).await?;
+        let mut updates = OsUpdates::default();
+        for line in text.lines() {
+            match split(line) {
+                ("update", name) => updates.packages.push(name.into()),
+                ("reboot", why) if !why.is_empty() => updates.reboot = Some(why.into()),
+                _ => {}
+            }
+        }
+        Ok(updates)
     }
 }

@@ -2,7 +2,6 @@
 
 use crate::{
     action::{Action, Mark},
-    model::Severity,
     plan::Review,
 };
 
@@ -43,5 +42,5 @@ fn report<F>(review: &mut Review<F>, host: Option<&str>, name: &str, excused: bo
         let fix = format!("repair it, or upkeel will wait for it; --allow daemons={name} goes on without it");
         (format!("{message}, and this work may be why"), fix)
     };
-    review.report(Severity::Warning, host, message, fix);
+    review.warn(host, message, fix);
 }

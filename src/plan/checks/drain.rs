@@ -30,7 +30,7 @@ pub fn check<F>(review: &mut Review<F>) {
                 let message = format!("{} {loss}", text::list(pods, 20));
                 if consent.covers(workload) {
                     let fix = format!("it is evicted, as drain.{setting} consents");
-                    review.report(Severity::Warning, Some(&host.name), message, fix);
+                    review.warn(host, message, fix);
                 } else {
                     let name = lasting_name(workload);
                     let fix = format!("move or delete the pod, or consent with {setting} = [\"{name}\"] under [drain]");

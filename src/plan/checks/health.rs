@@ -49,6 +49,6 @@ fn check<F>(review: &mut Review<F>, advisory: bool) {
         } else {
             (Severity::Warning, "repair it when you can")
         };
-        review.report(severity, Some(&host.name), troubles.join("; "), fix);
+        review.report(severity, host, troubles.join("; "), fix);
     }
 }

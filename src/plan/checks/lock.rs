@@ -1,6 +1,6 @@
 //! Another run that holds the lock, or held it and died.
 
-use crate::{facts::Lock, model::Severity, plan::Review};
+use crate::{facts::Lock, plan::Review};
 
 pub fn check<F>(review: &mut Review<F>) {
     let Some(lock) = review.state.survey.lock().filter(|lock| lock.run != review.state.options.run) else {
@@ -13,14 +13,9 @@ pub fn check<F>(review: &mut Review<F>) {
             "let that run finish; once it has been silent for {}s, this command takes over",
             Lock::PATIENCE_SECONDS
         );
-        review.report(Severity::Blocker, None, message, fix);
+        review.block(None, message, fix);
     } else {
         let fix = "upkeel takes it over; should that run wake, the hosts will refuse it";
-        review.report(
-            Severity::Handled,
-            None,
-            format!("the lock is held by {whose}, but that run has gone silent"),
-            fix,
-        );
+        review.handle(None, format!("the lock is held by {whose}, but that run has gone silent"), fix);
     }
 }

@@ -4,7 +4,6 @@ mod api;
 mod daemons;
 mod drain;
 mod health;
-mod identity;
 mod lock;
 mod node_match;
 mod playbook;
@@ -14,7 +13,6 @@ mod resume;
 mod rollout;
 mod running_work;
 mod storage;
-mod tools;
 
 pub use playbook::given_up;
 pub use reach::lost_control_plane;
@@ -27,7 +25,7 @@ pub fn hosts<F>() -> Vec<Check<F>> {
         Check::firm("ssh", reach::check).passing(),
         Check::firm("host-key", reach::check),
         Check::firm("sudo", reach::check),
-        Check::firm("tools", tools::check),
+        Check::firm("tools", reach::tools),
     ]
 }
 
@@ -36,7 +34,7 @@ pub fn locked<F>() -> Vec<Check<F>> {
     let mut checks = hosts();
     checks.extend([
         Check::firm("lock", lock::check),
-        Check::firm("cluster-identity", identity::check),
+        Check::firm("cluster-identity", reach::identity),
         Check::firm("resume", resume::jobs),
     ]);
     checks

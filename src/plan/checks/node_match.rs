@@ -17,7 +17,7 @@ pub fn check<F>(review: &mut Review<F>) {
         } else {
             Severity::Warning
         };
-        let mut report = |message: String, fix: &str| review.report(severity, Some(&host.name), message, fix);
+        let mut report = |message: String, fix: &str| review.report(severity, host, message, fix);
         let Some(name) = &facts.node_name else {
             let message = "it has no kubelet certificate in /etc/kubernetes/kubelet.conf, so it is not a kubeadm node";
             report(message.into(), "join it to the cluster, or remove it from the inventory");
@@ -49,22 +49,17 @@ pub fn check<F>(review: &mut Review<F>) {
         state.unclaimed_nodes().into_iter().partition(|(_, node)| node.components.contains_key("kube-apiserver"));
     if workers.len() > silent(false) {
         let names = text::list(workers.iter().map(|(name, _)| name), 10);
-        review.report(
-            Severity::Warning,
-            None,
-            format!("no host in the inventory is the Node {names}"),
-            "add it to workers",
-        );
+        review.warn(None, format!("no host in the inventory is the Node {names}"), "add it to workers");
     }
     if control_planes.len() > silent(true) {
         let names = text::list(control_planes.iter().map(|(name, _)| name), 10);
         let message = format!("no host in the inventory is the Node {names}");
         if state.control_planes().any(|(_, facts)| facts.restoring.is_some()) {
             let fix = format!("the snapshot has brought it back; afterwards, run `kubectl delete node {names}`");
-            review.report(Severity::Warning, None, message, fix);
+            review.warn(None, message, fix);
         } else {
             let fix = format!("add it to control_planes; if it is gone for good, {}", removal(&names));
-            review.report(Severity::Blocker, None, message, fix);
+            review.block(None, message, fix);
         }
     }
 }

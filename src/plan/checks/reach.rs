@@ -1,5 +1,6 @@
-//! Hosts that cannot be logged in to, or on which root is out of reach.
+//! Hosts that cannot be worked on: out of reach, without a program that jobs need, or not what they are listed as.
 
+use crate::model::Role;
 use crate::{model::Severity, plan::Review};
 
 pub fn check<F>(review: &mut Review<F>) {
@@ -19,7 +20,7 @@ pub fn check<F>(review: &mut Review<F>) {
         } else {
             format!("{}; this run goes on without it", why.fix)
         };
-        review.report(if matters { Severity::Blocker } else { Severity::Warning }, Some(&host.name), &why.message, fix);
+        review.report(if matters { Severity::Blocker } else { Severity::Warning }, host, &why.message, fix);
     }
 }
 
@@ -29,4 +30,28 @@ pub fn lost_control_plane(name: &str) -> String {
         "bring it back; if it is gone for good, remove it from the inventory, and {}",
         super::node_match::removal(name)
     )
+}
+
+pub fn tools<F>(review: &mut Review<F>) {
+    for (host, facts) in review.hosts_with(|_| true) {
+        for tool in ["systemctl", "systemd-run", "journalctl", "flock"] {
+            if !facts.has_tool(tool) {
+                review.block(host, format!("it has no {tool}"), format!("install {tool}"));
+            }
+        }
+    }
+}
+
+pub fn identity<F>(review: &mut Review<F>) {
+    let state = review.state;
+    let Some((first, reference)) = state.nodes().find(|(_, facts)| !facts.authorities.is_empty()) else { return };
+    for (host, facts) in state.nodes() {
+        if !facts.authorities.is_empty() && facts.authorities.is_disjoint(&reference.authorities) {
+            let message = format!("it belongs to another cluster than {}: they trust different CAs", first.name);
+            review.block(host, message, "correct its address, or remove it from the inventory");
+        }
+        if host.role == Role::Worker && facts.manifests.contains_key("kube-apiserver") {
+            review.block(host, "it is listed as a worker, but runs an API server", "move it to control_planes");
+        }
+    }
 }

@@ -1,10 +1,6 @@
 //! Work that an earlier run left, and what becomes of it.
 
-use crate::{
-    facts::JobPhase,
-    model::{Next, Severity},
-    plan::Review,
-};
+use crate::{facts::JobPhase, model::Next, plan::Review};
 
 /// Jobs that have ended are reported only if they are of the last run. The run after theirs has dealt with older ones.
 pub fn jobs<F>(review: &mut Review<F>) {
@@ -22,12 +18,7 @@ pub fn jobs<F>(review: &mut Review<F>) {
                 (JobPhase::Finished, Some(trouble)) => (trouble.as_str(), AGAIN),
                 (JobPhase::Finished, None) => continue,
             };
-            review.report(
-                Severity::Handled,
-                Some(host),
-                format!("{}, begun by an earlier run, {state}", job.step),
-                fix,
-            );
+            review.handle(host, format!("{}, begun by an earlier run, {state}", job.step), fix);
         }
     }
 }
@@ -35,7 +26,7 @@ pub fn jobs<F>(review: &mut Review<F>) {
 pub fn earlier_work<F>(review: &mut Review<F>) {
     if review.state.is_resumed() {
         let fix = "upkeel leaves out what is done and finishes the rest";
-        review.report(Severity::Handled, None, "an earlier run did part of this work", fix);
+        review.handle(None, "an earlier run did part of this work", fix);
     }
 }
 
@@ -51,7 +42,7 @@ pub fn unfinished_restore<F>(review: &mut Review<F>) {
     let mut arguments = command.map(String::from).to_vec();
     arguments.extend(["-i".into(), state.options.inventory.path.display().to_string()]);
     let message = format!("a restore of {} is unfinished", record.backup);
-    review.draft().then(Next::Instead(arguments)).report(Severity::Blocker, Some(host), message, fix);
+    review.then(Next::Instead(arguments)).block(host, message, fix);
 }
 
 pub fn partial_restore<F>(review: &mut Review<F>) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     action::Action,
-    model::{Resources, Role, Severity, text},
+    model::{Resources, Severity, text},
     plan::Review,
 };
 
@@ -12,7 +12,7 @@ pub fn replicas<F>(review: &mut Review<F>) {
     for (host, _) in review.hosts_with(|action| *action == Action::Drain) {
         let Some(node) = review.state.survey.node(&host.name) else { continue };
         let allowed = review.state.options.allow.covers("replicas", &host.name);
-        let mut warn = |message: String, fix: &str| review.report(Severity::Warning, Some(&host.name), message, fix);
+        let mut warn = |message: String, fix: &str| review.warn(host, message, fix);
         if !node.singletons.is_empty() {
             let verb = if node.singletons.len() == 1 { "has" } else { "have" };
             let message =
@@ -39,7 +39,7 @@ pub fn capacity<F>(review: &mut Review<F>) {
     let shortage = if review.plan.undoes.is_some() { Severity::Warning } else { Severity::Blocker };
     let down = state.workers_down();
     let names = text::list(down.iter().map(|(name, _)| name), 10);
-    let workers = state.options.inventory.hosts.iter().filter(|host| host.role == Role::Worker).count();
+    let workers = state.options.inventory.worker_count();
     let most = state.options.max_unavailable.of(workers);
     if down.len() > most {
         let message = format!("{names} are out of service already, and max_unavailable is {most}");
@@ -47,19 +47,14 @@ pub fn capacity<F>(review: &mut Review<F>) {
     } else if !down.is_empty() {
         let message = format!("{names} is out of service, and counts against max_unavailable");
         let fix = "the window is narrower by that much, but one host at a time always goes";
-        review.report(Severity::Warning, None, message, fix);
+        review.warn(None, message, fix);
     }
     let pools = state.free_room();
     let rollout = &state.options.inventory.rollout;
     for (host, node) in drained.iter().filter_map(|(host, _)| Some((host, state.survey.node(&host.name)?))) {
         if !node.unreadable_amounts.is_empty() {
             let message = format!("the room for its pods is not known: {}", text::list(&node.unreadable_amounts, 3));
-            review.report(
-                shortage,
-                Some(&host.name),
-                message,
-                "see for yourself that the other Nodes have room, and allow this",
-            );
+            review.report(shortage, host, message, "see for yourself that the other Nodes have room, and allow this");
         }
         // Pods on a tainted Node may go to an untainted one too.
         let kinds = BTreeSet::from([node.taints.as_slice(), &[]]);
@@ -67,12 +62,12 @@ pub fn capacity<F>(review: &mut Review<F>) {
             kinds.iter().filter_map(|taints| pools.get(taints)).fold(Resources::default(), |sum, room| sum + *room);
         if node.in_service() && !(node.evictable + node.free).fits_in(room) {
             let fix = "add capacity, or allow this and some will be pending; a workload's last replica then holds up the drain, unless you --allow replicas";
-            review.report(shortage, Some(&host.name), "the other Nodes have no room for all its pods", fix);
+            review.report(shortage, host, "the other Nodes have no room for all its pods", fix);
         }
         if rollout.max_per_zone.is_some() && !host.is_control_plane() && !node.labels.contains_key(&rollout.zone_label)
         {
             let message = format!("its Node has no label {}", rollout.zone_label);
-            review.report(Severity::Warning, Some(&host.name), message, "label it; Nodes without count as one zone");
+            review.warn(host, message, "label it; Nodes without count as one zone");
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::{
     action::{Action, Mark},
     facts::Hold,
-    model::{Severity, clock, text},
+    model::{clock, text},
     plan::Review,
 };
 
@@ -32,7 +32,7 @@ pub fn check<F>(review: &mut Review<F>) {
             let held = state.survey.node(host).into_iter().flat_map(|node| &node.held);
             let pods: Vec<&String> = held.filter(|(_, hold)| **hold == kind).map(|(pod, _)| pod).collect();
             if !pods.is_empty() {
-                review.report(Severity::Warning, Some(host), format!("{} {what}", text::list(pods, 10)), fix);
+                review.warn(host, format!("{} {what}", text::list(pods, 10)), fix);
             }
         }
     }
@@ -44,15 +44,15 @@ pub fn check<F>(review: &mut Review<F>) {
         let host = &task.host;
         let message = format!("a reboot with no drain before it would end {}", text::list(node.held.keys(), 10));
         if node.held.values().any(|hold| *hold == Hold::WaitFor) {
-            review.report(Severity::Blocker, Some(host), message, "wait until it has finished");
+            review.block(host, message, "wait until it has finished");
         } else if options.allow.covers("running-work", host) {
-            review.report(Severity::Warning, Some(host), message, "it is not waited for, as you have allowed");
+            review.warn(host, message, "it is not waited for, as you have allowed");
         } else {
             let fix = format!(
                 "the reboot waits for it, and is not made unless it finishes; \
                  drain.patience sets that time, and --allow running-work={host} reboots at once"
             );
-            review.report(Severity::Warning, Some(host), message, fix);
+            review.warn(host, message, fix);
         }
     }
 }

@@ -17,7 +17,7 @@ pub fn check<F>(review: &mut Review<F>) {
     }
     if !review.hosts_with(|action| *action == Action::Drain).is_empty() {
         for hindrance in cluster.storage.values().flat_map(|storage| &storage.hindrances) {
-            review.report(Severity::Warning, None, &hindrance.message, &hindrance.fix);
+            review.warn(None, &hindrance.message, &hindrance.fix);
         }
     }
     let allow = &state.options.allow;
@@ -30,7 +30,7 @@ pub fn check<F>(review: &mut Review<F>) {
         fix.push_str("; the hosts that hold its data go one at a time");
     }
     let message = format!("the cluster has storage that is run by {}", text::list(awaited, 5));
-    review.report(Severity::Handled, None, message, fix);
+    review.handle(None, message, fix);
 }
 
 fn report<F>(review: &mut Review<F>, operator: &str, fault: &StorageFault) {
@@ -41,15 +41,15 @@ fn report<F>(review: &mut Review<F>, operator: &str, fault: &StorageFault) {
     let is_under_way = state.is_resumed() || state.survey.lock().is_some_and(|lock| lock.run == state.options.run);
     if is_excused {
         let fix = "repair it when you can; upkeel does not wait for it";
-        review.report(Severity::Warning, None, format!("{message} already"), fix);
+        review.warn(None, format!("{message} already"), fix);
     } else if [operator, subject].iter().any(|what| state.options.allow.covers("storage", what)) {
-        review.report(Severity::Warning, None, format!("{message} (allowed)"), "upkeel does not wait for it");
+        review.warn(None, format!("{message} (allowed)"), "upkeel does not wait for it");
     } else if is_under_way {
         let fix = format!("the gate waits for it to recover; --allow storage={subject} goes on without it");
-        review.report(Severity::Warning, None, format!("{message}, and this work may be why"), fix);
+        review.warn(None, format!("{message}, and this work may be why"), fix);
     } else {
         let fix = "let it recover, or repair it; taking a host down now could make data unavailable";
-        review.about(subject).report(Severity::Blocker, None, message, fix);
+        review.about(subject).block(None, message, fix);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
     plan::Plan,
     run::Audience,
     ssh::Prompter,
-    steps::{CopyWriter, Laptop},
+    steps::Laptop,
     store::{self, BackupCopy},
 };
 
@@ -80,15 +80,9 @@ impl Laptop for Recorder {
         facts: &HostFacts,
         name: &str,
         taken: jiff::Timestamp,
-    ) -> io::Result<Option<Box<dyn CopyWriter>>> {
+    ) -> io::Result<Option<BackupCopy>> {
         let path = self.copy_path(host, facts, name, taken);
         let Some(recipient) = self.recipient.as_ref().filter(|_| !path.exists()) else { return Ok(None) };
-        Ok(Some(Box::new(BackupCopy::create(&path, recipient)?)))
-    }
-}
-
-impl CopyWriter for BackupCopy {
-    fn finish(self: Box<Self>) -> io::Result<PathBuf> {
-        BackupCopy::finish(*self)
+        Ok(Some(BackupCopy::create(&path, recipient)?))
     }
 }

@@ -8,8 +8,8 @@ use std::{
 use parking_lot::Mutex;
 
 use crate::{
-    cluster::{Cluster, Error},
-    facts::{ClusterFacts, Storage, StorageFault, Survey},
+    cluster::Error,
+    facts::{ClusterFacts, Storage, StorageFault},
     model::{Failure, text},
     steps::{HostStep, wait},
 };
@@ -20,7 +20,6 @@ const BETWEEN_LOOKS: Duration = Duration::from_secs(3);
 /// One gate's view of the storage.
 pub struct Watch<'a> {
     here: HostStep<'a>,
-    cluster: &'a Cluster,
     /// The survey's facts and the host's Node. `None` if this gate does not wait for storage.
     scope: Option<(&'a ClusterFacts, &'a str)>,
     in_hand: &'a Mutex<BTreeSet<String>>,
@@ -29,15 +28,10 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(
-        here: HostStep<'a>,
-        cluster: &'a Cluster,
-        survey: &'a Survey,
-        in_hand: &'a Mutex<BTreeSet<String>>,
-    ) -> Self {
-        let facts = survey.cluster.as_ref().ok().filter(|facts| !facts.storage.is_empty());
+    pub fn new(here: HostStep<'a>, in_hand: &'a Mutex<BTreeSet<String>>) -> Self {
+        let facts = here.survey.cluster.as_ref().ok().filter(|facts| !facts.storage.is_empty());
         let facts = facts.filter(|_| here.plan.minds_storage() && !here.options.allow.whole("storage"));
-        Self { here, cluster, scope: facts.zip(here.facts.node_name.as_deref()), in_hand, first_seen: Mutex::default() }
+        Self { here, scope: facts.zip(here.facts.node_name.as_deref()), in_hand, first_seen: Mutex::default() }
     }
 
     pub async fn is_healthy(&self) -> Result<bool, Failure> {
@@ -71,7 +65,7 @@ impl<'a> Watch<'a> {
         let Some((facts, node)) = self.scope else { return Ok(vec![]) };
         let in_hand = self.in_hand.lock().clone();
         // Storage may be waiting for this very host, and it can get no worse for finishing it.
-        if self.cluster.is_out_of_service(node, in_hand.contains(node)).await? {
+        if self.here.cluster.is_out_of_service(node, in_hand.contains(node)).await? {
             return Ok(vec![]);
         }
         let allow = &self.here.options.allow;
@@ -82,7 +76,7 @@ impl<'a> Watch<'a> {
             if !holds_data && in_hand.iter().any(|other| facts.holds_data(other, operator)) {
                 continue;
             }
-            let Some(storage) = self.cluster.storage(operator).await? else { continue };
+            let Some(storage) = self.here.cluster.storage(operator).await? else { continue };
             let stale = if holds_data { self.stale(operator, &storage) } else { vec![] };
             obstacles.extend(storage.faults);
             obstacles.extend(stale);

@@ -3,7 +3,7 @@
 use super::Review;
 use crate::{
     action::Goal,
-    model::{Severity, Version, split_image},
+    model::{Version, split_image},
 };
 
 fn runs_kubeadm_on_a_control_plane(review: &Review) -> bool {
@@ -22,12 +22,7 @@ pub fn removed(review: &mut Review) {
             let fix = format!(
                 "upkeel skips it on every control plane. To make that last, add \"addon/{name}\" to kubeadm.skip_phases"
             );
-            review.report(
-                Severity::Handled,
-                None,
-                format!("{name} is not in the cluster, and kubeadm would install it"),
-                fix,
-            );
+            review.handle(None, format!("{name} is not in the cluster, and kubeadm would install it"), fix);
         }
     }
     if can_skip {
@@ -43,12 +38,7 @@ pub fn removed(review: &mut Review) {
         };
         if !left_alone {
             let fix = "for an addon, delete its ConfigMap in kube-system too";
-            review.about(phase).report(
-                Severity::Blocker,
-                None,
-                format!("before 1.32, `kubeadm upgrade apply` cannot skip {phase}"),
-                fix,
-            );
+            review.about(phase).block(None, format!("before 1.32, `kubeadm upgrade apply` cannot skip {phase}"), fix);
         }
     }
 }
@@ -61,7 +51,7 @@ pub fn coredns(review: &mut Review) {
     let Some((_, tag)) = cluster.addons.get("coredns").filter(|_| managed).map(|image| split_image(image)) else {
         return;
     };
-    let listed = needs.survey.release().into_iter().flat_map(|release| &release.images).map(|image| split_image(image));
+    let listed = needs.survey.images().iter().map(|image| split_image(image));
     let next = listed.filter(|(name, _)| *name == "coredns").find_map(|(_, tag)| Version::find(tag));
     let why = match tag.parse::<Version>() {
         Err(_) => "is not a version that kubeadm can migrate a Corefile from".to_owned(),
@@ -71,7 +61,7 @@ pub fn coredns(review: &mut Review) {
         },
     };
     let fix = "add \"addon/coredns\" to kubeadm.skip_phases, and upgrade CoreDNS yourself";
-    review.about("tag").report(Severity::Blocker, None, format!("CoreDNS's tag {tag:?} {why}"), fix);
+    review.about("tag").block(None, format!("CoreDNS's tag {tag:?} {why}"), fix);
 }
 
 /// kubeadm runs its CoreDNS checks even when it is to leave CoreDNS alone.
@@ -88,14 +78,9 @@ fn preflight(review: &mut Review, managed: bool) {
         if managed {
             let fix =
                 "make sure that the new CoreDNS takes your Corefile, or add \"addon/coredns\" to kubeadm.skip_phases";
-            review.about("preflight").report(Severity::Blocker, None, message, fix);
+            review.about("preflight").block(None, message, fix);
         } else {
-            review.report(
-                Severity::Handled,
-                None,
-                message,
-                "the upgrade leaves CoreDNS alone, so upkeel has it ignored",
-            );
+            review.handle(None, message, "the upgrade leaves CoreDNS alone, so upkeel has it ignored");
         }
     }
 }

@@ -1,26 +1,23 @@
 //! What the backup will not cover.
 
 use super::Review;
-use crate::{action::specs, model::Severity};
+use crate::action::specs;
 
 pub fn check(review: &mut Review) {
-    if review.hosts_with(|action| action.is(&specs::BACKUP)).is_empty() {
+    let hosts = review.hosts_with(|action| action.is(&specs::BACKUP));
+    if hosts.is_empty() {
         return;
     }
-    let can = review.hosts_with(|action| action.is(&specs::BACKUP)).into_iter().any(|(host, facts)| {
+    let can = hosts.into_iter().any(|(host, facts)| {
         facts.has_tool("etcdctl") || review.plan.etcd_tools(&host.name, facts, review.needs().survey).is_some()
     });
     if !can && review.needs().cluster().is_some_and(|cluster| cluster.external_etcd) {
         let message = "etcd is external, and no control plane has etcdctl or an etcd image to take a snapshot with";
-        review.about("snapshot").report(
-            Severity::Blocker,
-            None,
-            message,
-            "install etcdctl on one, or take a snapshot and pass --allow backup",
-        );
+        let fix = "install etcdctl on one, or take a snapshot and pass --allow backup";
+        review.about("snapshot").block(None, message, fix);
     }
     if review.needs().options.inventory.recipient.is_none() {
         let fix = "set recipient = \"age1...\" under [backup] to keep an encrypted copy on this machine";
-        review.report(Severity::Warning, None, "the backup will stay on the control planes only", fix);
+        review.warn(None, "the backup will stay on the control planes only", fix);
     }
 }

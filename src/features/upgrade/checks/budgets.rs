@@ -3,34 +3,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Review;
-use crate::{
-    action::Action,
-    facts::Budget,
-    model::{Severity, text},
-};
+use crate::{action::Action, facts::Budget, model::text};
 
 pub fn check(review: &mut Review) {
     let needs = review.needs();
     let drained = review.hosts_with(|action| *action == Action::Drain);
-    let Some((inspection, cluster)) =
-        needs.survey.inspection.as_ref().zip(needs.cluster()).filter(|_| !drained.is_empty())
-    else {
+    let (Some(inspection), Some(cluster)) = (&needs.survey.inspection, needs.cluster()) else { return };
+    if drained.is_empty() {
         return;
-    };
+    }
     let budgets = match &inspection.budgets {
         Ok(budgets) => budgets,
-        Err(why) => return review.unsure(None, format!("the disruption budgets could not be read: {why}")),
+        Err(why) => return review.unsure(format!("the disruption budgets could not be read: {why}")),
     };
     let mut by_node: BTreeMap<&String, BTreeMap<usize, Vec<&String>>> = BTreeMap::new();
     for (index, budget) in budgets.iter().enumerate() {
         budget.pods.iter().for_each(|(pod, node)| by_node.entry(node).or_default().entry(index).or_default().push(pod));
     }
-    let open: Vec<&String> = cluster
-        .nodes
-        .iter()
-        .filter(|(_, node)| node.taints.is_empty() && (!node.cordoned || node.drained_by_us))
-        .map(|(name, _)| name)
-        .collect();
+    let open =
+        cluster.nodes.iter().filter(|(_, node)| node.taints.is_empty() && (!node.cordoned || node.drained_by_us));
+    let open: Vec<&String> = open.map(|(name, _)| name).collect();
     let mut managed: BTreeMap<(&String, &String), BTreeSet<&String>> = BTreeMap::new();
     for (host, node) in drained.iter().filter_map(|(host, facts)| Some((host, facts.node_name.as_ref()?))) {
         let mut covered = BTreeMap::new();
@@ -43,11 +35,8 @@ pub fn check(review: &mut Review) {
             let clashes = |other: &&Budget| other.manager.is_none() || budget.manager.is_none();
             let twice = pods.iter().find_map(|pod| Some((pod, &covered.insert(*pod, budget).filter(clashes)?.name)));
             if let Some((pod, other)) = twice {
-                review.about(name).block(
-                    host,
-                    format!("{pod} is under two budgets, {other} and {name}, so it cannot be evicted"),
-                    "narrow one of them",
-                );
+                let message = format!("{pod} is under two budgets, {other} and {name}, so it cannot be evicted");
+                review.about(name).block(host, message, "narrow one of them");
             } else if let Some(manager) = &budget.manager {
                 let operator = &manager.operator;
                 if let Some(fix) = &manager.single_instance {
@@ -57,35 +46,24 @@ pub fn check(review: &mut Review) {
                     managed.entry((operator, &manager.lifted)).or_default().insert(name);
                 }
             } else if budget.never_allows {
-                review.about(name).block(
-                    host,
-                    format!("the budget {name} never allows {listed} to be evicted"),
-                    "add a replica, or loosen the budget",
-                );
+                let message = format!("the budget {name} never allows {listed} to be evicted");
+                let fix = "add a replica, or loosen the budget";
+                review.about(name).block(host, message, fix);
             } else if open == [node] && i32::try_from(pods.len()).is_ok_and(|count| count > budget.allowed) {
                 let message = format!(
                     "the budget {name} lets {listed} go only once replacements are ready, and every other Node is tainted or cordoned"
                 );
-                review.report(
-                    Severity::Warning,
-                    Some(&host.name),
-                    message,
-                    "unless those pods tolerate the taints, open another Node or the drain will time out",
-                );
+                let fix = "unless those pods tolerate the taints, open another Node or the drain will time out";
+                review.warn(host, message, fix);
             } else if budget.allowed == 0 && !needs.is_resumed() {
                 let message = format!("the budget {name} does not allow {listed} to be evicted at present");
-                review.report(
-                    Severity::Warning,
-                    Some(&host.name),
-                    message,
-                    "get its other pods ready, or the drain will time out",
-                );
+                review.warn(host, message, "get its other pods ready, or the drain will time out");
             }
         }
     }
     for ((operator, lifted), names) in managed {
         let message = format!("{operator} holds the budget {} at zero", text::list(names, 3));
-        review.report(Severity::Handled, None, message, format!("the drain waits for {operator} to lift it, {lifted}"));
+        review.handle(None, message, format!("the drain waits for {operator} to lift it, {lifted}"));
     }
 }
 

@@ -1,19 +1,15 @@
 //! Whether the bundle has all that the hosts lack.
 
 use super::Review;
-use crate::model::{Severity, text};
+use crate::model::text;
 
 pub fn binaries(review: &mut Review) {
     let needs = review.needs();
     if let Some(Err(why)) = &needs.survey.release
         && (!review.plan.pushes.is_empty() || needs.hop.target.is_none())
     {
-        return review.report(
-            Severity::Blocker,
-            None,
-            why,
-            "give --bundle a folder with that version's binaries and images; `upkeel bundle create` makes one",
-        );
+        let fix = "give --bundle a folder with that version's binaries and images; `upkeel bundle create` makes one";
+        return review.block(None, why, fix);
     }
     for (host, facts) in needs.nodes() {
         let mut missing = needs.programs(host, facts);
@@ -39,18 +35,15 @@ pub fn images(review: &mut Review) {
         return;
     } else if !renamed.is_empty() {
         let message = format!("the bundle has {} under another repository's name", text::list(renamed, 2));
-        review.report(Severity::Handled, None, message, "upkeel gives the bundle's images the cluster's names too");
+        review.handle(None, message, "upkeel gives the bundle's images the cluster's names too");
     }
     for (host, facts) in needs.nodes().filter(|(_, facts)| facts.images.is_some()) {
         let missing =
             needs.unsupplied_images(host, facts, review.plan.pushes.get(&host.name).unwrap_or(&Default::default()));
         if !missing.is_empty() {
             let message = format!("neither the host nor the bundle has {} for {}", text::list(missing, 10), facts.arch);
-            review.block(
-                host,
-                message,
-                "add it to the bundle's images/, or set pull = true under [artifacts] if the hosts can pull it",
-            );
+            let fix = "add it to the bundle's images/, or set pull = true under [artifacts] if the hosts can pull it";
+            review.block(host, message, fix);
         }
     }
 }

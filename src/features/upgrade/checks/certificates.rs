@@ -1,7 +1,7 @@
 //! Certificates that a restarted component or kubelet will need.
 
 use super::Review;
-use crate::model::{Severity, text};
+use crate::model::text;
 
 const DAY: i64 = 24 * 3600;
 
@@ -19,7 +19,7 @@ pub fn check(review: &mut Review) {
             let kept = text::list(renewal.kept.iter().filter_map(|kept| kept.kubeadms_name()), 12);
             let message = format!("renewal would shorten certificates that last until {} or later: {kept}", month(end));
             let fix = "upkeel leaves those as they are, and renews any others. To renew all, set kubeadm.renew_certificates = true";
-            review.report(Severity::Handled, Some(&host.name), message, fix);
+            review.handle(host, message, fix);
         }
         for certificate in &inspection.certificates {
             let path = &certificate.path;
@@ -30,21 +30,13 @@ pub fn check(review: &mut Review) {
                 _ => "renew it with `upkeel certs renew`",
             };
             if certificate.not_before > inspection.now {
-                review.block(
-                    host,
-                    format!("{path} is not valid before {}", date(certificate.not_before)),
-                    "correct the host's clock",
-                );
+                let message = format!("{path} is not valid before {}", date(certificate.not_before));
+                review.block(host, message, "correct the host's clock");
             } else if left < DAY {
                 let verb = if left < 0 { "expired" } else { "expires" };
                 review.block(host, format!("{path} {verb} at {}", date(certificate.not_after)), fix);
             } else if left < 30 * DAY {
-                review.report(
-                    Severity::Warning,
-                    Some(&host.name),
-                    format!("{path} expires at {}", date(certificate.not_after)),
-                    fix,
-                );
+                review.warn(host, format!("{path} expires at {}", date(certificate.not_after)), fix);
             }
         }
     }

@@ -23,6 +23,6 @@ pub fn check(review: &mut Review) {
             off.saturating_abs() / 1000,
             if off < 0 { "behind" } else { "ahead of" }
         );
-        review.report(severity, Some(&host.name), message, "synchronise it with NTP");
+        review.report(severity, host, message, "synchronise it with NTP");
     }
 }

@@ -38,7 +38,7 @@ pub fn check(review: &mut Review) {
         let mut by_mount: BTreeMap<&str, (&Disk, u64, Vec<&str>)> = BTreeMap::new();
         for (purpose, bytes) in wants.into_iter().filter(|(_, bytes)| *bytes > 0) {
             let Some(disk) = inspection.disks.get(purpose) else {
-                review.unknown(Some(&host.name), format!("df gave no free space for {purpose}"));
+                review.unknown(host, format!("df gave no free space for {purpose}"));
                 continue;
             };
             let (_, total, purposes) = by_mount.entry(&disk.mount).or_insert((disk, 0, vec![]));

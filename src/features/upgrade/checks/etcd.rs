@@ -29,9 +29,9 @@ pub fn check(review: &mut Review) {
     }
     if inspection.etcd.0.values().flatten().any(|member| member.members.len() == 2) && !inspection.etcd.is_external() {
         let message = "etcd has two members, so it loses its quorum while either restarts";
-        review.report(Severity::Warning, None, message, "expect the API to pause, or add a third control plane");
+        review.warn(None, message, "expect the API to pause, or add a third control plane");
     }
-    let listed = needs.survey.release().into_iter().flat_map(|release| &release.images);
+    let listed = needs.survey.images().iter();
     let next = listed.filter(|image| split_image(image).0 == "etcd").find_map(|image| image_version(image));
     for (host, member) in inspection.etcd.0.iter().filter_map(|(host, member)| Some((host, member.as_ref().ok()?))) {
         let flags = needs
@@ -46,12 +46,7 @@ pub fn check(review: &mut Review) {
         // The quota of an external member is not known.
         if member.size / 9 >= quota / 10 && !inspection.etcd.is_external() {
             let message = format!("etcd's database is {} MiB of its quota of {} MiB", member.size >> 20, quota >> 20);
-            review.about("quota").report(
-                Severity::Blocker,
-                Some(host),
-                message,
-                "compact and defragment it, or raise --quota-backend-bytes",
-            );
+            review.about("quota").block(host, message, "compact and defragment it, or raise --quota-backend-bytes");
         }
     }
     if let Some(next) = next.filter(|_| !inspection.renderings.is_empty() && !inspection.etcd.is_external()) {
@@ -72,7 +67,7 @@ fn step(review: &mut Review, host: &Host, running: Version, next: Version) {
     if let Some(image) = &patch {
         let message = format!("etcd is at {running}, from which the step to {next} is not safe");
         let fix = format!("upkeel first brings each member in turn to {image}, and leaves no pin behind");
-        review.report(Severity::Handled, Some(&host.name), message, fix);
+        review.handle(host, message, fix);
     }
     let from = patch.as_deref().and_then(image_version).unwrap_or(running);
     let (severity, verdict, fix) = match (next.minors_ahead_of(from), RELEASES.floor_for(next)) {
@@ -96,5 +91,5 @@ fn step(review: &mut Review, host: &Host, running: Version, next: Version) {
         _ => return,
     };
     let message = format!("etcd is at {from}, from which the step to {next} {verdict}");
-    review.about("floor").report(severity, Some(&host.name), message, fix);
+    review.about("floor").report(severity, host, message, fix);
 }

@@ -4,7 +4,7 @@ use super::Review;
 use crate::{
     facts::{command, flag_name},
     features::upgrade::{edits::Key, releases::RELEASES},
-    model::{Json, Severity, image_version},
+    model::{Json, image_version},
 };
 
 pub fn check(review: &mut Review) {
@@ -23,20 +23,15 @@ pub fn check(review: &mut Review) {
             for flag in command(next).iter().map(|word| flag_name(word)).chain(carried) {
                 if RELEASES.removed_flag.iter().any(|removed| removed.covers(component, flag, version)) {
                     let fix = "remove it from kubeadm-config, your patches and the manifest";
-                    review.about(flag.trim_start_matches('-')).report(
-                        Severity::Blocker,
-                        Some(host),
-                        format!("{component} {version} no longer has the flag {flag}"),
-                        fix,
-                    );
+                    let message = format!("{component} {version} no longer has the flag {flag}");
+                    review.about(flag.trim_start_matches('-')).block(host, message, fix);
                 }
                 if RELEASES.added_flag.iter().any(|added| added.names(component, flag) && version < added.since) {
-                    review.about(flag.trim_start_matches('-')).report(
-                        Severity::Blocker,
-                        Some(host),
-                        format!("{component} {version} does not have the flag {flag}, which it would be given"),
-                        "if kubeadm-config or a patch pins its image, remove the pin; otherwise remove the flag there",
-                    );
+                    let message =
+                        format!("{component} {version} does not have the flag {flag}, which it would be given");
+                    let fix =
+                        "if kubeadm-config or a patch pins its image, remove the pin; otherwise remove the flag there";
+                    review.about(flag.trim_start_matches('-')).block(host, message, fix);
                 }
             }
         }
@@ -44,7 +39,7 @@ pub fn check(review: &mut Review) {
     let proxy_mode = inspection.settings.as_ref().ok().and_then(|settings| settings.proxy.text("/mode"));
     if proxy_mode == Some("ipvs") && target >= RELEASES.ipvs_deprecated {
         let message = format!("kube-proxy runs in ipvs mode, which is deprecated from {}", RELEASES.ipvs_deprecated);
-        review.report(Severity::Warning, None, message, "it still works; plan a move to mode: nftables");
+        review.warn(None, message, "it still works; plan a move to mode: nftables");
     }
     let refusals = match &inspection.refusals {
         Ok(refusals) => refusals,
@@ -59,23 +54,17 @@ pub fn check(review: &mut Review) {
             let stripped = file.ends_with("kubeadm-flags.env")
                 && RELEASES.stripped_flag.iter().any(|flag| flag.covers("kubelet", name, target));
             if refusals.contains_key(&format!("{name}=")) && !stripped {
-                review.about(name.trim_start_matches('-')).block(
-                    host,
-                    format!("the kubelet of {target} no longer has {name}, which {file} gives it"),
-                    "remove the flag from that file",
-                );
+                let message = format!("the kubelet of {target} no longer has {name}, which {file} gives it");
+                let fix = "remove the flag from that file";
+                review.about(name.trim_start_matches('-')).block(host, message, fix);
             }
         }
     }
     for (gate, host, place) in inspection.feature_gates() {
         if let Some(why) = refusals.get(&gate) {
             let name = gate.split('=').nth(1).unwrap_or_default();
-            review.about(name).report(
-                Severity::Blocker,
-                host,
-                format!("{target} refuses a gate in {place}: {why}"),
-                "remove the gate there",
-            );
+            let message = format!("{target} refuses a gate in {place}: {why}");
+            review.about(name).block(host, message, "remove the gate there");
         }
     }
 }

@@ -5,31 +5,27 @@ use serde_json::{Value, json};
 use super::Review;
 use crate::{
     features::upgrade::edits::{self, Edit, Key},
-    model::{Severity, text},
+    model::text,
 };
 
 pub fn manifests(review: &mut Review) {
     let needs = review.needs();
     for (host, rendering) in needs.survey.inspection.iter().flat_map(|inspection| &inspection.renderings) {
         if let Err(why) = rendering {
-            review.unknown(Some(host), format!("kubeadm could not render its manifests: {why}"));
+            review.unknown(host, format!("kubeadm could not render its manifests: {why}"));
         }
         for (component, edits) in needs.edits(host) {
             for why in &edits.stuck {
                 let fix = "make the manifest agree with kubeadm-config and your patches; allowing this loses the edit";
-                review.report(Severity::Blocker, Some(host), format!("in {component}.yaml, {why}"), fix);
+                review.block(host, format!("in {component}.yaml, {why}"), fix);
             }
             if !edits.carried.is_empty() {
                 let message = format!(
                     "kubeadm would drop hand edits to {component}.yaml: {}",
                     text::list(edits.carried.iter().map(Edit::to_string), 30)
                 );
-                review.report(
-                    Severity::Handled,
-                    Some(host),
-                    message,
-                    format!("upkeel carries them over as a patch. {}", lasting_fix(component, &edits.carried)),
-                );
+                let fix = format!("upkeel carries them over as a patch. {}", lasting_fix(component, &edits.carried));
+                review.handle(host, message, fix);
             }
         }
     }
@@ -76,14 +72,14 @@ pub fn kubelet(review: &mut Review) {
         let is_patched = !review.facts.patched_kubelet_settings.is_empty() && review.needs().kubeadm(host);
         if is_patched && !file.is_empty() && !inspection.reads_kubeadms_file() {
             let message = format!("its kubelet reads {file}, which your kubelet patches do not reach");
-            review.report(Severity::Warning, Some(&host.name), message, "make the same changes in that file");
+            review.warn(host, message, "make the same changes in that file");
         }
         let own = review.needs().own_kubelet_settings(&host.name);
         if review.needs().kubeadm(host) && !own.is_empty() {
             let message = format!("kubeadm would overwrite its own kubelet settings: {}", Value::from(own));
             let fix = "upkeel keeps them with a patch. To make them last, put them in the kubelet-config ConfigMap or in a patch; \
                        to take the ConfigMap's instead, remove them from /var/lib/kubelet/config.yaml";
-            review.report(Severity::Handled, Some(&host.name), message, fix);
+            review.handle(host, message, fix);
         }
     }
 }

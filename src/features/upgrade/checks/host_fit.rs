@@ -58,11 +58,9 @@ fn kubelet(review: &mut Review, inspected: &[(&Host, &HostInspection)]) {
             file => format!(" in {file}"),
         };
         if inspection.swap && refuses("--fail-swap-on", "failSwapOn") {
-            review.block(
-                host,
-                "swap is on, and the kubelet will refuse to start",
-                format!("turn swap off, or set failSwapOn: false{place}"),
-            );
+            let message = "swap is on, and the kubelet will refuse to start";
+            let fix = format!("turn swap off, or set failSwapOn: false{place}");
+            review.block(host, message, fix);
         }
         if inspection.cgroup_v1 && target >= RELEASES.cgroup_v1_refused && refuses("--fail-cgroupv1", "failCgroupV1") {
             let fix = format!(
@@ -76,7 +74,7 @@ fn kubelet(review: &mut Review, inspected: &[(&Host, &HostInspection)]) {
         }
         if let Some(crio) = inspection.crio.filter(|crio| target.minors_ahead_of(*crio) > 0) {
             let message = format!("CRI-O {crio} is made for an older Kubernetes than {target}");
-            review.report(Severity::Warning, Some(&host.name), message, "upgrade it in a hook after the drain");
+            review.warn(host, message, "upgrade it in a hook after the drain");
         }
         let driver = setting("--cgroup-driver", "cgroupDriver").unwrap_or_else(|| "cgroupfs".into());
         // From 2.0 containerd tells the kubelet which driver to use.
@@ -94,12 +92,9 @@ fn kubelet(review: &mut Review, inspected: &[(&Host, &HostInspection)]) {
             if target >= RELEASES.containerd_1_deprecated {
                 let severity =
                     if target >= RELEASES.containerd_1_refused { Severity::Blocker } else { Severity::Warning };
-                review.report(
-                    severity,
-                    Some(&host.name),
-                    format!("containerd {containerd} is too old for {target}"),
-                    "upgrade to containerd 2, as with containerd = \"VERSION\" under [runtime]",
-                );
+                let message = format!("containerd {containerd} is too old for {target}");
+                let fix = "upgrade to containerd 2, as with containerd = \"VERSION\" under [runtime]";
+                review.report(severity, host, message, fix);
             }
         }
     }

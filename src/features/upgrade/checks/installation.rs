@@ -3,7 +3,7 @@
 use super::Review;
 use crate::{
     action::specs,
-    model::{Manager, Severity, text},
+    model::{Manager, text},
 };
 
 pub fn tools(review: &mut Review) {
@@ -28,11 +28,8 @@ pub fn runtime(review: &mut Review) {
     {
         let (runtime, tool) = if facts.runs_crio() { ("CRI-O", "podman") } else { ("containerd", "ctr") };
         if !facts.has_tool(tool) {
-            review.block(
-                host,
-                format!("it has no {tool}, which upkeel needs for {runtime}'s images"),
-                format!("install {tool}"),
-            );
+            let message = format!("it has no {tool}, which upkeel needs for {runtime}'s images");
+            review.block(host, message, format!("install {tool}"));
         } else if facts.images.is_none() && !review.needs().upkeep.is_swapping_runtime(host) {
             let fix = "start it; containerd and CRI-O are the runtimes that upkeel supports";
             review.block(host, format!("{runtime} does not answer at {}", facts.runtime_socket), fix);
@@ -55,21 +52,15 @@ pub fn packages(review: &mut Review) {
                     review.block(host, format!("{path} is on a read-only file system"), by_hand)
                 }
                 (_, Some(package)) if package != name => {
-                    review.block(
-                        host,
-                        format!("{path} belongs to the package {package}, not to one named {name}"),
-                        by_hand,
-                    );
+                    let message = format!("{path} belongs to the package {package}, not to one named {name}");
+                    review.block(host, message, by_hand);
                 }
                 (Some(manager), _) if !facts.has_tool(if manager == Manager::Apt { "apt-get" } else { "dnf" }) => {
-                    review.block(
-                        host,
-                        format!(
-                            "{path} belongs to a package, and there is no {}; upkeel uses neither zypper nor yum",
-                            manager.name()
-                        ),
-                        by_hand,
+                    let message = format!(
+                        "{path} belongs to a package, and there is no {}; upkeel uses neither zypper nor yum",
+                        manager.name()
                     );
+                    review.block(host, message, by_hand);
                 }
                 (Some(manager), _) => packaged.push((manager, program)),
                 (None, _) => {}
@@ -80,11 +71,8 @@ pub fn packages(review: &mut Review) {
             .iter()
             .flat_map(|(_, program)| needs.hop.bundle.contents.packages(*program, *manager, &facts.arch));
         for package in bundled.filter(|p| p.name == p.goes_with().name() && p.version != needs.hop.target) {
-            review.block(
-                host,
-                format!("{} is not of the target version", package.file.name()),
-                "replace it in the bundle",
-            );
+            let message = format!("{} is not of the target version", package.file.name());
+            review.block(host, message, "replace it in the bundle");
         }
         let names = text::list(packaged.iter().map(|(_, program)| program.name()), 3);
         let manager = manager.name();
@@ -99,7 +87,7 @@ pub fn packages(review: &mut Review) {
             }
             None => "upkeel installs the bundle's packages, and keeps the holds",
         };
-        review.report(Severity::Handled, Some(&host.name), format!("{manager} owns {names}"), fix);
+        review.handle(host, format!("{manager} owns {names}"), fix);
     }
 }
 
@@ -108,11 +96,8 @@ pub fn old_packages(review: &mut Review) {
     for (host, _) in review.hosts_with(|action| action.is(&specs::PUSH)) {
         let gets_packages = review.plan.pushes.get(&host.name).is_some_and(|lacks| !lacks.packaged.is_empty());
         if let Some(why) = inspection.irreplaceable.get(&host.name).filter(|_| gets_packages) {
-            review.block(
-                host,
-                why,
-                "give the host a repository that has it, or allow this and do without a rollback there",
-            );
+            let fix = "give the host a repository that has it, or allow this and do without a rollback there";
+            review.block(host, why, fix);
         }
     }
 }

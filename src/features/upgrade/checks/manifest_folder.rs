@@ -3,10 +3,7 @@
 use serde_json::Value;
 
 use super::Review;
-use crate::{
-    facts::COMPONENTS,
-    model::{Json, Severity},
-};
+use crate::{facts::COMPONENTS, model::Json};
 
 const FOLDER: &str = "/etc/kubernetes/manifests";
 
@@ -35,11 +32,9 @@ pub fn files(review: &mut Review) {
             .kubelet_flag("--pod-manifest-path")
             .or(inspection.kubelet_config.get("staticPodPath").and_then(Value::as_str));
         if let Some(watched) = watched.filter(|path| path.trim_end_matches('/') != FOLDER) {
-            review.block(
-                host,
-                format!("its kubelet watches {watched}, and kubeadm writes to {FOLDER}"),
-                "set staticPodPath to kubeadm's folder",
-            );
+            let message = format!("its kubelet watches {watched}, and kubeadm writes to {FOLDER}");
+            let fix = "set staticPodPath to kubeadm's folder";
+            review.block(host, message, fix);
         }
     }
 }
@@ -52,12 +47,7 @@ pub fn defaults(review: &mut Review) {
                 "{} spells out default values, so kubeadm could wait five minutes for a restart that never comes",
                 file.name
             );
-            review.report(
-                Severity::Handled,
-                Some(host),
-                message,
-                "upkeel removes those fields first, which does not change the pod",
-            );
+            review.handle(host, message, "upkeel removes those fields first, which does not change the pod");
         }
     }
 }

@@ -1,18 +1,12 @@
 //! Fields that the bundle's manifests will take over from somebody else.
 
 use super::Review;
-use crate::model::Severity;
 
 pub fn check(review: &mut Review) {
     for unapplied in review.needs().cluster().iter().flat_map(|cluster| &cluster.unapplied) {
         if let Some(conflict) = &unapplied.conflict {
             let message = format!("applying {} overwrites what somebody else set: {conflict}", unapplied.object);
-            review.report(
-                Severity::Warning,
-                None,
-                message,
-                "to keep the present value, drop the field from the bundle's manifest",
-            );
+            review.warn(None, message, "to keep the present value, drop the field from the bundle's manifest");
         }
     }
 }

@@ -61,6 +61,7 @@ pub fn of_artifacts() -> Vec<Check<Hop>> {
 pub fn all() -> Vec<Check<Hop>> {
     let mut checks = of_artifacts();
     checks.extend([shared::no_restore_under_way(), shared::playbook(), shared::refused()]);
+    let [supply, settings, os] = upkeep::checks::NAMES;
     let own = [
         Check::firm("skew", skew::check).foreseeable().of_the_arguments(),
         Check::firm("trial", after_trial::check),
@@ -68,18 +69,9 @@ pub fn all() -> Vec<Check<Hop>> {
         Check::firm("stages", own_stages::check),
         Check::firm("packages", installation::packages).foreseeable(),
         Check::allowable("old-packages", installation::old_packages),
-        Check::firm(upkeep::checks::NAMES[0], |review: &mut Review| {
-            upkeep::checks::supply(review, &review.needs().upkeep)
-        })
-        .foreseeable(),
-        Check::allowable(upkeep::checks::NAMES[1], |review: &mut Review| {
-            upkeep::checks::settings(review, &review.needs().upkeep)
-        })
-        .foreseeable(),
-        Check::allowable(upkeep::checks::NAMES[2], |review: &mut Review| {
-            upkeep::checks::os(review, &review.needs().upkeep)
-        })
-        .foreseeable(),
+        Check::firm(supply, |r: &mut Review| upkeep::checks::supply(r, &r.needs().upkeep)).foreseeable(),
+        Check::allowable(settings, |r: &mut Review| upkeep::checks::settings(r, &r.needs().upkeep)).foreseeable(),
+        Check::allowable(os, |r: &mut Review| upkeep::checks::os(r, &r.needs().upkeep)).foreseeable(),
         Check::allowable("backup", backup::check),
         Check::allowable("hand-edits", hand_edits::manifests),
         Check::allowable("kubelet-settings", hand_edits::kubelet).foreseeable(),

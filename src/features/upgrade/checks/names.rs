@@ -14,12 +14,9 @@ pub fn node_name(review: &mut Review) {
             let message = format!("its Node is {name}, but a restarted kubelet would call itself {own}");
             let has_provider = inspection.kubelet_flag("--cloud-provider").is_some_and(|name| !name.is_empty());
             let is_restarted = restarted.iter().any(|(other, _)| other.name == host.name);
-            review.report(
-                if is_restarted && !has_provider { Severity::Blocker } else { Severity::Warning },
-                Some(&host.name),
-                message,
-                format!("give its kubelet --hostname-override={name}, unless a cloud provider names it"),
-            );
+            let fix = format!("give its kubelet --hostname-override={name}, unless a cloud provider names it");
+            let severity = if is_restarted && !has_provider { Severity::Blocker } else { Severity::Warning };
+            review.report(severity, host, message, fix);
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::Review;
 use crate::{
     features::upgrade::object_edits::is_blank,
-    model::{Severity, merge::differences, text},
+    model::{merge::differences, text},
 };
 
 pub fn check(review: &mut Review) {
@@ -18,7 +18,7 @@ pub fn check(review: &mut Review) {
                 text::list(edits.newly_applied.iter().map(ToString::to_string), 30)
             );
             let fix = "this upgrade applies them; if that is not meant, remove them from the kubeadm-config ConfigMap";
-            review.report(Severity::Warning, Some(&host.name), message, fix);
+            review.warn(host, message, fix);
         }
         let Some(inspection) = needs.inspected(&host.name).filter(|host| host.reads_kubeadms_file()) else { continue };
         let mut new = Vec::new();
@@ -36,7 +36,7 @@ pub fn check(review: &mut Review) {
             let message =
                 format!("kubelet-config has settings that its kubelet does not run with yet: {}", text::list(new, 30));
             let fix = "this upgrade applies them; if that is not meant, remove them from the kubelet-config ConfigMap";
-            review.report(Severity::Warning, Some(&host.name), message, fix);
+            review.warn(host, message, fix);
         }
     }
 }

@@ -20,13 +20,13 @@ pub fn check(review: &mut Review) {
     }
     for merge in &needs.objects.all {
         let name = merge.name();
-        if let Some(((running, next), addon)) = merge.other_image.zip(merge.object.phase.addon()) {
+        if let (Some((running, next)), Some(addon)) = (merge.other_image, merge.object.phase.addon()) {
             let message = format!("{name} runs {running}, and the upgrade would give it {next}");
             let fix = format!(
                 "set the image's repository in kubeadm-config, or add \"addon/{addon}\" to kubeadm.skip_phases and \
                  upgrade it yourself; allowing this takes kubeadm's image"
             );
-            review.about(addon).report(Severity::Blocker, None, message, fix);
+            review.about(addon).block(None, message, fix);
         }
         if merge.edits.is_empty() {
             continue;
@@ -42,11 +42,11 @@ pub fn check(review: &mut Review) {
                 "kubeadm cannot be kept from it, so upkeel undoes that straight after `kubeadm upgrade apply`"
             }
         };
-        review.report(Severity::Handled, None, message, fix);
+        review.handle(None, message, fix);
         if !merge.conflicts.is_empty() {
             let message =
                 format!("the new release changes what was edited in {name}: {}", text::list(&merge.conflicts, 30));
-            review.report(Severity::Warning, None, message, "your values stay; compare them with the new release's");
+            review.warn(None, message, "your values stay; compare them with the new release's");
         }
     }
 }

@@ -6,7 +6,7 @@ use super::Review;
 use crate::{
     action::{Action, Effect, Goal, specs},
     features::upkeep,
-    model::{Severity, text},
+    model::text,
     steps::backup::SNAPSHOT,
 };
 
@@ -56,7 +56,7 @@ pub fn check(review: &mut Review) {
                 None
             };
             if let Some((when, fix)) = fault {
-                return review.report(Severity::Blocker, Some(host), format!("{} would run {when}", step.name), fix);
+                return review.block(&task.host, format!("{} would run {when}", step.name), fix);
             }
             if runs_kubeadm {
                 old.remove(host);

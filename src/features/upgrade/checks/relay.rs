@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::Review;
-use crate::model::Severity;
 
 /// The relay is suggested when it would keep this much off the laptop's uplink, and the fleet is no handful.
 const WORTH_RELAYING: (usize, u64) = (8, 1 << 30);
@@ -16,6 +15,6 @@ pub fn check(review: &mut Review) {
     if pays && review.needs().options.inventory.rollout.relay.is_none() {
         let message =
             format!("this machine will send up to {} MiB, which is {} MiB many times over", all >> 20, once >> 20);
-        review.report(Severity::Warning, None, message, "set relay = true under [rollout], and the hosts pass it on");
+        review.warn(None, message, "set relay = true under [rollout], and the hosts pass it on");
     }
 }

@@ -3,14 +3,14 @@
 use super::Review;
 use crate::{
     features::upgrade::needs::KUBELET_LAG,
-    model::{Severity, Version, image_version, text},
+    model::{Version, image_version, text},
 };
 
 const OLDEST_TARGET: (u16, u16) = (1, 29);
 
 pub fn check(review: &mut Review) {
     let (Some(target), Some(cluster)) = (review.needs().hop.target, review.needs().cluster()) else { return };
-    let mut block = |message: String, fix: String| review.report(Severity::Blocker, None, message, fix);
+    let mut block = |message: String, fix: String| review.block(None, message, fix);
     let mirrors =
         cluster.nodes.values().filter_map(|node| image_version(&node.components.get("kube-apiserver")?.image));
     let servers: Vec<Version> =

@@ -1,10 +1,7 @@
 //! Nodes with no kubelet behind them, over which kubeadm stumbles.
 
 use super::Review;
-use crate::{
-    action::specs,
-    model::{Severity, text},
-};
+use crate::{action::specs, model::text};
 
 pub fn check(review: &mut Review) {
     let Some(cluster) = review.needs().cluster().filter(|cluster| !cluster.virtual_nodes.is_empty()) else { return };
@@ -14,6 +11,6 @@ pub fn check(review: &mut Review) {
             text::list(cluster.virtual_nodes.keys(), 10)
         );
         let fix = "upkeel leaves it out of skew, drains and health, and forces kubeadm only once its own skew check has passed";
-        review.report(Severity::Handled, None, message, fix);
+        review.handle(None, message, fix);
     }
 }

@@ -48,11 +48,8 @@ pub fn build(edits: &[Edit], rendered: &Value) -> Value {
             None => entry.as_str().map(|word| flag_name(word).to_owned()),
         };
         let existing = rendered.pointer(list).and_then(Value::as_array).into_iter().flatten().enumerate();
-        removals.extend(
-            existing
-                .filter(|(_, entry)| name_of(entry).as_ref() == Some(name))
-                .map(|(index, entry)| (list, index, entry)),
-        );
+        let replaced = existing.filter(|(_, entry)| name_of(entry).as_ref() == Some(name));
+        removals.extend(replaced.map(|(index, entry)| (list, index, entry)));
         ensure(list, json!([]), &mut additions);
         additions
             .extend(entries.into_iter().map(|entry| json!({"op": "add", "path": format!("{list}/-"), "value": entry})));

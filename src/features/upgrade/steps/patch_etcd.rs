@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    action::{Completion, Effect, Goal, Mark, RunsOn, StepSpec},
-    cluster::Cluster,
+    action::{Completion, Effect, Goal, Mark, Requires, RunsOn, StepSpec},
     engine::Done,
     facts::hop_name,
     host::{Payload, feature_script},
@@ -23,10 +22,8 @@ pub const PATCH_ETCD: StepSpec = StepSpec {
     // It covers the start of the previous etcd.
     grace: Duration::from_mins(3),
     runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Goal(Goal::EtcdPatch),
-    records_itself: false,
     marks: &[Mark::RestartsControlPlane],
 };
 
@@ -41,8 +38,8 @@ impl Perform for PatchEtcd {
         &PATCH_ETCD
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        let (cluster, image) = (steps.execution.cluster, self.image.as_str());
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let image = self.image.as_str();
         let payload = |mode: &str| {
             let script = feature_script!("upgrade/steps/patch-etcd", after "runtime", after "owner", after "place", after "repositories",
         after "package-install", after "install", after "processes", after "unblock", after "crash", after "starts",
@@ -50,18 +47,18 @@ impl Perform for PatchEtcd {
             Payload::of(&static_pod::about(script, here, "etcd").args([mode, &hop_name(self.hop), image]))
         };
         job::run(here, &payload("patch")?, job::Extent::Part).await?;
-        if let Err(failure) = has_joined(here, cluster, image).await {
+        if let Err(failure) = has_joined(here, image).await {
             return Err(job::undo(here, failure, &payload("restore")?, "the new etcd is running").await);
         }
         // Another member may be why this waits, and restarting this one would not help that.
-        quorum::member_is_back(here, cluster).await
+        quorum::member_is_back(here).await
     }
 }
 
 /// A tag is only a name, so the member itself is asked what it is.
-async fn has_joined(here: HostStep<'_>, cluster: &Cluster, image: &str) -> Result<(), Failure> {
+async fn has_joined(here: HostStep<'_>, image: &str) -> Result<(), Failure> {
     let version = || async {
-        let answer = cluster.etcd().await.0.remove(here.host.name());
+        let answer = here.cluster.etcd().await.0.remove(here.host.name());
         let member = answer.and_then(Result::ok).filter(|member| member.has_leader);
         met(member.is_none().then(|| "waiting for the new etcd to join the others".into()))?;
         Ok::<_, wait::Setback>(member.and_then(|member| member.version))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::{
-    action::{Completion, Effect, RunsOn, StepSpec, USUAL_GRACE, specs},
+    action::{Completion, Effect, Requires, RunsOn, StepSpec, USUAL_GRACE, specs},
     cluster::Cluster,
     engine::Done,
     facts::{ApiServer, hop_name},
@@ -24,10 +24,8 @@ pub const KUBECTL: StepSpec = StepSpec {
     timeout: Duration::from_mins(5),
     grace: USUAL_GRACE,
     runs_on: RunsOn::Nodes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Unrecorded,
-    records_itself: false,
     marks: &[],
 };
 
@@ -41,13 +39,13 @@ impl Perform for SwapKubelet {
         &specs::KUBELET
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        let (cluster, target) = (steps.execution.cluster, self.target);
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (cluster, target) = (here.cluster, self.target);
         let [new, kubectl] = [Program::Kubelet, Program::Kubectl].map(|program| supply(here, program));
         wait::retry(here.context, || api_servers_are_new(cluster, target)).await?;
         // The job puts the previous kubelet back by itself if it fails or is stopped.
         job::run(here, &swap(target, new, kubectl)?, job::Extent::Whole).await?;
-        match ready::new_kubelet_is_back(here, cluster, target).await {
+        match ready::new_kubelet_is_back(here, target).await {
             Ok(()) => Ok(Done::OK),
             Err(failure) => Err(job::undo(here, failure, &restore(target)?, "the new kubelet is running").await),
         }

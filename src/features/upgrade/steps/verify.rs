@@ -2,12 +2,11 @@
 
 use crate::{
     action::{StepSpec, specs},
-    cluster::Cluster,
     engine::Done,
-    facts::{COMPONENTS, Survey},
+    facts::COMPONENTS,
     inventory::skips_addon,
     model::{Failure, Program, Version, image_version},
-    steps::{Execution, HostStep, Perform, Steps, addons::rolled_out, health, ready, wait},
+    steps::{HostStep, Perform, Steps, addons::rolled_out, health, ready, wait},
 };
 
 /// The addons are judged from master0 only.
@@ -23,17 +22,16 @@ impl Perform for Verify {
         &specs::VERIFY
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        let Execution { cluster, survey, .. } = steps.execution;
-        let target = self.target;
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (cluster, target) = (here.cluster, self.target);
         let host = here.host.host();
-        ready::node_is_back(here, cluster, Some(target)).await?;
+        ready::node_is_back(here, Some(target)).await?;
         let facts = wait::retry(here.context, || here.host.facts()).await?;
         let mut versions =
             vec![("kubeadm", facts.installed(Program::Kubeadm)), ("kubelet", facts.installed(Program::Kubelet))];
         if host.is_control_plane() {
             versions.extend(COMPONENTS.map(|name| (name, facts.settled_version(name))));
-            health::control_plane_works(here, cluster, &facts.manifests).await?;
+            health::control_plane_works(here, &facts.manifests).await?;
             let reported = || async {
                 let (node, components) = (here.node_name()?, cluster.components_as_reported().await?);
                 facts.manifests.keys().try_for_each(|name| health::component(node, name, None, &components))
@@ -41,7 +39,7 @@ impl Perform for Verify {
             wait::retry(here.context, reported).await?;
         }
         if here.options.inventory.is_master0(host) {
-            versions.extend(addons(here, cluster, survey, &self.skipped_phases).await?);
+            versions.extend(addons(here, &self.skipped_phases).await?);
         }
         match versions.into_iter().find(|(_, version)| *version != Some(target)) {
             Some((name, version)) => Err(Failure::Failed(format!(
@@ -56,19 +54,17 @@ impl Perform for Verify {
 /// Waits for the addons that kubeadm manages, and returns kube-proxy's version if it is one.
 async fn addons(
     here: HostStep<'_>,
-    cluster: &Cluster,
-    survey: &Survey,
     skipped_phases: &[String],
 ) -> Result<Option<(&'static str, Option<Version>)>, Failure> {
-    let before = survey.cluster.as_ref().map_err(|why| Failure::Failed(why.clone()))?;
-    wait::retry(here.context, || cluster.release_addons()).await?;
-    let mut addons = wait::retry(here.context, || cluster.addons()).await?;
+    let before = here.survey.cluster.as_ref().map_err(|why| Failure::Failed(why.clone()))?;
+    wait::retry(here.context, || here.cluster.release_addons()).await?;
+    let mut addons = wait::retry(here.context, || here.cluster.addons()).await?;
     if let Some(name) = addons.keys().find(|name| !before.addons.contains_key(*name)) {
-        return Err(Failure::Failed(format!("{name} was not in the cluster, and kubeadm has installed it")));
+        return Err(Failure::Failed(format!("{name} was not in the here.cluster, and kubeadm has installed it")));
     }
     addons.retain(|name, _| !skips_addon(skipped_phases, name) && !before.disabled_addons.contains(name));
     for name in addons.keys() {
-        rolled_out(here.context, cluster, survey, here.plan.excused(here.host.name()), name).await?;
+        rolled_out(here, name).await?;
     }
     Ok(addons.get("kube-proxy").map(|image| ("kube-proxy", image_version(image))))
 }

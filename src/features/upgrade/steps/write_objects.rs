@@ -1,9 +1,11 @@
-//! Writes kubeadm's objects with the admin's edits in them.
+//! Writes objects in the API: kubeadm's, with the admin's edits in them, and the bundle's.
 
+use crate::{action::specs, steps::apply};
+use serde_json::Value;
 use std::time::Duration;
 
 use crate::{
-    action::{Completion, Effect, Goal, RunsOn, StepSpec, USUAL_GRACE},
+    action::{Completion, Effect, Goal, Requires, RunsOn, StepSpec, USUAL_GRACE},
     cluster::describe,
     engine::Done,
     model::{Failure, merge::Rewrite, text},
@@ -17,26 +19,13 @@ pub const WRITE_OBJECTS: StepSpec = StepSpec {
     timeout: Duration::from_mins(5),
     grace: USUAL_GRACE,
     runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: true,
+    requires: Requires::ApiAndTarget,
     completion: Completion::Goal(Goal::Objects),
-    records_itself: false,
     marks: &[],
 };
 
-pub const WRITE_ADDONS: StepSpec = StepSpec {
-    name: "write-addons",
-    effect: Effect::Changes,
-    usual_time: Duration::from_secs(5),
-    timeout: Duration::from_mins(5),
-    grace: USUAL_GRACE,
-    runs_on: RunsOn::ControlPlanes,
-    needs_api: true,
-    needs_target: true,
-    completion: Completion::Goal(Goal::Addons),
-    records_itself: false,
-    marks: &[],
-};
+pub const WRITE_ADDONS: StepSpec =
+    StepSpec { name: "write-addons", completion: Completion::Goal(Goal::Addons), ..WRITE_OBJECTS };
 
 /// Each object is written once, so no pod is ever made from a half-way state.
 pub struct WriteObjects {
@@ -51,8 +40,8 @@ impl Perform for WriteObjects {
         self.spec
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        let (context, cluster) = (here.context, steps.execution.cluster);
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (context, cluster) = (here.context, here.cluster);
         let mut changed = Vec::new();
         for rewrite in &self.rewrites {
             let name = describe(rewrite.object());
@@ -66,5 +55,20 @@ impl Perform for WriteObjects {
         } else {
             Done::Ok(text::list(changed, 4))
         })
+    }
+}
+
+pub struct ApplyManifests {
+    pub objects: Vec<Value>,
+}
+
+#[async_trait::async_trait]
+impl Perform for ApplyManifests {
+    fn spec(&self) -> &'static StepSpec {
+        &specs::MANIFESTS
+    }
+
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        apply::run(here.context, here.cluster, &self.objects).await
     }
 }

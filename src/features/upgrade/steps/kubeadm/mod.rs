@@ -48,8 +48,8 @@ impl Perform for Kubeadm {
         if self.apply { &specs::KUBEADM_APPLY } else { &specs::KUBEADM_NODE }
     }
 
-    async fn perform(&self, steps: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
-        let (cluster, release) = (steps.execution.cluster, &self.release);
+    async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
+        let (cluster, release) = (here.cluster, &self.release);
         let context = here.context;
         let step = &context.step;
         let tries = here.facts.jobs.iter().filter(|job| job.step == step.name).count();
@@ -57,7 +57,7 @@ impl Perform for Kubeadm {
         if tries >= 2 && here.host.host().is_control_plane() {
             context.activity("restarting the kubelet to clear its back-off");
             job::run(here, &only_restart()?, job::Extent::Part).await?;
-            ready::node_is_back(here, cluster, None).await?;
+            ready::node_is_back(here, None).await?;
         }
         if self.apply && self.options.runs_health_job() && !here.options.allow.covers("health-job", "admission") {
             let refusal = |why| format!("waiting for kubeadm's health-check Job to be admitted: {why}");
@@ -111,9 +111,6 @@ async fn with_missing_images(here: HostStep<'_>, release: &Release, failure: Fai
 /// Replaces a manifest that is still as it was inspected.
 fn rewrite(file: &ManifestFile) -> Result<Payload, host::Error> {
     let text = host::manifest_text(&file.pod)?;
-    Payload::of(&feature_script!("upgrade/steps/kubeadm/rewrite", after "place").args([
-        &file.name,
-        &file.sha256,
-        &text,
-    ]))
+    let script = feature_script!("upgrade/steps/kubeadm/rewrite", after "place");
+    Payload::of(&script.args([&file.name, &file.sha256, &text]))
 }

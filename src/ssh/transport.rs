@@ -5,7 +5,7 @@ use std::io;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
-use crate::ssh::{Error, Finished, Link, Script, Session, Tunnel};
+use super::{Error, Finished, Script, Tunnel};
 
 /// Is given each piece of a script's standard output as it arrives.
 pub type Output<'a> = dyn FnMut(&[u8]) + Send + 'a;
@@ -50,54 +50,4 @@ pub trait Process: Send + Sync {
         input: BoxStream<'_, io::Result<Vec<u8>>>,
         sent: &(dyn Fn(u64) + Sync),
     ) -> Result<Finished, Error>;
-}
-
-#[async_trait]
-impl Transport for Link {
-    async fn call(&self, script: &Script, output: &mut Output<'_>) -> Result<(u32, String), Error> {
-        Link::call(self, script, output).await
-    }
-
-    async fn start(&self, script: &Script) -> Result<Box<dyn Process>, Error> {
-        Ok(Box::new(Link::start(self, script).await?))
-    }
-
-    async fn tunnel(&self, address: &str, port: u16) -> Result<Tunnel, Error> {
-        Link::tunnel(self, address, port).await
-    }
-
-    async fn address(&self) -> String {
-        Link::address(self).await
-    }
-}
-
-#[async_trait]
-impl Process for Session {
-    async fn send(&self, line: &str) -> Result<(), Error> {
-        Session::send(self, line).await
-    }
-
-    async fn end_input(&self) {
-        Session::end_input(self).await;
-    }
-
-    async fn next(&mut self) -> Result<Option<Vec<u8>>, Error> {
-        Session::next(self).await
-    }
-
-    async fn finish(self: Box<Self>) -> Result<Finished, Error> {
-        Session::finish(*self).await
-    }
-
-    async fn into_tunnel(self: Box<Self>) -> Result<Tunnel, Error> {
-        Session::into_tunnel(*self).await
-    }
-
-    async fn feed(
-        self: Box<Self>,
-        input: BoxStream<'_, io::Result<Vec<u8>>>,
-        sent: &(dyn Fn(u64) + Sync),
-    ) -> Result<Finished, Error> {
-        Session::feed(*self, input, sent).await
-    }
 }
