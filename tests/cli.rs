@@ -54,12 +54,40 @@ fn the_example_inventory_is_valid() {
 }
 
 #[test]
+fn files_are_validated_with_no_cluster_and_have_schemas() {
+    let playbook = concat!(env!("CARGO_MANIFEST_DIR"), "/playbooks/rolling-reboot.toml");
+    let output = upkeel(ONE_HOST, &format!("validate -i i.toml --playbook {playbook}"));
+    assert!(output.status.success() && String::from_utf8(output.stdout).unwrap().contains("for `upkeel run`"));
+    assert_eq!(upkeel(ONE_HOST, "validate --playbook i.toml").status.code(), Some(2));
+    for (kind, key) in
+        [("inventory", "/properties/rollout/properties/soak"), ("playbook", "/properties/stage/items/properties/hosts")]
+    {
+        let schema: Value = serde_json::from_slice(&upkeel("", &format!("schema {kind}")).stdout).unwrap();
+        assert!(
+            schema.pointer(key).unwrap()["description"].is_string() && schema["additionalProperties"] == false,
+            "{schema}"
+        );
+    }
+}
+
+#[test]
 fn bad_input_exits_2_and_says_where() {
     for (extra, arguments, expected) in [
         ("wokers = []", "status -i i.toml", "i.toml:3: unknown key `wokers`\n  hint: did you mean `workers`?"),
         ("timeouts.drian = '1m'", "inventory show -i i.toml", "i.toml:3: there is no step named `drian`"),
         ("", "status -i absent.toml", "absent.toml: cannot read it"),
-        ("", "plan -i i.toml --to 1.33", "give all three numbers"),
+        (
+            "artifacts.binaries = 'http://127.0.0.1:PORT'",
+            "plan -i i.toml --to 1.33",
+            "the newest release of 1.33 is not known",
+        ),
+        ("", "plan -i i.toml --to 1.33.4-1.1 --allow Budgets", "budgets"),
+        ("", "plan -i i.toml --to 1.33.4 --timeout drain=15M,gaet=1h", "did you mean `gate`"),
+        (
+            "ssh.port = '22'",
+            "validate -i i.toml",
+            "i.toml:3: `ssh.port` cannot be this text\n  hint: write it like port = 22",
+        ),
         ("", "plan -i i.toml --to 1.33.4 --bundle .", "this is not a bundle"),
         ("", "plan -i i.toml --to 1.33.4 --limit nobody", "no host in the inventory matches `nobody`"),
         ("", "plan -i i.toml --to 1.33.4 --exclude all", "leave no host"),

@@ -2,20 +2,22 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use toml::Spanned;
 
 use crate::model::{
     Contents, InputError, Program, Version,
     source::{self, Source},
+    written::Spanned,
 };
 
 const FILE: &str = "bundle.toml";
 /// The folder of downloads in progress.
 pub const UNFINISHED: &str = ".unfinished";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Label {
+    #[schemars(with = "String", example = "v1.33.4")]
     pub version: Version,
     pub architectures: BTreeSet<String>,
     pub images: BTreeSet<String>,
@@ -23,8 +25,9 @@ pub struct Label {
 
 impl Label {
     pub fn read(bundle: &Path) -> Result<Option<Self>, InputError> {
-        #[derive(Deserialize)]
+        #[derive(Deserialize, JsonSchema)]
         struct Head {
+            #[schemars(example = 1)]
             format: Option<Spanned<u32>>,
         }
         if !bundle.join(FILE).exists() {

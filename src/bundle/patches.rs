@@ -14,20 +14,30 @@ use crate::model::{
     text,
 };
 
-const TARGETS: [&str; 6] = [
+const TARGETS: [&str; 7] = [
     "etcd",
     "kube-apiserver",
     "kube-controller-manager",
     "kube-scheduler",
     "kubeletconfiguration",
-    "corednsdeployment",
+    ADDON_TARGETS[0],
+    ADDON_TARGETS[1],
 ];
+const ADDON_TARGETS: [&str; 2] = ["corednsdeployment", "kubeproxydaemonset"];
 
 /// The text of each patch, by file name.
 #[derive(Clone, Debug, Default)]
 pub struct Patches(pub BTreeMap<String, String>);
 
 impl Patches {
+    pub fn have_target(&self, target: &str) -> bool {
+        self.0.keys().any(|name| name.starts_with(target))
+    }
+
+    pub fn touch_an_addon(&self) -> bool {
+        ADDON_TARGETS.iter().any(|target| self.have_target(target))
+    }
+
     /// The top-level kubelet settings that the patches set or remove.
     pub fn kubelet_settings(&self) -> BTreeSet<String> {
         let texts = self.0.iter().filter(|(name, _)| name.starts_with("kubeletconfiguration"));

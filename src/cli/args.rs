@@ -7,7 +7,7 @@ use crate::{
     bundle::{self, Bundle},
     features::upgrade::{self, Upgrade},
     inventory::{Inventory, MaxUnavailable, Selector},
-    model::{Allowance, Allowances, CommandLine, Deadline, InputError, Version, clock},
+    model::{Allowance, Allowances, CommandLine, Deadline, InputError, Wanted, clock},
     plan::Options,
     playbook::{Playbook, Purpose},
     report::{Format, Reporter},
@@ -20,7 +20,7 @@ pub struct Common<F: clap::ValueEnum + Default + Send + Sync + 'static = Format>
     /// The inventory file
     #[arg(short, long, value_name = "FILE")]
     pub inventory: PathBuf,
-    /// Only these hosts: names, ranges, * patterns, master0, other-control-planes, control-planes, workers or etcd, separated by commas
+    /// Only these hosts: names, ranges, * patterns, master0, other-control-planes, control-planes, workers or etcd, separated by commas; !HOSTS leaves some out
     #[arg(long, value_name = "HOSTS")]
     limit: Vec<Selector>,
     /// Leave these hosts out
@@ -147,7 +147,7 @@ pub struct Tuning {
     #[arg(long, value_name = "CHECK[=WHAT]", value_delimiter = ',')]
     pub allow: Vec<Allowance>,
     /// Set a step's timeout, as in drain=15m
-    #[arg(long, value_name = "STEP=DURATION", value_parser = timeout)]
+    #[arg(long, value_name = "STEP=DURATION", value_delimiter = ',', value_parser = timeout)]
     pub timeout: Vec<(String, Duration)>,
     /// How many workers may be out of service at once
     #[arg(long, value_name = "N|N%")]
@@ -168,9 +168,9 @@ pub struct Window {
 
 #[derive(clap::Args)]
 pub struct Destination {
-    /// The version to upgrade to, such as v1.33.4. Without it, only the inventory's [runtime] and [os] are applied
+    /// The version to upgrade to, such as v1.33.4, or 1.33 for its newest. Without it, only the inventory's [runtime] and [os] are applied
     #[arg(long, value_name = "VERSION")]
-    pub to: Option<Version>,
+    pub to: Option<Wanted>,
     /// A folder with one version's binaries and images, once for each hop [default: download them]
     #[arg(long, value_name = "DIR")]
     pub bundle: Vec<PathBuf>,
@@ -186,7 +186,8 @@ pub struct Destination {
 }
 
 impl Destination {
-    pub fn upgrade(&self, inventory: &mut Inventory) -> Result<Upgrade, InputError> {
+    pub async fn upgrade(&self, options: &mut Options) -> Result<Upgrade, InputError> {
+        let inventory = &mut options.inventory;
         if self.to.is_none() && !inventory.has_upkeep() {
             let hint = "give --to <VERSION>, or add [os] or [runtime] to the inventory to update only the hosts";
             return Err(InputError::new("there is no version to upgrade to").hint(hint));
@@ -201,7 +202,17 @@ impl Destination {
         for bundle in bundles.iter().filter(|_| inventory.containerd.is_some()) {
             runtime.extend(bundle::runtime::read(&bundle.path)?);
         }
-        Ok(Upgrade::new(self.to, playbook, bundles).with_runtime(runtime))
+        let mut to = None;
+        if let Some(wanted) = self.to {
+            let version = super::target::resolve(wanted, &bundles, &inventory.sources).await?;
+            to = Some(version);
+            if wanted != Wanted::Exactly(version) {
+                // The next command must finish this upgrade, whatever has been released by then.
+                options.command.arguments =
+                    [options.command.without(&[], &["--to"]), vec!["--to".into(), version.into()]].concat();
+            }
+        }
+        Ok(Upgrade::new(to, playbook, bundles).with_runtime(runtime))
     }
 }
 

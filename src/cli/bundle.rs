@@ -15,7 +15,7 @@ use crate::{
     facts::{Release, Survey},
     features::upgrade::{Gatherer, etcd_patch_image},
     fetch::{Fetcher, Folder},
-    model::{Answer, Event, InputError, Sources, Verdict, Version, normal_image},
+    model::{Answer, Event, InputError, Sources, Verdict, Version, Wanted, normal_image},
     playbook::Playbook,
     report::{self, Format, Reporter},
     run::{API_PATIENCE, Live, Recording},
@@ -51,9 +51,9 @@ pub struct Create {
     /// The folder to fill
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// The release, such as v1.33.4
+    /// The release, such as v1.33.4, or 1.33 for its newest
     #[arg(long, value_name = "VERSION")]
-    to: Version,
+    to: Wanted,
     /// Take the architectures, the image names and the mirrors from this cluster
     #[arg(short, long, value_name = "FILE")]
     inventory: Option<PathBuf>,
@@ -121,15 +121,14 @@ impl Create {
         };
         let binaries = mirror("--binaries", &self.binaries, true)?;
         let registry = mirror("--registry", &self.registry, false)?;
-        refuse_another_bundle(&self.folder, self.to)?;
+
         let mut architectures: BTreeSet<String> = self.arch.iter().cloned().collect();
         let Some(inventory) = &self.inventory else {
             if self.arch.is_empty() {
                 architectures.insert("amd64".into());
             }
-            return Ok(self
-                .by_itself(&Sources { binaries, registry, ca_file: self.ca_file.clone(), pull: false }, &architectures)
-                .await);
+            let sources = Sources { binaries, registry, ca_file: self.ca_file.clone(), pull: false };
+            return Ok(self.by_itself(self.version(&sources).await?, &sources, &architectures).await);
         };
         let common = Common::whole(inventory.clone(), self.output);
         let mut options = common.options(Tuning::default())?;
@@ -137,6 +136,7 @@ impl Create {
         sources.binaries = binaries.or(sources.binaries.take());
         sources.registry = registry.or(sources.registry.take());
         sources.ca_file = self.ca_file.clone().or(sources.ca_file.take());
+        let version = self.version(sources).await?;
         let connections = common.connect(&options.inventory, "bundle", Recording::Nothing)?;
         let mut survey = survey::hosts(connections.fleet.values()).await;
         let cluster = connections.survey_cluster(&options.inventory, &mut survey, Reach::Api, API_PATIENCE).await;
@@ -155,16 +155,25 @@ impl Create {
             runtime: &[],
         };
         let filled = async {
-            claim(&self.folder, self.to)?;
+            claim(&self.folder, version)?;
             let wanted = |release: &Release| self.images(release, Some(&survey), &architectures);
-            let (release, _) = gatherer.fill(&self.folder, self.to, &architectures, wanted).await?;
-            self.label(wanted(&release), &architectures)
+            let (release, _) = gatherer.fill(&self.folder, version, &architectures, wanted).await?;
+            self.label(version, wanted(&release), &architectures)
         };
         Ok(filled.await)
     }
 
+    /// A folder that was begun for a release is finished with that one.
+    async fn version(&self, sources: &Sources) -> Result<Version, InputError> {
+        let version = match Label::read(&self.folder)? {
+            Some(label) if self.to.fits(label.version) => label.version,
+            _ => super::target::resolve(self.to, &[], sources).await?,
+        };
+        refuse_another_bundle(&self.folder, version).map(|()| version)
+    }
+
     /// With no cluster to ask, the release's kubeadm is run here.
-    async fn by_itself(&self, sources: &Sources, architectures: &BTreeSet<String>) -> Answer<()> {
+    async fn by_itself(&self, version: Version, sources: &Sources, architectures: &BTreeSet<String>) -> Answer<()> {
         let reporter = Reporter::new(self.output, false);
         let remark = move |event| {
             if let Event::Notice { message } = event {
@@ -172,13 +181,13 @@ impl Create {
             }
         };
         let fetcher = Fetcher::new(sources, Arc::new(remark))?;
-        claim(&self.folder, self.to)?;
+        claim(&self.folder, version)?;
         let folder = Folder::open(&self.folder).await?;
-        fetcher.binaries(&folder, self.to, architectures).await?;
-        let release = fetcher.ask_here(&folder, self.to).await?;
+        fetcher.binaries(&folder, version, architectures).await?;
+        let release = fetcher.ask_here(&folder, version).await?;
         let images = self.images(&release, None, architectures);
         fetcher.images(&folder, &images).await?;
-        folder.finish().and_then(|_| self.label(images, architectures))
+        folder.finish().and_then(|_| self.label(version, images, architectures))
     }
 
     fn images(
@@ -192,9 +201,14 @@ impl Create {
         names.flat_map(|name| architectures.iter().map(move |arch| (name.clone(), arch.clone()))).collect()
     }
 
-    fn label(&self, images: BTreeSet<(String, String)>, architectures: &BTreeSet<String>) -> Answer<()> {
+    fn label(
+        &self,
+        version: Version,
+        images: BTreeSet<(String, String)>,
+        architectures: &BTreeSet<String>,
+    ) -> Answer<()> {
         let images = images.into_iter().map(|(name, _)| name).collect();
-        let label = Label { version: self.to, architectures: architectures.clone(), images };
+        let label = Label { version, architectures: architectures.clone(), images };
         label.write(&self.folder).map_err(|error| format!("cannot write in {}: {error}", self.folder.display()))
     }
 }

@@ -1,6 +1,6 @@
 //! `upkeel diagnose`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -14,7 +14,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run folder, a host's evidence folder, or any saved log
+    /// A run folder, a host's evidence folder, any saved log, or - for standard input
     path: PathBuf,
     /// The form of the results on standard output
     #[arg(long, value_enum, default_value_t)]
@@ -22,6 +22,7 @@ pub struct Args {
 }
 
 pub fn run(Args { path, output }: Args) -> Exit {
+    let path = if path == Path::new("-") { "/dev/stdin".into() } else { path };
     let hosts =
         store::read_evidence(&path).map_err(|error| InputError::file(&path, format!("cannot read it: {error}")))?;
     if hosts.is_empty() {

@@ -54,7 +54,8 @@ async fn add_the_others(
         return Err(format!("{} is not a control plane of a kubeadm cluster", first.name));
     }
     let cluster = survey.cluster.as_ref()?;
-    let resolve = async |host: &Host| ssh::resolve(&inventory.ssh, host).await.map_err(|error| error.to_string());
+    let resolver = ssh::Resolver::new(inventory.ssh.clone());
+    let resolve = async |host: &Host| resolver.resolve(host).await.map_err(|error| error.to_string());
     let own = resolve(first).await?;
     // The others are reached by the kind of address that this one was.
     let outside = survey.node(&first.name).is_some_and(|node| node.external_address.as_ref() == Some(&own.address));

@@ -51,8 +51,9 @@ async fn show(common: Common) -> Exit {
     let inventory = common.plain_inventory()?;
     let selected = common.select(&inventory)?;
     let hosts = || inventory.hosts.iter().filter(|host| selected.contains(&host.name));
+    let resolver = ssh::Resolver::new(inventory.ssh.clone());
     let targets: Result<Vec<_>, _> =
-        stream::iter(hosts()).map(|host| ssh::resolve(&inventory.ssh, host)).buffered(16).try_collect().await;
+        stream::iter(hosts()).map(|host| resolver.resolve(host)).buffered(16).try_collect().await;
     let rows = hosts().zip(targets.map_err(|error| InputError::file(&inventory.path, error))?);
     let reporter = Reporter::new(common.output, false);
     match common.output {

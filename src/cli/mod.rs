@@ -9,6 +9,7 @@ mod etcd;
 #[cfg(test)]
 mod examples;
 mod exec;
+mod files;
 mod inventory;
 mod logs;
 mod manual;
@@ -20,6 +21,7 @@ mod rollback;
 mod run;
 mod spread;
 mod status;
+mod target;
 mod upgrade;
 mod validate;
 mod watch;
@@ -104,6 +106,12 @@ enum Command {
     /// Work with inventories
     #[command(subcommand)]
     Inventory(inventory::Command),
+    /// Check an inventory and a playbook; this connects to nothing
+    #[command(after_help = "Examples:\n  upkeel validate -i prod.toml --playbook rolling-reboot.toml")]
+    Validate(files::Files),
+    /// Print the JSON Schema of inventories or of playbooks, for an editor
+    #[command(after_help = "Examples:\n  upkeel schema inventory >inventory.schema.json")]
+    Schema { kind: files::Kind },
     /// Make and check bundles
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -147,6 +155,8 @@ pub fn main() -> ExitCode {
             Command::Etcd(command) => etcd::run(command).await,
             Command::Certs(command) => certs::run(command).await,
             Command::Completions(args) => manual::completions(args),
+            Command::Validate(files) => files::validate(files),
+            Command::Schema { kind } => files::schema(kind),
             Command::Man(args) => manual::man(args),
             Command::Bundle(command) => bundle::run(command).await,
             Command::Inventory(command) => inventory::run(command).await,

@@ -57,7 +57,7 @@ pub async fn run(args: Args) -> Exit {
         let operation = RunPlaybook { playbook: Playbook::read(path, Purpose::Run)?, restart: false };
         return preview(&common, options, &operation, Subject::Playbook(&operation.playbook.name), form).await;
     }
-    let upgrade = destination.upgrade(&mut options.inventory)?;
+    let upgrade = destination.upgrade(&mut options).await?;
     if destination.trial {
         return preview(&common, options, &Trial::of(upgrade)?, Subject::Trial, form).await;
     }
@@ -77,7 +77,7 @@ async fn preview(
 
 pub async fn rehearse(args: Args) -> Exit {
     let (common, mut options, destination, form) = args.read()?;
-    let upgrade = destination.upgrade(&mut options.inventory)?.rehearsing(Rehearsing::Always);
+    let upgrade = destination.upgrade(&mut options).await?.rehearsing(Rehearsing::Always);
     if destination.trial {
         return in_a_copy(&common, options, &Trial::of(upgrade)?, Subject::Trial, form).await;
     }

@@ -1,7 +1,7 @@
 //! `upkeel rollback`
 
 use super::{Exit, args::Change};
-use crate::{features::rollback::Rollback, model::Version};
+use crate::{features::rollback::Rollback, model::Wanted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -9,7 +9,7 @@ pub struct Args {
     change: Change,
     /// The version to go back to; needed if another upgrade has been tried since the one to undo
     #[arg(long, value_name = "VERSION")]
-    to: Option<Version>,
+    to: Option<Wanted>,
     /// Return etcd to the snapshot from before the upgrade too, losing every change since
     #[arg(long)]
     restore_etcd: bool,

@@ -25,7 +25,7 @@ pub struct Args {
 pub async fn run(Args { change, destination, window, skip_rehearsal }: Args) -> Exit {
     let mut options = Options { until: window.until, ..change.options()? };
     let rehearsing = if skip_rehearsal { Rehearsing::Never } else { Rehearsing::IfNeeded };
-    let upgrade = destination.upgrade(&mut options.inventory)?.rehearsing(rehearsing);
+    let upgrade = destination.upgrade(&mut options).await?.rehearsing(rehearsing);
     if destination.trial {
         return change.run(options, Trial::of(upgrade)?, "trial").await;
     }

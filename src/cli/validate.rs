@@ -24,6 +24,17 @@ pub fn validate<O: Operation>(operation: &O, options: &Options) -> Result<(), In
     }
     let mut known = known_checks();
     known.extend(described(operation.checks()));
+    for given in options.allow.0.iter().filter(|given| given.is_for_kubeadm()) {
+        let letters = |name: &str| name.to_lowercase().replace(['-', '_'], "");
+        if let Some(own) = known.keys().find(|own| strsim::levenshtein(&letters(own), &letters(&given.check)) <= 1) {
+            let error = InputError::new(format!("--allow: `{}` is not one of kubeadm's checks", given.check));
+            return Err(error.hint(format!("upkeel's own are in lower case; did you mean `{own}`?")));
+        }
+        if given.what.is_some() {
+            return Err(InputError::new("--allow: kubeadm's checks can only be allowed whole")
+                .hint(format!("write --allow {}", given.check)));
+        }
+    }
     for Allowance { check, .. } in options.allow.0.iter().filter(|given| !given.is_for_kubeadm()) {
         let hint = match known.get(check.as_str()) {
             Some(true) => continue,
@@ -35,7 +46,7 @@ pub fn validate<O: Operation>(operation: &O, options: &Options) -> Result<(), In
     Ok(())
 }
 
-fn check_playbook(playbook: &Playbook, inventory: &Inventory) -> Result<(), InputError> {
+pub fn check_playbook(playbook: &Playbook, inventory: &Inventory) -> Result<(), InputError> {
     let steps = playbook.stages.iter().flat_map(|stage| &stage.steps).chain(playbook.closing_steps());
     for hosts in playbook.stages.iter().map(|stage| &stage.hosts).chain(steps.filter_map(|step| step.only.as_ref())) {
         if let Err(why) = hosts.selector.resolve(inventory) {

@@ -5,6 +5,7 @@
 use std::{
     io,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
@@ -22,6 +23,7 @@ use kube::{
     client::{Body, ConfigExt},
     config::Kubeconfig,
 };
+use rustls::pki_types::{CertificateDer, ServerName};
 use tokio::sync::Semaphore;
 use tower::{BoxError, Service, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
@@ -41,6 +43,8 @@ pub struct Endpoint {
     pub host: String,
     /// That host's Node, for an API server.
     pub node: Option<String>,
+    /// It calls a webhook otherwise than at its Service's address.
+    pub has_own_routing: bool,
     pub(super) client: Client,
     /// Each request in flight takes a tunnel.
     pub(super) turns: Semaphore,
@@ -95,6 +99,22 @@ impl Endpoint {
         bounded(CONNECT_TIME, remote.tunnel(address, port)).await.map(drop)
     }
 
+    /// The certificates that a server shows the same host under this name. It is empty if the handshake fails.
+    pub(super) async fn certificates_at(
+        &self,
+        address: &str,
+        port: u16,
+        name: &str,
+    ) -> Answer<Vec<CertificateDer<'static>>> {
+        let (remote, _) = self.route.as_ref().ok_or("no host leads there")?;
+        let tunnel = bounded(CONNECT_TIME, remote.tunnel(address, port)).await?;
+        let tls = trusting(http::Uri::default()).rustls_client_config().map_err(|error| error.to_string())?;
+        let name = ServerName::try_from(name.to_owned()).map_err(|error| error.to_string())?;
+        let handshake = tokio_rustls::TlsConnector::from(Arc::new(tls)).connect(name, tunnel);
+        let Some(Ok(stream)) = clock::within(CONNECT_TIME, handshake).await else { return Ok(vec![]) };
+        Ok(stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec())
+    }
+
     /// By the same host's clock.
     pub(super) async fn now(&self) -> Answer<i64> {
         let (remote, _) = self.route.as_ref().ok_or("no host leads there")?;
@@ -112,10 +132,7 @@ impl Endpoint {
     /// For a pod's HTTP probes, which a kubelet makes with no credentials, and trusting any certificate.
     pub fn anonymous(remote: Remote, address: (String, u16), tls: bool) -> Result<Self, Error> {
         let url = http::Uri::from_static(if tls { "https://localhost" } else { "http://localhost" });
-        let mut config = Config::new(url.clone());
-        config.root_cert = Some(vec![]);
-        config.accept_invalid_certs = true;
-        Self::new(remote, address, config, url)
+        Self::new(remote, address, trusting(url.clone()), url)
     }
 
     /// `url` has the name that the server's certificate must have.
@@ -153,11 +170,20 @@ impl Endpoint {
         Self {
             host: host.into(),
             node: None,
+            has_own_routing: false,
             client: Client::new(service, "default"),
             turns: Semaphore::new(AT_ONCE),
             route: None,
         }
     }
+}
+
+/// With no credentials, and content with any certificate.
+fn trusting(url: http::Uri) -> Config {
+    let mut config = Config::new(url);
+    config.root_cert = Some(vec![]);
+    config.accept_invalid_certs = true;
+    config
 }
 
 /// A member's URL, and the address and port in it.

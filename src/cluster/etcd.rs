@@ -199,6 +199,16 @@ fn member(status: &Value, list: &Value, alarms: &Value) -> EtcdMember {
 }
 
 impl Cluster {
+    pub fn with_etcd(self, members: Vec<(String, Answer<Endpoint>)>) -> Self {
+        Self { etcd: Members::new(members), ..self }
+    }
+
+    /// kubeadm's configuration names them if the members serve HTTP apart from gRPC. None are known while the API is down.
+    pub async fn external_etcds_http_servers(&self) -> Vec<String> {
+        let configuration = self.configuration().await.unwrap_or_default();
+        configuration.items("/etcd/external/httpEndpoints").iter().filter_map(Value::as_str).map(String::from).collect()
+    }
+
     /// Asks every member afresh. An external one that the API server is not given is asked at its own client URL.
     pub async fn etcd(&self) -> Etcd {
         let mut etcd = self.etcd.ask_given().await;

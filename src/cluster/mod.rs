@@ -29,6 +29,7 @@ mod tests;
 mod throttle;
 mod trimmed;
 mod view;
+mod webhook_trust;
 mod webhooks;
 mod writes;
 

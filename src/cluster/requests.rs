@@ -26,7 +26,8 @@ pub fn allocatable(node: &Node) -> Answer<Resources> {
     resources(node.status.as_ref().and_then(|status| status.allocatable.as_ref()))
 }
 
-/// Containers and sidecars add up. An init container runs alone, so only the largest can matter.
+/// Containers and sidecars add up. An init container runs alone, so only the largest can matter. What the
+/// pod requests as a whole takes the place of all that.
 ///
 /// The error is as for `allocatable`.
 pub fn requested(pod: &Pod) -> Answer<Resources> {
@@ -38,13 +39,15 @@ pub fn requested(pod: &Pod) -> Answer<Resources> {
         running = running + own(container)?;
     }
     for container in spec.init_containers.iter().flatten() {
-        if container.restart_policy.is_some() {
+        if container.restart_policy.as_deref() == Some("Always") {
             running = running + own(container)?;
         } else {
             starting = starting.each(own(container)?, i64::max);
         }
     }
-    Ok(Resources { pods: 1, ..running.each(starting, i64::max) + resources(spec.overhead.as_ref())? })
+    let whole = resources(spec.resources.as_ref().and_then(|all| all.requests.as_ref()))?;
+    let requested = running.each(starting, i64::max).each(whole, |parts, whole| if whole > 0 { whole } else { parts });
+    Ok(Resources { pods: 1, ..requested + resources(spec.overhead.as_ref())? })
 }
 
 #[cfg(test)]
@@ -57,6 +60,17 @@ mod tests {
         for (text, expected) in cases {
             assert_eq!(number(&Quantity(text.into())), Some(expected), "{text}");
         }
+    }
+
+    #[test]
+    fn a_pods_own_request_wins_and_only_what_always_restarts_is_a_sidecar() {
+        let asking = |cpu, restart| serde_json::json!({"restartPolicy": restart, "resources": {"requests": {"cpu": cpu, "memory": "1"}}});
+        let mut pod = serde_json::json!({"spec": {"containers": [asking("2", "Never")],
+"initContainers": [asking("1", "Always"), asking("1", "OnFailure")]}});
+        let counted = |pod: &serde_json::Value| requested(&serde_json::from_value(pod.clone()).unwrap()).unwrap();
+        assert_eq!(counted(&pod), Resources { millicores: 3000, bytes: 2, pods: 1 });
+        pod["spec"]["resources"] = serde_json::json!({"requests": {"cpu": "8"}});
+        assert_eq!(counted(&pod), Resources { millicores: 8000, bytes: 2, pods: 1 });
     }
 
     #[test]

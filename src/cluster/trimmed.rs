@@ -36,6 +36,7 @@ pub struct PodSpec {
     pub containers: Box<[Container]>,
     pub init_containers: List<Container>,
     pub volumes: List<Volume>,
+    pub resources: Option<ResourceRequirements>,
     pub overhead: Option<BTreeMap<String, Quantity>>,
     pub scheduler_name: Option<String>,
     pub node_selector: Option<BTreeMap<String, String>>,

@@ -8,9 +8,10 @@ use kube::{
     api::ListParams,
     core::{Selector, SelectorExt},
 };
+use rustls::pki_types::UnixTime;
 use serde_json::Value;
 
-use super::{Cluster, Endpoint, Error, pods, trimmed::Pod};
+use super::{Cluster, Endpoint, Error, pods, trimmed::Pod, webhook_trust};
 use crate::model::{Answer, Json};
 
 const CALL_TIME: Duration = Duration::from_secs(5);
@@ -125,32 +126,46 @@ impl Cluster {
 }
 
 impl Endpoint {
-    /// Has this API server ask the webhook's server for `/`. Any answer of that server's own will do.
-    ///
-    /// Of a webhook that is not in a pod, the control plane only opens a connection.
+    /// Does from the control plane what its API server does to call the webhook, short of asking it anything.
     pub async fn reach_webhook(&self, webhook: &Webhook) -> Answer<()> {
-        let Some((namespace, name)) = webhook.service() else {
-            let url: http::Uri = webhook.spec.text("/clientConfig/url").unwrap_or_default().parse().unwrap_or_default();
-            let address = url.host().unwrap_or_default().trim_matches(['[', ']']);
-            return self.connect_to(address, url.port_u16().unwrap_or(443)).await;
+        let (address, port, certified) = match webhook.service() {
+            Some((namespace, name)) => {
+                let port = webhook.spec.pointer("/clientConfig/service/port").and_then(Value::as_u64);
+                let port = port.and_then(|port| port.try_into().ok()).unwrap_or(443);
+                (self.reach_service(namespace, name, port).await?, port, format!("{name}.{namespace}.svc"))
+            }
+            None => {
+                let url: http::Uri =
+                    webhook.spec.text("/clientConfig/url").unwrap_or_default().parse().unwrap_or_default();
+                let address = url.host().unwrap_or_default().trim_matches(['[', ']']);
+                (address.to_owned(), url.port_u16().unwrap_or(443), address.to_owned())
+            }
         };
-        let port = webhook.spec.pointer("/clientConfig/service/port").and_then(Value::as_u64).unwrap_or(443);
-        let path = format!("/api/v1/namespaces/{namespace}/services/https:{name}:{port}/proxy/");
-        match self.text(&path, CALL_TIME).await {
-            Err(error) if matches!(error.code, None | Some(502..=504)) => match self.podless(namespace, name).await {
-                Some(address) => self.connect_to(&address, port.try_into().unwrap_or(443)).await,
-                None => Err(error.message),
-            },
-            Err(error) if error.message.starts_with(&format!("services \"{name}\" not found")) => Err(error.message),
-            _ => Ok(()),
+        match self.certificates_at(&address, port, &certified).await {
+            Ok(chain) => webhook_trust::judge(
+                &chain,
+                webhook.spec.text("/clientConfig/caBundle").unwrap_or_default(),
+                &certified,
+                UnixTime::now(),
+            ),
+            Err(_) if self.has_own_routing && webhook.service().is_some() => Ok(()),
+            Err(why) => Err(why),
         }
     }
 
-    /// The address of a Service that selects no pods. An API server calls a webhook there, but proxies only to pods.
-    async fn podless(&self, namespace: &str, name: &str) -> Option<String> {
-        let text = self.text(&format!("/api/v1/namespaces/{namespace}/services/{name}"), CALL_TIME).await.ok()?;
-        let spec = serde_json::from_str::<Service>(&text).ok()?.spec.filter(|spec| spec.selector.is_none())?;
-        spec.external_name.or(spec.cluster_ip)
+    /// Has this API server ask a pod behind the Service for `/`, and gives the Service's own address. Any answer of
+    /// the pod's will do. The server proxies only to pods, and verifies no certificate there.
+    async fn reach_service(&self, namespace: &str, name: &str, port: u16) -> Answer<String> {
+        let services = format!("/api/v1/namespaces/{namespace}/services");
+        let text = self.text(&format!("{services}/{name}"), CALL_TIME).await.map_err(|error| error.message)?;
+        let spec = serde_json::from_str::<Service>(&text).ok().and_then(|service| service.spec).unwrap_or_default();
+        if spec.selector.is_some()
+            && let Err(error) = self.text(&format!("{services}/https:{name}:{port}/proxy/"), CALL_TIME).await
+            && matches!(error.code, None | Some(502..=504))
+        {
+            return Err(error.message);
+        }
+        Ok(spec.external_name.or(spec.cluster_ip).unwrap_or_default())
     }
 
     pub async fn reach_api(&self, group_version: &str) -> Answer<()> {

@@ -7,7 +7,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Answer, Version, text};
+use super::Survey;
+use crate::model::{Answer, Host, Role, Version, text};
 
 /// What each etcd member says: by host if kubeadm runs it, and otherwise by URL. Either key is called its place.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -180,6 +181,26 @@ impl EtcdMember {
         }
         self.members.get(id).is_some_and(|name| same_machine(name, place))
             || urls.any(|url| same_machine(&machine(url), place))
+    }
+}
+
+impl Survey {
+    /// Whether a host has a vote in etcd or serves the API. A worker may be a member of an external etcd, which no
+    /// inventory says. One that only runs some other etcd is taken for a member too.
+    pub fn is_quorum_member(&self, host: &Host) -> bool {
+        if host.role != Role::Worker {
+            return true;
+        }
+        let Some(facts) = self.host(&host.name) else { return false };
+        let control_plane = self.reachable().find(|(_, own)| own.manifests.contains_key("kube-apiserver"));
+        let Some((_, external)) = control_plane.filter(|(_, own)| !own.manifests.contains_key("etcd")) else {
+            return false;
+        };
+        let names = [&host.name, &facts.hostname].into_iter().chain(&host.address);
+        let mut servers = external.etcd_client().into_iter().flat_map(|client| &client.servers).map(|url| machine(url));
+        facts.runs_etcd
+            || facts.manifests.contains_key("etcd")
+            || servers.any(|server| names.clone().any(|name| same_machine(&server, name)))
     }
 }
 

@@ -24,6 +24,8 @@ pub struct HostFacts {
     pub programs: BTreeMap<Program, Installed>,
     /// The version of the kubelet process, which may be older than its file.
     pub running_kubelet: Option<Version>,
+    /// An etcd runs here outside any pod.
+    pub runs_etcd: bool,
     pub missing_tools: Vec<String>,
     pub runtime_socket: String,
     /// Where the kubelet asks for images, if that is not the runtime itself. sealos has a shim there, which renames them.
@@ -161,6 +163,9 @@ pub struct StaticPod {
     pub member: Option<Member>,
     /// For an API server, the file on the host with the keys of its Secrets.
     pub encryption: Option<String>,
+    /// For an API server: it calls a webhook otherwise than at its Service's address.
+    #[serde(default)]
+    pub has_own_routing: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -175,6 +180,9 @@ pub struct Member {
 pub struct EtcdClient {
     /// URLs.
     pub servers: Vec<String>,
+    /// Where a host's own member serves HTTP, if its client URL serves only gRPC.
+    #[serde(default)]
+    pub http_server: Option<String>,
     /// The CA, the certificate and the key, on the host. They are empty without TLS.
     pub files: [String; 3],
 }

@@ -18,7 +18,7 @@ pub struct Inspection {
     pub renderings: BTreeMap<String, Answer<Rendering>>,
     pub etcd: Etcd,
     pub settings: Answer<KubeadmConfigMaps>,
-    /// Flags and feature gates in use that the target's kubelet refuses, with its words.
+    /// Flags and feature gates in use that the target's kubelet refuses, alone or as a set, with its words.
     pub refusals: Answer<BTreeMap<String, String>>,
     /// By control plane.
     pub deprecated_apis: BTreeMap<String, Answer<Vec<DeprecatedApi>>>,
@@ -75,6 +75,7 @@ pub struct HostInspection {
     pub kubelet_flags: Vec<(String, String)>,
     pub swap: bool,
     pub cgroup_v1: bool,
+    pub selinux: bool,
     pub containerd: Option<Version>,
     pub crio: Option<Version>,
     /// containerd runs, but does not serve the kubelet.
@@ -159,44 +160,4 @@ pub fn command(pod: &Value) -> Vec<String> {
 /// `--name` of `--name=value`.
 pub fn flag_name(word: &str) -> &str {
     word.split('=').next().unwrap_or(word)
-}
-
-impl Inspection {
-    /// Every feature gate that a Kubernetes component will be given, as `--feature-gates=Name=value`: the host, and where it is set.
-    pub fn feature_gates(&self) -> BTreeSet<(String, Option<&str>, String)> {
-        let in_flag = |word: &str| -> Vec<String> {
-            let gates = word.strip_prefix("--feature-gates=").into_iter().flat_map(|list| list.split(','));
-            gates
-                .map(|gate| gate.trim().trim_start_matches("kube:").to_owned())
-                .filter(|gate| gate.contains('='))
-                .collect()
-        };
-        let in_config = |config: &Value| -> Vec<String> {
-            let gates = config.get("featureGates").and_then(Value::as_object).into_iter().flatten();
-            gates.map(|(name, on)| format!("{name}={on}")).collect()
-        };
-        let mut found = BTreeSet::new();
-        let mut add = |gates: Vec<String>, host, place: &str| {
-            found.extend(gates.into_iter().map(|gate| (format!("--feature-gates={gate}"), host, place.to_owned())));
-        };
-        if let Ok(settings) = &self.settings {
-            add(in_config(&settings.kubelet), None, "the kubelet-config ConfigMap");
-            add(in_config(&settings.proxy), None, "the kube-proxy ConfigMap");
-        }
-        for (host, inspection) in
-            self.hosts.iter().filter_map(|(host, probe)| Some((Some(host.as_str()), probe.as_ref().ok()?)))
-        {
-            add(in_config(&inspection.kubelet_config), host, "the kubelet's configuration");
-            inspection.kubelet_flags.iter().for_each(|(flag, file)| add(in_flag(flag), host, file));
-        }
-        for (host, rendering) in self.renderings.iter().filter_map(|(host, probe)| Some((host, probe.as_ref().ok()?))) {
-            // etcd's gates are its own, and no kubelet knows them.
-            for (component, pod) in rendering.patched.iter().filter(|(component, _)| *component != "etcd") {
-                let live = self.hosts.get(host).and_then(|probe| probe.as_ref().ok()?.manifest(component));
-                let words = command(pod).into_iter().chain(live.into_iter().flat_map(|file| command(&file.pod)));
-                add(words.flat_map(|word| in_flag(&word)).collect(), Some(host), &format!("{component}'s flags"));
-            }
-        }
-        found
-    }
 }

@@ -40,6 +40,9 @@ pub struct KubeadmObject {
     pub phase: ObjectPhase,
     pub old: Value,
     pub new: Value,
+    /// The same with the admin's patches, if they change it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patched: Option<Value>,
     pub live: Value,
     /// As it was before `kubeadm upgrade apply` first ran, if that has been recorded.
     #[serde(default, deserialize_with = "recorded", skip_serializing_if = "Option::is_none")]

@@ -10,6 +10,8 @@ use crate::model::{Program, Version, text};
 
 pub const EMULATION_FLAG: &str = "--emulated-version";
 const API_SERVER: &str = COMPONENTS[0];
+/// The minor releases that are known to add a default RBAC rule to the one before. 1.35 adds none.
+const ADD_A_RULE: [u16; 4] = [33, 34, 36, 37];
 
 /// What a control plane has noted of its trial.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -92,23 +94,22 @@ impl Survey {
         }
         let first = self.reachable().filter_map(|(_, facts)| facts.trial_record.as_ref()?.defaults).min();
         let writes = self.cluster.as_ref().ok().and_then(|cluster| cluster.default_writes.as_ref());
-        match (first, writes) {
-            (Some(first), Some(writes)) => {
-                let later: Vec<&String> =
-                    writes.iter().filter(|(_, time)| **time > first).map(|(name, _)| name).collect();
-                if later.is_empty() {
-                    return Emulation::Unbroken;
-                }
-                Emulation::Doubtful(format!(
-                    "an API server has written {} since the trial began, as one does that starts without the emulation",
-                    text::list(later, 4)
-                ))
-            }
-            _ if touched.is_empty() => Emulation::Unbroken,
-            _ => Emulation::Doubtful(format!(
-                "the API server's manifest on {} is not as upkeel left it, and the API cannot show how the server has run",
-                text::list(touched, 5)
-            )),
+        let mut later = Vec::new();
+        if let Some((first, writes)) = first.zip(writes) {
+            later.extend(writes.iter().filter(|(_, time)| **time > first).map(|(name, _)| name));
         }
+        if !later.is_empty() {
+            return Emulation::Doubtful(format!(
+                "an API server has written {} since the trial began, as one does that starts without the emulation",
+                text::list(later, 4)
+            ));
+        }
+        if touched.is_empty() || (first.is_some() && writes.is_some() && ADD_A_RULE.contains(&version.minor)) {
+            return Emulation::Unbroken;
+        }
+        Emulation::Doubtful(format!(
+            "the API server's manifest on {} is not as upkeel left it, and the API cannot show how the server has run",
+            text::list(touched, 5)
+        ))
     }
 }

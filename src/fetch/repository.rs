@@ -14,6 +14,9 @@ use super::{
 const REFUSED: &str =
     "the registry refuses the login; use `docker login` or `podman login`, or UPKEEL_MIRROR_LOGIN for a mirror";
 
+const SHUT_OUT: &str =
+    "the registry answers 403 and asks for no login, so it may block this address; set artifacts.registry to a mirror";
+
 pub struct Repository<'a> {
     client: &'a Client,
     /// The scheme and the host.
@@ -64,6 +67,10 @@ impl<'a> Repository<'a> {
             *self.pass.lock() = pass;
             response = web::send(request()).await?;
         }
+        // registry.k8s.io has no logins, and answers so to whole ranges of addresses.
+        if response.status() == StatusCode::FORBIDDEN && matches!(*self.pass.lock(), Pass::Nothing) {
+            return Err(DownloadError::Lasting(SHUT_OUT.into()));
+        }
         if matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
             return Err(refused());
         }
@@ -111,5 +118,37 @@ impl<'a> Repository<'a> {
         let grant: Grant = serde_json::from_slice(&web::whole(answer).await?).map_err(|_| refused())?;
         let mut tokens = [grant.token, grant.access_token].into_iter().flatten();
         tokens.find(|token| !token.is_empty()).map(Pass::Token).ok_or_else(refused)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    async fn refusal_of(status: &'static str) -> String {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let origin = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            while let Ok((mut stream, _)) = listener.accept().await {
+                assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
+                let answer = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
+                stream.write_all(answer.as_bytes()).await.unwrap();
+            }
+        });
+        #[expect(deprecated, reason = "ring is the one provider in the program")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let client = Client::builder().no_proxy().build().unwrap();
+        match Repository::new(&client, origin, "pause", None).get("manifests/1", "*/*", 0).await {
+            Err(DownloadError::Lasting(why)) => why,
+            _ => panic!("{status} is not taken for a lasting refusal"),
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_registry_that_wants_a_login_is_said_to() {
+        assert_eq!(refusal_of("403 Forbidden").await, SHUT_OUT);
+        assert_eq!(refusal_of("401 Unauthorized").await, REFUSED);
     }
 }

@@ -101,6 +101,7 @@ impl Remote {
     ) -> Result<BTreeMap<String, String>, Error> {
         let script = dry_run("refusals").arg(kubelet.argument(Program::Kubelet)).args(flags);
         let reason = |said: &str| {
+            let said = said.rsplit("flags-based config: ").next().unwrap_or(said);
             let at = ["unknown flag", "unrecognized feature gate", "cannot set feature gate"]
                 .iter()
                 .find_map(|sign| said.find(sign));

@@ -64,6 +64,7 @@ fn parse(text: &str) -> Result<HostFacts, String> {
                 }
             }
             "running" => facts.running_kubelet = Version::find(rest),
+            "runs-etcd" => facts.runs_etcd = true,
             "socket" => facts.runtime_socket = rest.into(),
             "runtime" => facts.images = Some(Default::default()),
             "image" => facts.images.get_or_insert_default().extend([(first.into(), second.into())]),

@@ -71,6 +71,7 @@ fn parse(text: &str) -> HostInspection {
                 host.kubelet_flags.extend(flags(file, &decode(text)).into_iter().map(|flag| (flag, file.into())))
             }
             ["no-cri", _] => host.no_cri = true,
+            ["selinux", _] => host.selinux = true,
             ["swap", _] => host.swap = true,
             ["cgroup-v1", _] => host.cgroup_v1 = true,
             _ => {}

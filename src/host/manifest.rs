@@ -71,6 +71,8 @@ pub fn parse(component: &str, text: &str) -> Result<StaticPod, String> {
         reads,
         member,
         encryption,
+        has_own_routing: flag(&flags, "enable-aggregator-routing") == Some("true")
+            || flag(&flags, "egress-selector-config-file").is_some(),
     })
 }
 
@@ -93,23 +95,32 @@ fn etcd_client(flags: &[(&str, &str)], own: Option<&(String, u16)>) -> Option<Et
     let flag = |name| flag(flags, name).map(str::to_owned);
     if let Some(servers) = flag("etcd-servers") {
         let files = ["etcd-cafile", "etcd-certfile", "etcd-keyfile"].map(|name| flag(name).unwrap_or_default());
-        return Some(EtcdClient { servers: servers.split(',').map(str::to_owned).collect(), files });
+        return Some(EtcdClient { servers: servers.split(',').map(str::to_owned).collect(), http_server: None, files });
     }
     let ca = flag("trusted-ca-file")?;
     let files = ["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"];
     let files = files.map(|name| Path::new(&ca).with_file_name(name).display().to_string());
-    Some(EtcdClient { servers: vec![format!("https://{}", authority(own?))], files })
+    let http_server = flag("listen-client-http-urls")
+        .and_then(|urls| Some(format!("{}://{}", urls.split_once("://")?.0, authority(&first_listener(&urls)?))));
+    Some(EtcdClient { servers: vec![format!("https://{}", authority(own?))], http_server, files })
+}
+
+fn is_specific(address: &&str) -> bool {
+    !matches!(*address, "0.0.0.0" | "::")
+}
+
+fn first_listener(urls: &str) -> Option<(String, u16)> {
+    let (address, port) = urls.split(',').next()?.split_once("://")?.1.rsplit_once(':')?;
+    let address = Some(address.trim_matches(['[', ']'])).filter(is_specific).unwrap_or("127.0.0.1");
+    Some((address.into(), port.parse().ok()?))
 }
 
 fn endpoint(component: &str, flags: &[(&str, &str)]) -> Option<(String, u16)> {
     let flag = |name| flag(flags, name);
-    let specific = |address: &&str| !matches!(*address, "0.0.0.0" | "::");
     if component == "etcd" {
-        let (address, port) = flag("listen-client-urls")?.split(',').next()?.split_once("://")?.1.rsplit_once(':')?;
-        let address = Some(address.trim_matches(['[', ']'])).filter(specific).unwrap_or("127.0.0.1");
-        return Some((address.into(), port.parse().ok()?));
+        return first_listener(flag("listen-client-urls")?);
     }
-    let address = flag("bind-address").filter(specific).or(flag("advertise-address")).unwrap_or("127.0.0.1");
+    let address = flag("bind-address").filter(is_specific).or(flag("advertise-address")).unwrap_or("127.0.0.1");
     let usual = match component {
         "kube-controller-manager" => 10257,
         "kube-scheduler" => 10259,
@@ -136,6 +147,19 @@ mod tests {
         .unwrap();
         assert_eq!(Vec::from_iter(pod.reads), ["/srv/audit/policy.yaml", "/srv/enc"]);
         assert_eq!(pod.endpoint, Some(("fd00::1".into(), 6443)));
+    }
+
+    #[test]
+    fn etcds_http_port_is_told_from_its_grpc_port() {
+        let flags = "--trusted-ca-file=/ca.crt, '--listen-client-urls=https://127.0.0.1:2379', '--listen-client-http-urls=https://[::]:2382'";
+        let etcd = parse("etcd", &format!("spec: {{containers: [{{name: etcd, command: [etcd, {flags}]}}]}}"))
+            .unwrap()
+            .etcd
+            .unwrap();
+        assert_eq!(
+            (&*etcd.servers[0], etcd.http_server.as_deref()),
+            ("https://127.0.0.1:2379", Some("https://127.0.0.1:2382"))
+        );
     }
 
     #[test]

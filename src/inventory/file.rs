@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+use crate::model::written::{Spanned, Text, Texts};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::{
     Inventory, KubeadmSettings, MaxUnavailable,
@@ -24,15 +25,24 @@ const PHASES: [&str; 9] = [
     "post-upgrade",
 ];
 
-pub type Text = Option<Spanned<String>>;
-
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "upkeel inventory")]
 pub struct File {
+    /// The version of this file's format.
+    #[schemars(example = 1)]
     format: Option<Spanned<u32>>,
+    /// The cluster's name. By default it is the file's.
+    #[schemars(example = &"prod")]
     name: Text,
+    /// The first is upgraded first.
+    #[schemars(example = ["master0", "master1"])]
     pub control_planes: Option<Spanned<Vec<Spanned<Entry>>>>,
+    /// Names, addresses, ranges, or tables with `host`.
+    #[schemars(example = ["w[01:20]", "gpu1"])]
     pub workers: Vec<Spanned<Entry>>,
+    /// The hosts of an external etcd that are no Nodes.
+    #[schemars(example = ["etcd[0:2]"])]
     pub etcd: Vec<Spanned<Entry>>,
     pub ssh: Ssh,
     artifacts: Artifacts,
@@ -43,57 +53,121 @@ pub struct File {
     notify: Notify,
     kubeadm: Kubeadm,
     backup: Backup,
+    /// Each step's timeout, by its name.
+    #[schemars(with = "BTreeMap<String, Time>")]
     timeouts: BTreeMap<String, Spanned<String>>,
 }
 
-#[derive(Default, Deserialize)]
+/// A duration with its unit.
+#[derive(JsonSchema)]
+#[schemars(with = "String", example = &"15m")]
+struct Time;
+
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Ssh {
+    /// An OpenSSH configuration file, as with `ssh -F`.
+    #[schemars(example = &"ssh_config")]
     config: Text,
+    /// For every host that names none.
+    #[schemars(example = &"ops")]
     pub user: Text,
+    /// For every host that names none.
+    #[schemars(example = 22)]
     pub port: Option<Spanned<i64>>,
+    /// A private key that is tried first.
+    #[schemars(example = &"~/.ssh/id_ed25519")]
     key: Text,
+    /// Takes the place of your own file.
+    #[schemars(example = &"known_hosts")]
     known_hosts: Text,
+    /// A jump host, as with `ssh -J`.
+    #[schemars(example = &"ops@bastion")]
     jump: Text,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Artifacts {
+    /// A mirror of the releases' programs.
+    #[schemars(example = &"https://mirror.example/release")]
     binaries: Text,
+    /// A mirror of registry.k8s.io.
+    #[schemars(example = &"mirror.example:5000/k8s")]
     registry: Text,
+    /// Authorities that downloads trust, besides the system's.
+    #[schemars(example = &"ca.pem")]
     ca_file: Text,
+    /// The hosts pull the images themselves.
+    #[schemars(example = true)]
     pull: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Rollout {
-    max_unavailable: Option<Spanned<toml::Value>>,
+    /// How many workers may be out of service at once.
+    #[schemars(example = 3, example = &"10%")]
+    max_unavailable: Option<Spanned<Amount>>,
+    /// The Node label that names a zone.
+    #[schemars(example = &"topology.kubernetes.io/zone")]
     zone_label: Text,
+    /// How many workers of one zone may be out of service at once.
+    #[schemars(example = 1)]
     max_per_zone: Option<std::num::NonZeroUsize>,
+    /// Keep evicted pods off the Nodes that have yet to be drained.
+    #[schemars(example = false)]
     steer: Option<bool>,
+    /// The hosts pass files to each other.
+    #[schemars(example = true)]
     relay: bool,
+    /// The port on which they do.
+    #[schemars(example = 7422)]
     relay_port: Option<Spanned<i64>>,
+    /// A command on this machine that must succeed before each host.
+    #[schemars(example = &"./alerts-are-quiet")]
     gate: Option<String>,
-    canary: Option<Spanned<toml::Value>>,
+    /// The workers that go first.
+    #[schemars(example = ["w01"])]
+    canary: Option<Spanned<Texts>>,
+    /// How long the canaries are watched.
+    #[schemars(example = &"30m")]
     soak: Text,
+    /// Upgrade the workers at every hop, rather than once.
+    #[schemars(example = true)]
     drain_every_hop: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Kubeadm {
-    skip_phases: Vec<Spanned<String>>,
+    /// Phases of `kubeadm upgrade` to leave out.
+    #[schemars(example = ["addon/kube-proxy"])]
+    skip_phases: Option<Spanned<Texts>>,
+    /// A folder of kubeadm's patches.
+    #[schemars(example = &"patches")]
     patches: Text,
-    ignore_preflight_errors: Vec<String>,
+    /// kubeadm's checks to ignore.
+    #[schemars(example = ["SystemVerification"])]
+    ignore_preflight_errors: Option<Texts>,
+    /// By default a certificate is renewed unless that would shorten it.
+    #[schemars(example = true)]
     renew_certificates: Option<bool>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Backup {
+    /// Keep a copy of each backup on this machine, encrypted for this age key.
+    #[schemars(example = &"age1...")]
     recipient: Text,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum Amount {
+    Number(i64),
+    Text(String),
 }
 
 pub fn parse(source: &Source) -> Result<Inventory, InputError> {
@@ -134,9 +208,15 @@ pub fn parse(source: &Source) -> Result<Inventory, InputError> {
         containerd: file.runtime.parse(source)?,
         notify: file.notify.parse(source)?,
         kubeadm: KubeadmSettings {
-            skip_phases: file.kubeadm.skip_phases.iter().map(|p| phase(source, p)).collect::<Result<_, _>>()?,
+            skip_phases: phases(source, &file.kubeadm.skip_phases)?,
             patches: existing(source, &file.kubeadm.patches)?,
-            ignore_preflight_errors: file.kubeadm.ignore_preflight_errors,
+            ignore_preflight_errors: file
+                .kubeadm
+                .ignore_preflight_errors
+                .iter()
+                .flat_map(Texts::all)
+                .cloned()
+                .collect(),
             renew_certificates: file.kubeadm.renew_certificates,
         },
         recipient: file.backup.recipient.map(|value| recipient(source, &value)).transpose()?,
@@ -186,9 +266,12 @@ fn rollout(source: &Source, written: &Rollout) -> Result<super::Rollout, InputEr
     })
 }
 
-fn max_unavailable(source: &Source, value: Option<Spanned<toml::Value>>) -> Result<MaxUnavailable, InputError> {
+fn max_unavailable(source: &Source, value: Option<Spanned<Amount>>) -> Result<MaxUnavailable, InputError> {
     let Some(value) = value else { return Ok(MaxUnavailable::Hosts(1)) };
-    let text = value.get_ref().as_str().map_or_else(|| value.get_ref().to_string(), str::to_owned);
+    let text = match value.get_ref() {
+        Amount::Number(number) => number.to_string(),
+        Amount::Text(text) => text.clone(),
+    };
     text.parse().map_err(|why: String| source.mistake(value.span(), why, "write it like 3 or \"10%\""))
 }
 
@@ -196,13 +279,14 @@ pub fn is_phase(name: &str) -> bool {
     PHASES.contains(&name) || matches!(name, "upload-config/kubeadm" | "upload-config/kubelet")
 }
 
-fn phase(source: &Source, value: &Spanned<String>) -> Result<String, InputError> {
-    let name = value.get_ref().trim();
-    if is_phase(name) {
-        return Ok(name.to_owned());
+fn phases(source: &Source, written: &Option<Spanned<Texts>>) -> Result<Vec<String>, InputError> {
+    let Some(written) = written else { return Ok(vec![]) };
+    let names = written.get_ref().all().iter().map(|name| name.trim());
+    if let Some(name) = names.clone().find(|name| !is_phase(name)) {
+        let message = format!("`{name}` is not a phase of kubeadm upgrade");
+        return Err(source.mistake(written.span(), message, text::suggest(name, PHASES)));
     }
-    let message = format!("`{name}` is not a phase of kubeadm upgrade");
-    Err(source.mistake(value.span(), message, text::suggest(name, PHASES)))
+    Ok(names.map(String::from).collect())
 }
 
 fn recipient(source: &Source, value: &Spanned<String>) -> Result<String, InputError> {

@@ -2,27 +2,46 @@
 
 use std::{collections::HashMap, net::IpAddr, ops::Range};
 
+use crate::model::written::{Spanned, Text};
+use schemars::JsonSchema;
 use serde::{Deserialize, de};
-use toml::Spanned;
 
 use super::{
     MAX_HOSTS,
-    file::{File, Text},
-    range::Pattern,
+    file::File,
+    range::{self, Pattern},
 };
 use crate::model::{Host, InputError, Role, source::Source};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Table {
+    /// A name or a range.
+    #[schemars(example = &"n1")]
     host: String,
+    /// Where it is reached, if not by its name.
+    #[schemars(example = &"10.0.0.1")]
     address: Option<String>,
+    /// Its SSH port.
+    #[schemars(example = 22)]
     port: Option<Spanned<i64>>,
+    /// Who logs in.
+    #[schemars(example = &"ops")]
     user: Text,
 }
 
-/// A bare name or a table. Written out, because `untagged` would hide which key is wrong.
+// Read by hand, because `untagged` would hide which key is wrong.
+#[derive(JsonSchema)]
+#[schemars(with = "EntryForms")]
 pub struct Entry(Table);
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum EntryForms {
+    Name(String),
+    Table(Table),
+}
 
 impl<'de> Deserialize<'de> for Entry {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -64,9 +83,14 @@ pub fn parse(source: &Source, file: &File) -> Result<Vec<Host>, InputError> {
     {
         for entry in entries {
             let table = &entry.get_ref().0;
-            let names = names(source, entry, MAX_HOSTS - hosts.len())?;
+            let (login, pattern) = table.host.trim().rsplit_once('@').unzip();
+            let names = names(source, entry, pattern.unwrap_or(&table.host), MAX_HOSTS - hosts.len())?;
             let address = table.address.as_deref().map(|text| machine(source, entry.span(), text)).transpose()?;
-            let user = word(source, &table.user, "user")?.or_else(|| default_user.clone());
+            let user = match (login, word(source, &table.user, "user")?) {
+                (Some(_), Some(_)) => return Err(source.mistake(entry.span(), "this host has two users", "keep one")),
+                (Some(login), None) => Some(for_ssh(source, entry.span(), login, "user")?),
+                (None, user) => user.or_else(|| default_user.clone()),
+            };
             let port = port(source, &table.port)?.or(default_port);
             for name in names {
                 let place = format!("{} port {}", address.as_ref().unwrap_or(&name), port.unwrap_or(22));
@@ -86,15 +110,18 @@ pub fn parse(source: &Source, file: &File) -> Result<Vec<Host>, InputError> {
     Ok(hosts)
 }
 
-fn names(source: &Source, entry: &Spanned<Entry>, room: usize) -> Result<Vec<String>, InputError> {
-    let text = entry.get_ref().0.host.trim();
+fn names(source: &Source, entry: &Spanned<Entry>, text: &str, room: usize) -> Result<Vec<String>, InputError> {
+    let text = text.trim();
     let text = if ip(text).is_some() { text.trim_matches(['[', ']']) } else { text };
     if text.len() > 253 {
         let message = "this host name is longer than 253 characters";
         return Err(source.mistake(entry.span(), message, "use a shorter alias"));
     }
     let hint = "a range looks like n[01:40]; a port goes in a table, like { host = \"n1\", port = 2222 }";
-    let pattern = Pattern::parse(text).map_err(|why| source.mistake(entry.span(), why, hint))?;
+    // Beside an address, `10.0.0.1-22` is only a name, as `inventory import` makes them.
+    let spelt = if entry.get_ref().0.address.is_some() { Ok(text.into()) } else { range::in_brackets(text) };
+    let spelt = spelt.map_err(|why| source.mistake(entry.span(), why, hint))?;
+    let pattern = Pattern::parse(&spelt).map_err(|why| source.mistake(entry.span(), why, hint))?;
     if pattern.count() > room {
         let message = format!("`{text}` takes the inventory past its limit of {MAX_HOSTS} hosts");
         return Err(source.mistake(entry.span(), message, "check the ends of the range"));
@@ -121,26 +148,35 @@ fn machine(source: &Source, span: Range<usize>, text: &str) -> Result<String, In
     if !text.is_empty() && !text.starts_with(['-', '.']) && text.chars().all(is_name_char) {
         return Ok(text.to_owned());
     }
-    if let Some(name) = text.chars().find_map(crate::model::text::odd_space) {
+    if text.contains("{{") {
+        return Err(source.mistake(span, "this is a Jinja template", "give upkeel the file that it renders to"));
+    }
+    let plain_space = text.contains([' ', '\n', ',']).then(|| "a space, a line break or a comma".into());
+    if let Some(name) = text.chars().find_map(crate::model::text::odd_space).or(plain_space) {
         return Err(source.mistake(span, format!("{text:?} has {name} in it"), "write one host in each string"));
     }
-    let hint = "use letters, digits, `.`, `-` and `_`; a user or port goes in a table, \
-                like { host = \"n1\", user = \"ops\", port = 2222 }";
+    let hint = "use letters, digits, `.`, `-` and `_`; a port goes in a table, \
+                like { host = \"n1\", port = 2222 }";
     Err(source.mistake(span, format!("{text:?} is not a host name or an IP address"), hint))
 }
 
 /// A value that is handed to `ssh`, which may put it in a ProxyCommand.
 pub fn word(source: &Source, value: &Text, what: &str) -> Result<Option<String>, InputError> {
-    let Some(value) = value else { return Ok(None) };
-    let text = value.get_ref().trim();
+    value.as_ref().map(|value| for_ssh(source, value.span(), value.get_ref(), what)).transpose()
+}
+
+fn for_ssh(source: &Source, span: Range<usize>, text: &str, what: &str) -> Result<String, InputError> {
+    let text = text.trim();
     if text.is_empty()
         || text.starts_with('-')
+        || (what == "user" && text.contains(':'))
         || !text.chars().all(|c| c.is_alphanumeric() || "._-@:,[]\\".contains(c))
     {
         let hint = "write it as you would for ssh, without spaces or options";
-        return Err(source.mistake(value.span(), format!("{text:?} is not a {what}"), hint));
+        // What comes before a host's `@` may be a password.
+        return Err(source.mistake(span, format!("this is not a {what}"), hint));
     }
-    Ok(Some(text.to_owned()))
+    Ok(text.to_owned())
 }
 
 pub fn port(source: &Source, value: &Option<Spanned<i64>>) -> Result<Option<u16>, InputError> {

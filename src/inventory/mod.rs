@@ -85,7 +85,7 @@ pub struct OsSettings {
     pub reboot: Reboot,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reboot {
     #[default]
@@ -110,6 +110,10 @@ impl KubeadmSettings {
 }
 
 impl Inventory {
+    pub fn schema() -> serde_json::Value {
+        crate::model::written::schema::<file::File>()
+    }
+
     pub fn read(path: &Path) -> Result<Self, InputError> {
         Self::parse(&Source::read(path, source::MAX_BYTES)?)
     }

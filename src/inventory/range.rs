@@ -1,4 +1,6 @@
-//! Host ranges: `rack[1:2]-n[01:40]`, `n[a:f]`, `n[0:10:2]`.
+//! Host ranges: `rack[1:2]-n[01:40]`, `n[01-40]`, `n[a:f]`, `n[0:10:2]`, `10.0.0.11-19`.
+
+use std::net::Ipv4Addr;
 
 enum Part<'a> {
     Text(&'a str),
@@ -40,9 +42,23 @@ impl<'a> Pattern<'a> {
     }
 }
 
+/// Spells a range of IPv4 addresses, `10.0.0.11-19` or `10.0.0.11-10.0.0.19`, as any other. Other text stays as it is.
+pub fn in_brackets(text: &str) -> Result<String, String> {
+    let Some((first, last)) = text.split_once('-') else { return Ok(text.into()) };
+    let Ok([a, b, c, from]) = first.parse::<Ipv4Addr>().map(|address| address.octets()) else { return Ok(text.into()) };
+    if !last.chars().all(|letter| letter.is_ascii_digit() || letter == '.') {
+        return Ok(text.into());
+    }
+    let network = format!("{a}.{b}.{c}.");
+    match last.strip_prefix(&network).unwrap_or(last).parse::<u8>() {
+        Ok(to) => Ok(format!("{network}[{from}:{to}]")),
+        Err(_) => Err(format!("in `{text}`, only the last number of the address may differ, up to 255")),
+    }
+}
+
 fn range(inside: &str) -> Result<Part<'static>, String> {
     let bad = || format!("`[{inside}]` is not a range");
-    let (begin, end, step) = match inside.split(':').collect::<Vec<_>>()[..] {
+    let (begin, end, step) = match inside.split([':', '-']).collect::<Vec<_>>()[..] {
         [begin, end] => (begin, end, "1"),
         [begin, end, step] => (begin, end, step),
         _ => return Err(bad()),

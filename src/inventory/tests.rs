@@ -34,6 +34,29 @@ fn ranges_multiply_and_ipv6_is_not_a_range() {
 }
 
 #[test]
+fn a_host_may_come_with_its_user_and_addresses_as_a_range() {
+    let host = &parse("control_planes = ['ops@m']\nssh.user = 'other'").unwrap().hosts[0];
+    assert_eq!((host.name.as_str(), host.user.as_deref()), ("m", Some("ops")));
+    for range in ["10.0.0.11-12", "10.0.0.11-10.0.0.12"] {
+        assert_eq!(names(&format!("control_planes = ['{range}']")), ["10.0.0.11", "10.0.0.12"]);
+    }
+    let imported = parse("control_planes = [{ host = '10.0.0.1-2222', address = '10.0.0.1', port = 2222 }]").unwrap();
+    assert_eq!("10.0.0.1-2222".parse::<Selector>().unwrap().resolve(&imported), Ok(["10.0.0.1-2222".into()].into()));
+}
+
+#[test]
+fn another_tools_inventory_points_to_import() {
+    for text in [
+        "[kube_control_plane]\nm1",
+        "all:\n  hosts:\n    m1: {ansible_host: 192.0.2.1}",
+        "[masters]\nm1\n[workers]\nw1",
+        "all:\n  children:\n    a:",
+    ] {
+        assert!(parse(text).unwrap_err().to_string().contains("upkeel inventory import"), "{text}");
+    }
+}
+
+#[test]
 fn files_are_read_as_editors_save_them() {
     let text = "\u{feff}control_planes = [\r\n  \"m\",\r\n]\r\n";
     let folder = tempfile::tempdir().unwrap();
@@ -78,6 +101,14 @@ fn every_mistake_has_a_line_and_a_hint() {
         "os.reboot = \"if_needed\"",
         "os.upgrade = true",
         "runtime.containerd = 2.1",
+        "ssh.port = \"22\"",
+        "os.reboot = true",
+        "timeouts.drain = 600",
+        "name = prod",
+        "name = “prod”",
+        "workers = [\"10.0.0.1-10.0.1.9\"]",
+        "workers = [\"{{ name }}\"]",
+        "{% for host in hosts %}",
         "notify.command = \"\"",
     ];
     let errors = mistakes.map(|line| parse(&format!("control_planes = [\"m\"]\n{line}")).unwrap_err());
@@ -99,6 +130,10 @@ fn selectors_take_groups_ranges_and_globs() {
         |text: &str| text.parse::<Selector>()?.resolve(&inventory).map(|hosts| Vec::from_iter(hosts).join(" "));
     assert_eq!(select("master0,w[2:9]"), Ok("b w2 w3".into()));
     assert_eq!(select("other-control-planes,g*,etcd"), Ok("a gpu".into()));
+    for text in ["workers,!gpu", "workers:!gpu", "w1\nw2\r\nw3\n", "w[1-3]", "w1, w2 w3", "!masters,!gpu"] {
+        assert_eq!(select(text), Ok("w1 w2 w3".into()), "{text}");
+    }
+    assert!(select("workers,!gpu2").unwrap_err().contains("matches `gpu2`"));
     assert!(select("wokers").unwrap_err().contains("did you mean `workers`"));
 }
 
@@ -126,9 +161,10 @@ fn consent_names_workloads_or_all() {
     assert_eq!([consent("true"), consent("false")], [Ok(Consent::All), Ok(Consent::default())]);
     let one = Ok(Consent::Workloads(["shop/cache".to_owned()].into()));
     assert_eq!([consent("['shop/cache']"), consent("' shop/cache'")], [one.clone(), one]);
-    for wrong in ["'true'", "['cache']", "['shop/*']", "['shop/deployment/cache']", "1"] {
+    for wrong in ["'true'", "['cache']", "['shop/*']", "['shop/deployment/cache']"] {
         assert!(consent(wrong).unwrap_err().contains("NAMESPACE/NAME"), "{wrong}");
     }
+    assert!(consent("1").unwrap_err().contains("delete_emptydir_data = [\"shop/cache\"] or true"));
 }
 
 #[test]

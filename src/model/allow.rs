@@ -27,9 +27,6 @@ impl FromStr for Allowance {
         if what.trim().is_empty() {
             return Err("write CHECK=WHAT as the blocker prints it, or CHECK alone".into());
         }
-        if allowance.is_for_kubeadm() {
-            return Err(format!("kubeadm's checks can only be allowed whole, as in --allow {}", allowance.check));
-        }
         Ok(allowance)
     }
 }

@@ -7,7 +7,8 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder, Retryable};
 const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
 
 pub fn parse(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text.trim()) {
+    // `15M` would be months.
+    match humantime::parse_duration(&text.trim().to_lowercase()) {
         Ok(duration) if (Duration::from_secs(1)..=LONGEST).contains(&duration) => Ok(duration),
         Ok(_) => Err(format!("{text:?} is not between one second and 30 days")),
         Err(_) => Err(format!("{text:?} is not a duration with a unit")),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Span, Timestamp, ZonedDateTime, civil};
+use jiff::{SignedDuration, Span, Timestamp, ZonedDateTime, civil, fmt::temporal::DateTimeParser, tz::TimeZone};
 
 use super::clock::{self, Stopwatch};
 
@@ -33,25 +33,19 @@ impl Deadline {
     }
 }
 
-/// A time with no offset is in the zone of `now`.
+const FORMS: &str = "write it like 05:30, \"tomorrow 05:30 UTC\", 3h, \"2027-01-09 05:30\" or 2027-01-09T05:30:00Z";
+
+/// A time that names no zone is in that of `now`.
 fn time_until(text: &str, now: &ZonedDateTime) -> Result<Duration, String> {
-    let in_zone =
-        |time: civil::DateTime| time.to_zoned_datetime(now.time_zone().clone()).map_err(|error| error.to_string());
-    let end = if humantime::parse_duration(text).is_ok() {
+    if humantime::parse_duration(&text.to_lowercase()).is_ok() {
         return clock::parse(text);
-    } else if let Ok(instant) = text.parse::<Timestamp>() {
-        instant
-    } else if let Some(time) = time_of_day(text) {
-        let on_day = |days: i64| {
-            let date = now.date().checked_add(Span::new().days(days)).map_err(|error| error.to_string())?;
-            Ok::<_, String>(in_zone(date.to_datetime(time))?.timestamp())
-        };
-        let candidates = [on_day(-1)?, on_day(0)?];
-        candidates.into_iter().find(|end| now.timestamp().duration_since(*end) < JUST_PAST).unwrap_or(on_day(1)?)
-    } else if let Some(time) = text.parse::<civil::DateTime>().ok().filter(|_| text.contains(':')) {
-        in_zone(time)?.timestamp()
-    } else {
-        return Err("write it like 05:30, 3h, \"2027-01-09 05:30\" or 2027-01-09T05:30:00Z".into());
+    }
+    let end = match text.parse::<Timestamp>() {
+        Ok(instant) => instant,
+        Err(_) => {
+            let (text, zone) = split_zone(text)?;
+            moment(&text.to_lowercase(), &zone.map_or(now.clone(), |zone| now.with_time_zone(zone)))?
+        }
     };
     let length = end.duration_since(now.timestamp());
     if !length.is_positive() {
@@ -61,9 +55,68 @@ fn time_until(text: &str, now: &ZonedDateTime) -> Result<Duration, String> {
     Ok(length.unsigned_abs())
 }
 
-fn time_of_day(text: &str) -> Option<civil::Time> {
+/// The zone is `UTC`, `Z`, an offset, or a name such as `Europe/Berlin`.
+fn split_zone(text: &str) -> Result<(&str, Option<TimeZone>), String> {
+    let after_time = text.find(':').unwrap_or(0);
+    let starts_zone = |(index, letter): &(usize, char)| *index > after_time && " +-Zz".contains(*letter);
+    for (index, _) in text.char_indices().filter(starts_zone) {
+        let (time, name) = text.split_at(index);
+        let name = name.trim();
+        if ["utc", "gmt", "z"].contains(&name.to_lowercase().as_str()) {
+            return Ok((time, Some(TimeZone::UTC)));
+        } else if name.starts_with(['+', '-']) || name.contains('/') {
+            let zone = DateTimeParser::new().parse_time_zone(name);
+            return Ok((time, Some(zone.map_err(|_| format!("{name} is not a time zone"))?)));
+        } else if name.len() > 2 && name.chars().all(|letter| letter.is_ascii_uppercase()) {
+            return Err(format!(
+                "an abbreviation like {name} can mean several zones; write UTC, +01:00 or Europe/Berlin"
+            ));
+        }
+    }
+    Ok((text, None))
+}
+
+/// `text` is a time of day, after a date, `today`, `tomorrow` or nothing.
+fn moment(text: &str, now: &ZonedDateTime) -> Result<Timestamp, String> {
+    let on = |date: civil::Date, days: i64, since_midnight: SignedDuration| {
+        let day = date.checked_add(Span::new().days(days)).ok()?;
+        let time = day.to_datetime(civil::Time::midnight()).checked_add(since_midnight).ok()?;
+        Some(time.to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp())
+    };
+    let next = |time: SignedDuration| {
+        let mut ends = (-1..=1).filter_map(|days| on(now.date(), days, time));
+        ends.find(|end| now.timestamp().duration_since(*end) < JUST_PAST)
+    };
+    let end = if let Some(time) = time_of_day(text) {
+        // `5:30` may be the afternoon's. If that comes sooner, a guess could keep the window open all night.
+        let may_be_afternoon = text.find(':') == Some(1) && !text.starts_with('0') && !text.ends_with('m');
+        let coming = |time| next(time).filter(|end| *end > now.timestamp());
+        let afternoon = coming(time + SignedDuration::from_hours(12)).filter(|_| may_be_afternoon);
+        if afternoon.is_some_and(|afternoon| coming(time).is_none_or(|morning| afternoon < morning)) {
+            return Err(format!("{text} may be in the morning or the afternoon; write 0{text} or {text}pm"));
+        }
+        next(time)
+    } else {
+        let (day, time) = text.split_once(' ').or(text.split_once('t')).ok_or(FORMS)?;
+        let time = time_of_day(time).ok_or(FORMS)?;
+        match day {
+            "today" => on(now.date(), 0, time),
+            "tomorrow" => on(now.date(), 1, time),
+            date => on(date.parse().map_err(|_| FORMS)?, 0, time),
+        }
+    };
+    end.ok_or(FORMS.into())
+}
+
+/// As the time since midnight, so that the day's end is one too.
+fn time_of_day(text: &str) -> Option<SignedDuration> {
     let text = text.replace(' ', "");
-    ["%H:%M", "%H:%M:%S", "%I:%M%p", "%I%p"].into_iter().find_map(|form| civil::Time::strptime(form, &text).ok())
+    if text == "24:00" {
+        return Some(SignedDuration::from_hours(24));
+    }
+    let forms = ["%H:%M", "%H:%M:%S%.f", "%I:%M%p", "%I%p"];
+    let time = forms.into_iter().find_map(|form| civil::Time::strptime(form, &text).ok())?;
+    Some(time.duration_since(civil::Time::midnight()))
 }
 
 #[cfg(test)]
@@ -83,6 +136,40 @@ mod tests {
         }
         assert_eq!(until("5am", "2027-01-09 01:00").as_deref(), Ok("4h"));
         assert_eq!(until("05:30", "2027-03-27 22:00").as_deref(), Ok("6h30m"), "the clocks go forward");
+    }
+
+    #[test]
+    fn a_time_may_name_its_zone_or_its_day() {
+        let forms = [
+            "04:30 UTC",
+            "04:30Z",
+            "4:30 utc",
+            "06:30+02:00",
+            "23:30 -05:00",
+            "tomorrow 05:30",
+            "Tomorrow 4:30 UTC",
+            "2027-01-09 5:30",
+            "2027-01-09T05:30",
+            "2027-01-09 04:30 UTC",
+            "7H30M",
+            "450M",
+        ];
+        for text in forms {
+            assert_eq!(until(text, "2027-01-08 22:00").as_deref(), Ok("7h30m"), "{text}");
+        }
+        for text in ["24:00", "today 24:00", "2027-01-08 24:00", "00:00", "0:00"] {
+            assert_eq!(until(text, "2027-01-08 22:00").as_deref(), Ok("2h"), "{text}");
+        }
+        assert!(until("05:30 CET", "2027-01-08 22:00").unwrap_err().contains("several zones"));
+    }
+
+    #[test]
+    fn an_hour_that_may_be_this_afternoons_is_refused() {
+        for text in ["5:30", "7:00"] {
+            assert!(until(text, "2027-01-08 12:49").unwrap_err().contains("morning or the afternoon"), "{text}");
+        }
+        assert_eq!(until("05:30", "2027-01-08 12:30").as_deref(), Ok("17h"));
+        assert_eq!(until("5:30pm", "2027-01-08 12:30").as_deref(), Ok("5h"));
     }
 
     #[test]

@@ -8,8 +8,9 @@ use std::{
     time::Duration,
 };
 
+use super::written::{self, Spanned};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use toml::Spanned;
 
 use super::{InputError, clock, text};
 
@@ -55,19 +56,8 @@ impl Source {
         self.error(span, message).hint(hint)
     }
 
-    pub fn toml<T: DeserializeOwned>(&self, manual: &str) -> Result<T, InputError> {
-        toml::from_str(&self.text).map_err(|error| {
-            let span = error.span().unwrap_or(0..0);
-            let message = error.message().trim();
-            let Some(rest) = message.strip_prefix("unknown field ") else {
-                let plain = self.mistake(span.clone(), message, format!("{manual} describes the format"));
-                let is_syntax = self.text.parse::<toml::Table>().is_err();
-                return self.odd_space(self.line(&span), false).filter(|_| is_syntax).unwrap_or(plain);
-            };
-            let mut names = rest.split('`').skip(1).step_by(2);
-            let key = names.next().unwrap_or_default();
-            self.mistake(span, format!("unknown key `{key}`"), text::suggest(key, names))
-        })
+    pub fn toml<T: DeserializeOwned + JsonSchema>(&self, manual: &str) -> Result<T, InputError> {
+        toml::from_str(&self.text).map_err(|error| self.explain(&error, &written::schema::<T>(), manual))
     }
 
     /// For a line that does not parse, names any character in it that looks like a space, or like nothing.

@@ -135,7 +135,7 @@ impl<'a> PlanBuilder<'a> {
             let changes = steps.iter().any(|step| step.action.spec().effect > Effect::Harmless);
             tasks.push(Task {
                 host: host.name.clone(),
-                exclusive: host.role != Role::Worker && changes && !members_go_together,
+                exclusive: changes && self.state.survey.is_quorum_member(host) && !members_go_together,
                 resumed,
                 canary: false,
                 cordoned: self.state.survey.node(&host.name).is_some_and(|node| node.cordoned),
@@ -206,7 +206,9 @@ impl<'a> PlanBuilder<'a> {
             steps.insert(0, new(Action::Gate));
         }
         let last_disruption = steps.iter().rposition(|step| step.action.spec().effect == Effect::Disrupts);
-        if self.stance == Stance::Careful && host.role != Role::Worker && last_disruption > last(&steps, Action::Health)
+        if self.stance == Stance::Careful
+            && last_disruption > last(&steps, Action::Health)
+            && self.state.survey.is_quorum_member(host)
         {
             steps.retain(|step| step.action != Action::Health);
             steps.push(new(Action::Health));
@@ -222,11 +224,12 @@ impl<'a> PlanBuilder<'a> {
         match action.spec().effect {
             Effect::Disrupts => true,
             // There is no telling what a command or a file does to a quorum member.
-            Effect::Unknown if host.role != Role::Worker => {
+            Effect::Unknown if host.role == Role::Worker => self.state.survey.is_quorum_member(host),
+            Effect::Unknown => {
                 let hosts = &self.state.options.inventory.hosts;
                 hosts.iter().any(|other| other.role == host.role && other.name != host.name)
             }
-            Effect::Unknown | Effect::Changes | Effect::Harmless => false,
+            Effect::Changes | Effect::Harmless => false,
         }
     }
 

@@ -1,7 +1,8 @@
 //! Stages and hooks as they are written, and the checks on them.
 
+use crate::model::written::{Spanned, Texts};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::{
     Hosts, Playbook, PlaybookStage, PlaybookStep, Purpose, Strategy,
@@ -13,22 +14,37 @@ use crate::{
     model::{InputError, source::Source, text},
 };
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct File {
+#[schemars(title = "upkeel playbook")]
+pub struct File {
+    /// The version of this file's format.
+    #[schemars(example = 1)]
     format: Option<Spanned<u32>>,
+    /// Adds to the built-in upgrade.
+    #[schemars(example = &"upgrade")]
     extends: Option<Spanned<String>>,
+    /// Each runs when the one before it has ended.
     stage: Vec<Spanned<WrittenStage>>,
+    /// Steps that go before or after another.
     hook: Vec<Spanned<Written>>,
+    /// Commands for each host on which a step has failed.
     on_failure: Vec<Spanned<Written>>,
+    /// Commands that run however the run ends.
     on_end: Vec<Spanned<Written>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenStage {
+    /// Names the stage in messages and in the hosts' journals.
+    #[schemars(example = &"reboot")]
     name: Spanned<String>,
-    hosts: Spanned<String>,
+    /// Groups, names, ranges and patterns, as for --limit.
+    #[schemars(example = &"workers", example = ["w1", "w2"])]
+    hosts: Spanned<Texts>,
+    /// How many hosts go at once.
+    #[schemars(example = &"serial", example = &"rolling", example = &"parallel")]
     #[serde(default)]
     strategy: Strategy,
     #[serde(default)]
@@ -99,9 +115,10 @@ fn closing(
     Ok(stage.steps)
 }
 
-fn hosts(source: &Source, written: &Spanned<String>) -> Result<Hosts, InputError> {
+fn hosts(source: &Source, written: &Spanned<Texts>) -> Result<Hosts, InputError> {
     let hint = "use all, master0, other-control-planes, control-planes, workers, or a host pattern";
-    let selector = written.get_ref().parse().map_err(|why: String| source.mistake(written.span(), why, hint))?;
+    let selector =
+        written.get_ref().all().join(",").parse().map_err(|why: String| source.mistake(written.span(), why, hint))?;
     Ok(Hosts { selector, place: source.error(written.span(), "").place })
 }
 
@@ -112,8 +129,9 @@ fn stage(source: &Source, written: &Spanned<WrittenStage>, purpose: Purpose) -> 
         PlaybookStage { hosts: hosts(source, &fields.hosts)?, strategy: fields.strategy, steps: vec![], name };
     for step in &fields.step {
         let Written { before, after, hosts, .. } = step.get_ref();
-        if let Some(key) = [before, after, hosts].into_iter().flatten().next() {
-            return Err(source.mistake(key.span(), "a stage's step cannot have this key", "it belongs in a [[hook]]"));
+        let anchor = before.as_ref().or(after.as_ref()).map(Spanned::span);
+        if let Some(span) = anchor.or(hosts.as_ref().map(Spanned::span)) {
+            return Err(source.mistake(span, "a stage's step cannot have this key", "it belongs in a [[hook]]"));
         }
         let end = stage.steps.len();
         insert(source, &mut stage, end, step, purpose)?;

@@ -53,7 +53,7 @@ pub struct PlaybookStep {
     pub only: Option<Hosts>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
     Parallel,
@@ -70,6 +70,10 @@ pub enum Purpose {
 }
 
 impl Playbook {
+    pub fn schema() -> serde_json::Value {
+        crate::model::written::schema::<file::File>()
+    }
+
     pub fn upgrade() -> Result<Self, InputError> {
         Self::built_in("upgrade", include_str!("../../playbooks/upgrade.toml"), Purpose::Upgrade)
     }

@@ -2,8 +2,9 @@
 
 use std::{ops::Range, os::unix::fs::MetadataExt};
 
+use crate::model::written::{Spanned, Text, Texts};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::Purpose;
 use crate::{
@@ -11,8 +12,6 @@ use crate::{
     bundle,
     model::{InputError, source::Source, text},
 };
-
-type Text = Option<Spanned<String>>;
 
 /// The built-in steps that take settings, with their keys.
 const WITH_KEYS: [(&str, &[&str]); 5] = [
@@ -23,27 +22,61 @@ const WITH_KEYS: [(&str, &[&str]); 5] = [
     ("confirm", &["message"]),
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Written {
+    /// Names the step in messages and for --timeout.
+    #[schemars(example = &"firmware")]
     pub name: Text,
+    /// A built-in step.
+    #[schemars(example = &"drain")]
     uses: Text,
+    /// A shell command, run as root on the host.
+    #[schemars(example = &"uname -r")]
     run: Text,
+    /// A shell command that says whether the step is to run.
+    #[schemars(example = &"test -e /run/reboot-required")]
     #[serde(rename = "if")]
     condition: Text,
+    /// How long the step may take.
+    #[schemars(example = &"15m")]
     timeout: Text,
+    /// How long it has to end once it has been asked to.
+    #[schemars(example = &"30s")]
     grace: Text,
+    /// For `copy`: the file on this machine.
+    #[schemars(example = &"files/motd")]
     from: Text,
+    /// For `copy`: its path on the host.
+    #[schemars(example = &"/etc/motd")]
     to: Text,
+    /// For `copy`: its mode, in octal.
+    #[schemars(example = &"0600")]
     mode: Text,
+    /// For `apply`: a file or a folder of objects.
+    #[schemars(example = &"manifests")]
     path: Text,
+    /// For `wait`: a shell command that must succeed.
+    #[schemars(example = &"test -e /run/ready")]
     until: Text,
+    /// For `wait`: a workload that must have rolled out.
+    #[schemars(example = &"shop/deployment/web")]
     rollout: Text,
+    /// For `local`: a shell command, run on this machine.
+    #[schemars(example = &"./silence-alerts")]
     command: Text,
+    /// For `confirm`: the question.
+    #[schemars(example = &"Is the rack powered?")]
     message: Text,
+    /// For a hook: the step that it goes before.
+    #[schemars(example = &"drain")]
     pub before: Text,
+    /// For a hook: the step that it goes after.
+    #[schemars(example = &"uncordon")]
     pub after: Text,
-    pub hosts: Text,
+    /// For a hook or a closing step: only these hosts.
+    #[schemars(example = &"workers", example = ["w1", "w2"])]
+    pub hosts: Option<Spanned<Texts>>,
 }
 
 pub fn parse(

@@ -15,6 +15,15 @@ fn hooks_surround_their_step_in_the_order_written() {
 }
 
 #[test]
+fn hosts_may_be_a_list() {
+    let hosts = |hosts: &str| {
+        let text = format!("[[stage]]\nname = 's'\nhosts = {hosts}\nstep = [{{ run = 'x' }}]");
+        parse(&text, Purpose::Run).unwrap().stages.remove(0).hosts
+    };
+    assert_eq!(format!("{:?}", hosts("['a', 'b']")), format!("{:?}", hosts("'a,b'")));
+}
+
+#[test]
 fn every_mistake_has_a_line_and_a_hint() {
     let mistakes = [
         "uses = \"drian\"",

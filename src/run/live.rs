@@ -66,7 +66,8 @@ impl Connections {
         patience: Duration,
     ) -> (Survey, Arc<Cluster>) {
         let is_asked = |remote: &&Remote| selected.contains(remote.name()) || remote.host().is_control_plane();
-        let mut survey = survey::hosts(self.fleet.values().filter(is_asked)).await;
+        let mut survey =
+            survey::hosts_with_progress(self.fleet.values().filter(is_asked).collect(), &self.recorder.events()).await;
         let cluster = self.survey_cluster(inventory, &mut survey, Reach::Api, patience).await;
         (survey, cluster)
     }
@@ -222,7 +223,8 @@ impl Live {
 impl<O: Operation> World<O> for Live {
     async fn survey_hosts(&self, only: Option<&BTreeSet<String>>) -> Survey {
         let remotes = self.connections.fleet.values();
-        survey::hosts(remotes.filter(|remote| only.is_none_or(|names| names.contains(remote.name())))).await
+        let asked = remotes.filter(|remote| only.is_none_or(|names| names.contains(remote.name())));
+        survey::hosts_with_progress(asked.collect(), &self.events).await
     }
 
     async fn survey_briefly(&self, time: Duration) -> Survey {

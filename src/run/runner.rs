@@ -265,7 +265,7 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
             // Hosts that a limit leaves out still count for skew, and get images.
             Locking::Exclusive => {
                 self.audience.notice(format!("checking {}", text::count(options.inventory.hosts.len(), "host")));
-                self.with_notices("the hosts", self.world.survey_hosts(None)).await
+                self.world.survey_hosts(None).await
             }
             Locking::None => self.world.survey_hosts(Some(&options.selected)).await,
         };
@@ -275,21 +275,21 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
                 return Ok(Planned { plan: Plan { target: operation.target(), ..plan }, survey, facts: None });
             }
         }
-        let facts = self.with_notices("the cluster", self.world.gather(operation, &mut survey)).await?;
+        let facts = self.with_notices(self.world.gather(operation, &mut survey)).await?;
         let plan = checked_plan(operation, options, &survey, &facts);
         Ok(Planned { plan, survey, facts: Some(facts) })
     }
 
     /// A survey can take minutes, and has no steps to say what it waits for.
-    async fn with_notices<T>(&self, what: &str, checking: impl Future<Output = T>) -> T {
+    async fn with_notices<T>(&self, checking: impl Future<Output = T>) -> T {
         let mut checking = std::pin::pin!(checking);
         let stopwatch = Stopwatch::start();
         loop {
             match clock::within(QUIET, &mut checking).await {
                 Some(answer) => return answer,
-                None => {
-                    self.audience.notice(format!("still checking {what}, after {}", clock::show(stopwatch.elapsed())))
-                }
+                None => self
+                    .audience
+                    .notice(format!("still checking the cluster, after {}", clock::show(stopwatch.elapsed()))),
             }
         }
     }

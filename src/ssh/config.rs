@@ -9,8 +9,11 @@ use std::{
 
 use russh::MethodKind;
 
+use super::alike::{Answers, Naming};
 use super::{Error, algorithms::Algorithms};
+use crate::model::text;
 use crate::model::{Host, SshSettings};
+use tokio::sync::OnceCell;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strictness {
@@ -86,68 +89,91 @@ impl Target {
 }
 
 /// Runs `ssh -G`, which connects to nothing.
-pub async fn resolve(settings: &SshSettings, host: &Host) -> Result<Target, Error> {
-    let mut options = Vec::new();
-    options.extend(host.address.iter().map(|address| format!("-oHostName={}", address.replace('%', "%%"))));
-    options.extend(host.port.iter().map(|port| format!("-p{port}")));
-    options.extend(host.user.iter().map(|user| format!("-l{user}")));
-    options.extend(settings.jump.iter().map(|jump| format!("-oProxyJump={jump}")));
-    ask(settings, &options, &host.name).await
+pub struct Resolver {
+    settings: SshSettings,
+    answers: Answers,
+    /// What it prints with no configuration.
+    defaults: OnceCell<String>,
 }
 
-/// `hop` is `[user@]host[:port]` or a URI, as in ProxyJump. The user's name may hold an `@`.
-pub(super) async fn resolve_jump(settings: &SshSettings, hop: &str) -> Result<Target, Error> {
-    let target = match hop.rsplit_once('@') {
-        _ if hop.starts_with("ssh://") => ask(settings, &[], hop).await,
-        Some((user, place)) => ask(settings, &[format!("-l{user}")], &format!("ssh://{place}")).await,
-        None => ask(settings, &[], &format!("ssh://{hop}")).await,
-    };
-    Ok(Target { is_jump: true, ..target? })
+impl Resolver {
+    pub fn new(settings: SshSettings) -> Self {
+        Self { settings, answers: Answers::default(), defaults: OnceCell::new() }
+    }
+
+    pub async fn resolve(&self, host: &Host) -> Result<Target, Error> {
+        let mut options = self.file();
+        options.extend(host.port.iter().map(|port| format!("-p{port}").into()));
+        options.extend(host.user.iter().map(|user| format!("-l{user}").into()));
+        options.extend(self.settings.jump.iter().map(|jump| format!("-oProxyJump={jump}").into()));
+        let naming = Naming { name: host.name.clone(), address: host.address.clone() };
+        let text = self.answers.printed(&options, &naming).await?;
+        self.target(&text, naming.options(&options), &host.name).await
+    }
+
+    /// `hop` is `[user@]host[:port]` or a URI, as in ProxyJump. The user's name may hold an `@`.
+    pub(super) async fn resolve_jump(&self, hop: &str) -> Result<Target, Error> {
+        let mut options = self.file();
+        let destination = match hop.rsplit_once('@') {
+            _ if hop.starts_with("ssh://") => hop.to_owned(),
+            Some((user, place)) => {
+                options.push(format!("-l{user}").into());
+                format!("ssh://{place}")
+            }
+            None => format!("ssh://{hop}"),
+        };
+        let (text, _) = run_ssh(&options, &destination).await?;
+        Ok(Target { is_jump: true, ..self.target(&text, options, &destination).await? })
+    }
+
+    fn file(&self) -> Vec<OsString> {
+        self.settings.config.iter().flat_map(|file| ["-F".into(), file.into()]).collect()
+    }
+
+    async fn target(&self, text: &str, mut options: Vec<OsString>, destination: &str) -> Result<Target, Error> {
+        let settings = &self.settings;
+        let mut target = parse(text)
+            .ok_or_else(|| Error::Config(format!("`ssh -G {destination}` gave no address, port or user")))?;
+        let foreign = super::settings::foreign(text);
+        if !foreign.is_empty() {
+            // A newer OpenSSH prints settings that upkeel has never heard of. They do no harm at their defaults.
+            let ask = || async { Ok::<_, Error>(run_ssh(&["-F".into(), "/dev/null".into()], destination).await?.0) };
+            let defaults = self.defaults.get_or_try_init(ask).await?;
+            let changed = foreign.into_iter().find(|line| defaults.lines().all(|usual| usual != *line));
+            target.foreign_setting = changed.and_then(|line| line.split(' ').next()).map(Into::into);
+        }
+        let quoted = |path: &PathBuf| format!("{:?}", path.display().to_string().replace('%', "%%"));
+        if let Some(key) = &settings.key {
+            target.keys.insert(0, key.clone());
+            options.push(format!("-oIdentityFile={}", quoted(key)).into());
+        }
+        if let Some(file) = &settings.known_hosts {
+            target.known_hosts = vec![file.clone()];
+            options.push(format!("-oUserKnownHostsFile={}", quoted(file)).into());
+        }
+        if target.strictness == Strictness::Accept {
+            // With `no`, ssh would go on with a key that has changed.
+            options.push("-oStrictHostKeyChecking=accept-new".into());
+        }
+        target.naming = [options, vec!["--".into(), destination.into()]].concat();
+        Ok(target)
+    }
 }
 
-async fn ask(settings: &SshSettings, options: &[String], destination: &str) -> Result<Target, Error> {
-    let mut options: Vec<OsString> = options.iter().map(Into::into).collect();
-    if let Some(config) = &settings.config {
-        options.extend(["-F".into(), config.into()]);
-    }
-    let text = printed(&options, destination).await?;
-    let mut target =
-        parse(&text).ok_or_else(|| Error::Config(format!("`ssh -G {destination}` gave no address, port or user")))?;
-    let foreign = super::settings::foreign(&text);
-    if !foreign.is_empty() {
-        // A newer OpenSSH prints settings that upkeel has never heard of. They do no harm at their defaults.
-        let defaults = printed(&["-F".into(), "/dev/null".into()], destination).await?;
-        let changed = foreign.into_iter().find(|line| defaults.lines().all(|usual| usual != *line));
-        target.foreign_setting = changed.and_then(|line| line.split(' ').next()).map(Into::into);
-    }
-    let quoted = |path: &PathBuf| format!("{:?}", path.display().to_string().replace('%', "%%"));
-    if let Some(key) = &settings.key {
-        target.keys.insert(0, key.clone());
-        options.push(format!("-oIdentityFile={}", quoted(key)).into());
-    }
-    if let Some(file) = &settings.known_hosts {
-        target.known_hosts = vec![file.clone()];
-        options.push(format!("-oUserKnownHostsFile={}", quoted(file)).into());
-    }
-    if target.strictness == Strictness::Accept {
-        // With `no`, ssh would go on with a key that has changed.
-        options.push("-oStrictHostKeyChecking=accept-new".into());
-    }
-    target.naming = [options, vec!["--".into(), destination.into()]].concat();
-    Ok(target)
-}
-
-async fn printed(options: &[OsString], destination: &str) -> Result<String, Error> {
+/// Its standard output and its standard error.
+pub(super) async fn run_ssh(options: &[OsString], destination: &str) -> Result<(String, String), Error> {
     let mut command = super::command("ssh");
     command.args(["-G", "-T"]).args(options).args(["--", destination]).stdin(Stdio::null()).kill_on_drop(true);
     let output = command.output().await;
     let output =
         output.map_err(|error| Error::Config(format!("cannot run ssh, which reads the SSH configuration: {error}")))?;
+    let log = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr).lines().collect::<Vec<_>>().join("; ");
+        let said =
+            text::list(log.lines().filter(|line| !line.starts_with("debug") && !line.starts_with("OpenSSH_")), 10);
         return Err(Error::Config(format!("ssh rejects the configuration for {destination}: {said}")));
     }
-    Ok(String::from_utf8_lossy(&output.stdout).into())
+    Ok((String::from_utf8_lossy(&output.stdout).into(), log.into()))
 }
 
 fn parse(text: &str) -> Option<Target> {

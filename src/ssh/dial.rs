@@ -70,7 +70,7 @@ impl Setback {
 }
 
 pub struct Dialer {
-    settings: SshSettings,
+    resolver: config::Resolver,
     pub(super) prompter: Arc<dyn Prompter>,
     pub(super) secrets: Secrets,
     pub(super) unlocked: auth::Unlocked,
@@ -88,7 +88,7 @@ pub struct Dialer {
 impl Dialer {
     pub fn new(settings: SshSettings, prompter: Arc<dyn Prompter>) -> Arc<Self> {
         Arc::new(Self {
-            settings,
+            resolver: config::Resolver::new(settings),
             secrets: Secrets::new(prompter.clone()),
             prompter,
             unlocked: Default::default(),
@@ -103,7 +103,7 @@ impl Dialer {
 
     pub(super) async fn dial(&self, host: &Host) -> Result<(Connection, Target), Error> {
         let _turn = self.handshakes.acquire().await;
-        let target = config::resolve(&self.settings, host).await?;
+        let target = self.resolver.resolve(host).await?;
         let _turn = match target.proxy_command {
             Some(_) => self.proxied_handshakes.acquire().await.ok(),
             None => None,
@@ -228,7 +228,7 @@ impl Dialer {
             if let Some(open) = slot.as_ref().filter(|connection| !connection.is_closed()) {
                 return Ok(open.clone());
             }
-            let target = config::resolve_jump(&self.settings, hop).await?;
+            let target = self.resolver.resolve_jump(hop).await?;
             let connection =
                 self.connect(&target, if before.is_empty() { &target.jumps } else { before }, depth + 1).await?;
             Ok(slot.insert(connection).clone())

@@ -1,6 +1,7 @@
 //! Connect, run, copy and tunnel. Nothing here knows about Kubernetes.
 
 mod algorithms;
+mod alike;
 mod auth;
 mod channel;
 mod config;
@@ -20,7 +21,7 @@ mod sudo;
 mod system;
 mod transport;
 
-pub use config::resolve;
+pub use config::Resolver;
 pub use dial::Dialer;
 pub use link::{Link, tunnel_script};
 pub use script::{Script, quote};

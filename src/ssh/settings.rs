@@ -1,6 +1,6 @@
 //! What upkeel does about each setting that `ssh -G` prints.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 /// upkeel's own client does as these say. The last row decides when a login is left to the system's ssh.
 const FOLLOWED: &str = "
@@ -24,13 +24,14 @@ const IRRELEVANT: &str = "
     gssapidelegatecredentials gssapikeyexchange gssapikexalgorithms gssapitrustdns gssapirenewalforcesrekey gssapiclientidentity
     gssapiserveridentity hostbasedacceptedalgorithms hostbasedkeytypes enablesshkeysign securitykeyprovider";
 
+static KNOWN: LazyLock<BTreeSet<&str>> =
+    LazyLock::new(|| FOLLOWED.split_whitespace().chain(IRRELEVANT.split_whitespace()).collect());
+
 /// The lines of `ssh -G` that upkeel's own client cannot follow, such as `BindInterface` or a newer OpenSSH's.
 pub fn foreign(printed: &str) -> BTreeSet<&str> {
     let is_foreign = |line: &&str| {
         let key = line.split(' ').next().unwrap_or(line);
-        let is_known =
-            FOLLOWED.split_whitespace().chain(IRRELEVANT.split_whitespace()).any(|own| own.eq_ignore_ascii_case(key));
-        !is_known && *line != "proxyusefdpass no"
+        !KNOWN.contains(key.to_lowercase().as_str()) && *line != "proxyusefdpass no"
     };
     printed.lines().filter(is_foreign).collect()
 }

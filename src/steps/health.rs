@@ -10,14 +10,14 @@ use crate::{
     cluster::{Components, Heartbeats},
     engine::{Done, Progress},
     facts::{ApiServer, StaticPod},
-    model::{Answer, Failure, Role},
+    model::{Answer, Failure},
 };
 
 const LOOK_EVERY: Duration = Duration::from_secs(20);
 
 /// kubeadm can exit 0 over a component that is crashing, so its word is not taken.
 pub async fn run(here: HostStep<'_>) -> Result<Done, Failure> {
-    if here.host.host().role == Role::Etcd {
+    if !here.host.host().is_control_plane() {
         return super::quorum::member_is_back(here).await;
     }
     let manifests = wait::retry(here.context, || here.host.manifests()).await?;

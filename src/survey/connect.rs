@@ -41,6 +41,7 @@ pub async fn connect(
         let endpoint = Endpoint::api_server_at(remote.clone(), address, &credentials).await;
         let mut endpoint = endpoint.map_err(|error| error.to_string())?;
         endpoint.node.clone_from(&facts.node_name);
+        endpoint.has_own_routing = facts.manifests.values().any(|pod| pod.has_own_routing);
         Ok(endpoint)
     };
     let opened = join_all(known.iter().map(|(remote, facts)| open(remote, facts))).await;
@@ -56,17 +57,19 @@ pub async fn connect(
     ours.retain(|(remote, _)| {
         reach == Reach::ApiAndEtcd && endpoints.iter().any(|endpoint| endpoint.host == remote.name())
     });
-    let members = members(&ours).await;
-    (Arc::new(Cluster::new(endpoints, members)), failures)
+    let cluster = Cluster::new(endpoints, vec![]);
+    let members = members(&ours, &cluster).await;
+    (Arc::new(cluster.with_etcd(members)), failures)
 }
 
 /// Each control plane's own etcd member, or else the external ones that the first of them uses.
-async fn members(ours: &[(&Remote, &HostFacts)]) -> Vec<(String, Answer<Endpoint>)> {
+async fn members(ours: &[(&Remote, &HostFacts)], cluster: &Cluster) -> Vec<(String, Answer<Endpoint>)> {
+    let http_servers;
     let mut places = Vec::new();
     let mut opening = Vec::new();
     for (remote, facts) in ours.iter().filter(|(_, facts)| facts.manifests.contains_key("etcd")) {
         if let Some(client) = facts.etcd_client()
-            && let Some(server) = client.servers.first()
+            && let Some(server) = client.http_server.as_ref().or(client.servers.first())
         {
             places.push(remote.name().to_owned());
             opening.push(etcd(remote, client, server));
@@ -75,7 +78,8 @@ async fn members(ours: &[(&Remote, &HostFacts)]) -> Vec<(String, Answer<Endpoint
     if places.is_empty()
         && let Some((remote, client)) = ours.iter().find_map(|(remote, facts)| Some((remote, facts.etcd_client()?)))
     {
-        for server in &client.servers {
+        http_servers = cluster.external_etcds_http_servers().await;
+        for server in if http_servers.is_empty() { &client.servers } else { &http_servers } {
             places.push(server.clone());
             opening.push(etcd(remote, client, server));
         }

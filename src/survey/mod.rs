@@ -6,7 +6,7 @@ mod hosts;
 
 pub use api::{alpha_gates, cluster, default_writes, manifests};
 pub use connect::{Reach, connect};
-pub use hosts::{hosts, hosts_until};
+pub use hosts::{hosts, hosts_until, hosts_with_progress};
 
 use crate::{
     cluster::Error,

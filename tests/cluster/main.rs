@@ -92,6 +92,7 @@ mod long {
     mod maintenance;
     mod manual;
     mod newer_hosts;
+    mod newer_releases;
     mod operators;
     mod packaging;
     mod playbooks;

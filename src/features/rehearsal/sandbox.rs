@@ -85,7 +85,7 @@ impl Sandbox {
 
     pub fn payload(&self, claim: &Claim, original: &Original) -> Result<Payload, Error> {
         let Original { etcd, member, .. } = original;
-        let script = feature_script!("rehearsal/sh/job", after "runtime", after "processes", after "snapshot", own "rehearsal/sh/root");
+        let script = feature_script!("rehearsal/sh/job", after "runtime", after "processes", after "snapshot", own "rehearsal/sh/root", own "rehearsal/sh/images");
         let script = with_etcd_client(script, etcd)
             .set("job", &self.job)
             .set("own_generation", claim.generation)

@@ -5,7 +5,7 @@ use crate::{
     facts::Survey,
     history::{self, RunLog, TRIAL, UPGRADE},
     host::Remote,
-    model::{Answer, Event, Next, Version},
+    model::{Answer, Event, Next, Version, Wanted},
     plan::Review,
     run::Surveyor,
 };
@@ -16,7 +16,7 @@ const OF_A_HOP: [&str; 5] = ["backup", "kubeadm-apply", "kubeadm-node", "kubelet
 #[derive(Clone, Debug)]
 pub struct Intent {
     /// The version that the admin has said to go back to.
-    pub to: Option<Version>,
+    pub to: Option<Wanted>,
     /// Words for an upgrade that was tried after the hop, and is no part of it.
     pub later_upgrade: Answer<Option<String>>,
 }
@@ -78,7 +78,7 @@ pub fn check(review: &mut Review<Intent>) {
         review.state.is_resumed() || review.plan.stages.is_empty() || undo.point.name.contains(".undone");
     let by_name = format!("to undo the upgrade to {hop} all the same, pass --to {before}");
     let (message, fix) = match (review.facts.to, &review.facts.later_upgrade) {
-        (Some(to), _) if to == before => return,
+        (Some(to), _) if to.fits(before) => return,
         (Some(to), _) => (
             format!("the way back from {hop} leads to {before}, not to {to}"),
             format!("pass --to {before}; a rollback undoes only the last hop"),

@@ -15,7 +15,7 @@ pub use latest::Intent;
 use crate::{
     facts::{RestorePoint, Survey, hop_name, hop_of},
     features::etcd::restore_point,
-    model::{InputError, Version},
+    model::{InputError, Wanted},
     plan::{Check, FleetState, Options, Plan, checks as shared},
     run::{Ending, Operation, Planned, Surveyor, usual_patience},
     survey,
@@ -25,7 +25,7 @@ const JOURNAL: &str = "rollback";
 
 pub struct Rollback {
     pub restore_etcd: bool,
-    pub to: Option<Version>,
+    pub to: Option<Wanted>,
 }
 
 /// The backup of the last hop. A hop that has been undone is still the last, so no rerun reaches the one before it.

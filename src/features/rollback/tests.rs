@@ -363,7 +363,8 @@ fn a_control_plane_that_is_left_out_and_silent_is_never_said_to_be_back() {
 #[test]
 fn after_a_later_upgrade_the_version_must_be_named() {
     let case = Case::new(KEEP, PATCH, 3, true);
-    let is_blocked = |to, later_upgrade| {
+    let is_blocked = |to: Option<Version>, later_upgrade| {
+        let to = to.map(Wanted::Exactly);
         let intent = super::Intent { to, later_upgrade };
         checked_plan(&Rollback { restore_etcd: false, to }, &case.options, &case.survey, &intent).is_blocked()
     };

@@ -224,6 +224,11 @@ fn the_emulation_is_judged_by_the_servers_and_their_writes_and_else_by_the_manif
         cluster.facts("master1").trial_record.as_mut().unwrap().untouched = false;
     }
     assert_eq!(judged(touch), "Unbroken");
+    for (minor, expected) in [(35, "Doubtful"), (36, "Unbroken"), (38, "Doubtful")] {
+        let mut cluster = Cluster::trying(&MASTERS);
+        touch(&mut cluster);
+        assert!(format!("{:?}", cluster.survey.emulation(Version::new(1, minor, 1))).starts_with(expected), "{minor}");
+    }
     assert_eq!(judged(|cluster| cluster.survey.cluster = Err("down".into())), "Unbroken");
     let unseen = judged(|cluster| {
         touch(cluster);

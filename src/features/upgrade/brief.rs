@@ -53,7 +53,9 @@ fn note_host(brief: &mut Brief, state: &FleetState, plan: &Plan, goal: Goal, hos
 }
 
 fn note_image(brief: &mut Brief, plan: &Plan, name: &str, image: &str, host: Option<&str>) {
-    if let Some(after) = plan.last_hop().images.iter().find(|after| split_image(after).0 == name) {
+    let after = plan.last_hop().images.iter().find(|after| split_image(after).0 == name);
+    // kubeadm leaves a newer etcd alone.
+    if let Some(after) = after.filter(|after| name != "etcd" || image_version(after) >= image_version(image)) {
         Replacement::note(&mut brief.images, name, image, after, host);
     }
 }
@@ -101,7 +103,7 @@ fn kubernetes(state: &FleetState, plan: &Plan, before: Option<Version>, target: 
     let hop_before = plan.hops().take(plan.later.len()).last();
     let present = state.control_planes().find_map(|(_, facts)| facts.manifests.get("etcd")?.version());
     let etcd = (hop_before.map_or(present, |hop| etcd_of(&hop.images)), etcd_of(&plan.last_hop().images));
-    let etcd_moves = matches!(etcd, (Some(old), Some(new)) if new.minors_ahead_of(old) != 0);
+    let etcd_moves = matches!(etcd, (Some(old), Some(new)) if new.minors_ahead_of(old) > 0);
     let mut sentences = vec!["Each control plane is backed up before each hop, etcd included.".to_owned()];
     let restore = if state.cluster().is_some_and(|cluster| cluster.external_etcd) {
         "the way back needs etcd restored with its own tools, which"

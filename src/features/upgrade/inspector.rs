@@ -8,7 +8,10 @@ use std::{
 use futures::{StreamExt, future::join_all, stream};
 use serde_json::Value;
 
-use super::read_objects::{self, Earlier};
+use super::{
+    gates,
+    read_objects::{self, Earlier},
+};
 use crate::{
     bundle::{Bundle, Patches},
     cluster::Cluster,
@@ -163,7 +166,8 @@ impl Inspector<'_> {
         let (remote, facts) = self.host(self.first)?;
         let target = self.release.version;
         let settings = &settings?;
-        let (earlier, new) = bounded(STAGING_TIME, async {
+        let (none, patches) = (&Patches::default(), &self.bundle.patches);
+        let (earlier, new, patched) = bounded(STAGING_TIME, async {
             let live = match inspected {
                 Some(live) => live,
                 None => remote.inspect(self.survey.certificates_dir()).await?,
@@ -171,20 +175,24 @@ impl Inspector<'_> {
             let api_server = live.manifest("kube-apiserver").map_or(&Value::Null, |file| &file.pod);
             let recipe = &Recipe { configuration: &settings.cluster, facts, api_server };
             let kubeadm = self.staged(remote, facts, Program::Kubeadm).await?;
-            let new = remote.render_objects(kubeadm, recipe, settings).await?;
+            let new = remote.render_objects(kubeadm, recipe, settings, none).await?;
+            let mut patched = vec![];
+            if patches.touch_an_addon() {
+                patched = remote.render_objects(kubeadm, recipe, settings, patches).await?;
+            }
             if let Some(record) = remote.object_record(target).await? {
-                return Ok((Earlier::Recorded(record), new));
+                return Ok((Earlier::Recorded(record), new, patched));
             }
             for old in [Copy::Kept(target), Copy::Installed] {
-                if let Ok(old) = remote.render_objects(old, recipe, settings).await {
-                    return Ok((Earlier::Rendered(old), new));
+                if let Ok(old) = remote.render_objects(old, recipe, settings, none).await {
+                    return Ok((Earlier::Rendered(old), new, patched));
                 }
             }
             // With no older kubeadm to ask, whatever differs from the new one's is taken for an edit, and kept.
-            Ok((Earlier::Rendered(new.clone()), new))
+            Ok((Earlier::Rendered(new.clone()), new, patched))
         })
         .await?;
-        read_objects::gather(self.cluster, &earlier, new).await
+        read_objects::gather(self.cluster, &earlier, new, &patched).await
     }
 
     /// Only `upgrade apply` has these checks. If it cannot be asked, it still stops there before any change.
@@ -199,16 +207,14 @@ impl Inspector<'_> {
         let inspected = || inspection.hosts.values().flatten();
         let names = inspected().flat_map(|host| &host.kubelet_flags).map(|(flag, _)| flag_name(flag));
         let names = names.filter(|name| !matches!(*name, "--config" | "--feature-gates" | "--help" | "--version"));
-        let gates = inspection
-            .feature_gates()
-            .into_iter()
-            .map(|(gate, ..)| gate)
-            .filter(|gate| !gate.contains(char::is_whitespace));
-        let questions: BTreeSet<String> = names.map(|name| format!("{name}=")).chain(gates).collect();
+        let questions: BTreeSet<String> = names.map(|name| format!("{name}=")).collect();
         let Some(host) = inspection.hosts.keys().next() else { return Ok(BTreeMap::new()) };
         let (remote, facts) = self.host(host)?;
         bounded(STAGING_TIME, async {
-            let mut refusals = remote.refusals(self.staged(remote, facts, Program::Kubelet).await?, questions).await?;
+            let kubelet = self.staged(remote, facts, Program::Kubelet).await?;
+            let mut refusals = remote.refusals(kubelet, questions).await?;
+            refusals
+                .extend(gates::refusals(&gates::settings(inspection), |flags| remote.refusals(kubelet, flags)).await?);
             // A gate that a running component has and the old kubelet does not know either is that component's own.
             let running: Vec<String> =
                 inspected().flat_map(|host| &host.manifest_files).flat_map(|file| command(&file.pod)).collect();

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     bundle::Patches,
     facts::{Certificate, ManifestFile, ObjectRecord, Rendering},
-    model::ADDONS,
+    model::{ADDONS, Json, image_version},
 };
 
 impl<'a> Needs<'a> {
@@ -21,9 +21,18 @@ impl<'a> Needs<'a> {
         self.survey.inspection.as_ref()?.renderings.get(host)?.as_ref().ok()
     }
 
+    /// kubeadm passes over an etcd that is newer than its own, and over that member's certificates.
+    pub fn keeps_etcd(&self, host: &str) -> bool {
+        let running = self.survey.host(host).and_then(|facts| facts.manifests.get("etcd")?.version());
+        let own =
+            self.rendering(host).and_then(|rendering| rendering.target.get("etcd")?.text("/spec/containers/0/image"));
+        own.and_then(image_version).is_some_and(|own| Some(own) < running)
+    }
+
     /// Each live manifest that kubeadm will replace, with what it would write instead.
     pub fn replaced_manifests(&self, host: &str) -> Vec<(&'a String, &'a ManifestFile, &'a Value)> {
         let next = self.rendering(host).into_iter().flat_map(|rendering| &rendering.patched);
+        let next = next.filter(|(component, _)| *component != "etcd" || !self.keeps_etcd(host));
         next.filter_map(|(component, pod)| Some((component, self.inspected(host)?.manifest(component)?, pod))).collect()
     }
 
@@ -82,7 +91,7 @@ impl<'a> Needs<'a> {
             options: self.kubeadm_options(),
             rewrites: self.rewrites(host),
             object_record: if apply { self.object_record() } else { None },
-            sole_renewals: (!renewal.kept.is_empty()).then(|| renewed.collect()),
+            sole_renewals: (!renewal.kept.is_empty() || self.keeps_etcd(host)).then(|| renewed.collect()),
             is_too_early_for_addons: self.too_early_for_addons().contains(host),
         })
     }

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::proxy_settings;
 use crate::{
     cluster::describe,
     facts::{KubeadmObject, ObjectPhase},
@@ -32,6 +33,8 @@ pub struct Merge<'a> {
     pub object: &'a KubeadmObject,
     /// kubeadm's own change.
     upgrade: Rewrite,
+    /// The blank settings that it fills in.
+    filled: Vec<String>,
     /// The object with that change and the admin's edits.
     merged: Value,
     /// Where kubeadm would undo an edit. An object that was removed has one empty path.
@@ -46,22 +49,39 @@ impl<'a> Merge<'a> {
     /// `admins` is the object as the admin has it, or had it before kubeadm wrote over it.
     fn new(object: &'a KubeadmObject, admins: &'a Value) -> Self {
         let mut from = comparable(&object.old);
-        let to = comparable(&object.new);
+        let plain = comparable(&object.new);
+        let wanted = object.patched.as_ref().unwrap_or(&object.new);
+        let to = comparable(wanted);
         let mut other_image = None;
         // The image moves on from whichever tag is running.
-        if let Some((running, next)) = images(admins, &object.new)
+        if let Some((running, next)) = images(admins, wanted)
             && let Some(image) = from.pointer_mut("/spec/template/spec/containers/0/image")
         {
             *image = running.into();
             other_image = (without_tag(running) != without_tag(next)).then_some((running, next));
         }
-        let merged = three_way(&from, &to, &comparable(admins));
+        let mut merged = three_way(&from, &plain, &comparable(admins));
+        let mut upgrade = Rewrite { from, to: to.clone() };
+        // A patch is the admin's latest word on what it sets.
+        if object.patched.is_some() && !merged.value.is_null() {
+            let set = differences(&plain, &to);
+            merged.conflicts.retain(|path| set.iter().all(|found| found.path != *path));
+            merged.value = three_way(&plain, &merged.value, &to).value;
+            upgrade = Rewrite { from: comparable(admins), to: merged.value.clone() };
+        }
         let mut edits: Vec<String> = differences(&merged.value, &to).iter().map(describe_edit).collect();
-        if object.phase == ObjectPhase::KubeProxy {
-            edits.extend(lost_settings(admins, &object.new));
+        let mut filled = vec![];
+        if object.phase == ObjectPhase::KubeProxy && !admins.is_null() {
+            let settings = proxy_settings::compare(admins, &object.new);
+            edits.extend(settings.lost);
+            if let Some(text) = settings.text {
+                upgrade.from["data"][proxy_settings::KEY] = admins["data"][proxy_settings::KEY].clone();
+                upgrade.to["data"][proxy_settings::KEY] = text.into();
+                filled = settings.filled;
+            }
         }
         let conflicts = if admins.is_null() { vec![] } else { merged.conflicts };
-        Self { object, upgrade: Rewrite { from, to }, merged: merged.value, edits, conflicts, other_image }
+        Self { object, upgrade, filled, merged: merged.value, edits, conflicts, other_image }
     }
 
     pub fn name(&self) -> String {
@@ -171,6 +191,7 @@ impl<'a> Objects<'a> {
             return (before != merge.merged).then(Vec::new);
         }
         let mut fields: Vec<String> = differences(&before, &merge.merged).into_iter().map(|found| found.path).collect();
+        fields.extend(merge.filled.iter().filter(|_| self.is_withheld(merge)).cloned());
         for key in SETTINGS.into_iter().filter(|_| !self.is_withheld(merge)) {
             let [was, will] = [live, new].map(|object| settings(object, key));
             fields.extend(differences(&was, &will).into_iter().map(|found| format!("data.{key}.{}", found.path)));
@@ -219,22 +240,6 @@ pub fn is_blank(value: &Value) -> bool {
         Value::Array(entries) => entries.is_empty(),
         Value::Object(fields) => fields.values().all(is_blank),
         Value::Bool(_) => false,
-    }
-}
-
-/// kubeadm writes kube-proxy's settings out again, less what it does not know and with its own defaults.
-fn lost_settings(live: &Value, new: &Value) -> Vec<String> {
-    let [was, will] = [live, new].map(|object| settings(object, "config.conf"));
-    let is_lost = |found: &Difference| !found.before.into_iter().chain(found.after).all(is_off);
-    let lost = differences(&was, &will).into_iter().filter(is_lost);
-    lost.filter(|_| !live.is_null()).map(|found| format!("data.config.conf.{}", found.path)).collect()
-}
-
-/// kube-proxy takes an absent switch for one that is off.
-fn is_off(value: &Value) -> bool {
-    match value {
-        Value::Object(fields) => fields.values().all(is_off),
-        _ => is_blank(value) || *value == false,
     }
 }
 

@@ -16,11 +16,25 @@ pub(super) enum Earlier {
     Recorded(ObjectRecord),
 }
 
-pub(super) async fn gather(cluster: &Cluster, earlier: &Earlier, new: RenderedObjects) -> Answer<Vec<KubeadmObject>> {
-    try_join_all(new.into_iter().map(|(phase, new)| one(cluster, earlier, phase, new))).await
+/// `patched` is `new` with the admin's patches, or empty.
+pub(super) async fn gather(
+    cluster: &Cluster,
+    earlier: &Earlier,
+    new: RenderedObjects,
+    patched: &RenderedObjects,
+) -> Answer<Vec<KubeadmObject>> {
+    let with_patches =
+        |new: &Value| patched.iter().map(|(_, own)| own).find(|own| describe(own) == describe(new) && *own != new);
+    try_join_all(new.into_iter().map(|(phase, new)| one(cluster, earlier, phase, with_patches(&new), new))).await
 }
 
-async fn one(cluster: &Cluster, earlier: &Earlier, phase: ObjectPhase, new: Value) -> Answer<KubeadmObject> {
+async fn one(
+    cluster: &Cluster,
+    earlier: &Earlier,
+    phase: ObjectPhase,
+    patched: Option<&Value>,
+    new: Value,
+) -> Answer<KubeadmObject> {
     let name = describe(&new);
     let live = asked(|| cluster.object(&new)).await?;
     let defaulted = async |object: &Value| asked(|| cluster.with_defaults(object)).await;
@@ -39,5 +53,9 @@ async fn one(cluster: &Cluster, earlier: &Earlier, phase: ObjectPhase, new: Valu
             None => (Value::Null, None),
         },
     };
-    Ok(KubeadmObject { phase, old, new: as_stored, live, before })
+    let patched = match patched {
+        Some(patched) if !live.is_null() => Some(defaulted(patched).await?),
+        patched => patched.cloned(),
+    };
+    Ok(KubeadmObject { phase, old, new: as_stored, patched, live, before })
 }

@@ -8,18 +8,27 @@ use crate::model::Version;
 #[serde(deny_unknown_fields)]
 pub struct Releases {
     pub newest: Version,
+    pub newest_run: Version,
     pub emulation: Version,
+    pub selinux_mount: Version,
     pub cgroup_v1_refused: Version,
     pub containerd_1_deprecated: Version,
     pub containerd_1_refused: Version,
     pub static_pod_references_refused: Version,
     pub ipvs_deprecated: Version,
     pub instance_config_required: Version,
+    pub patch_target: Vec<PatchTarget>,
     pub bad_release: Vec<BadRelease>,
     pub removed_flag: Vec<Flag>,
     pub added_flag: Vec<Flag>,
     pub stripped_flag: Vec<Flag>,
     pub etcd_floor: Vec<EtcdFloor>,
+}
+
+#[derive(Deserialize)]
+pub struct PatchTarget {
+    pub name: String,
+    pub since: Version,
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # Asks kubeadm about the objects that it keeps in the API. It writes only inside upkeel's own folder.
-#   render PROGRAM CONFIGURATION   prints what a dry run of each phase says; @VERSION@ stands for kubeadm's own
+#   render PROGRAM CONFIGURATION [PATCH_NAME TEXT]...
+#                                  prints what a dry run of each phase says; @VERSION@ stands for kubeadm's own
 #   preflight PROGRAM              prints the errors of an upgrade's first checks
 #   record HOP                     prints what was recorded before `kubeadm upgrade apply`
 
@@ -26,6 +27,8 @@ case $1 in
   render)
     version=$(version_of kubeadm "$kubeadm")
     printf '%s' "$3" | sed "s/@VERSION@/$version/" >config.yaml
+    shift 3
+    write_patches "$@"
     # Some releases read this even in a dry run. It has no credentials, and leads nowhere.
     echo '{"apiVersion": "v1", "kind": "Config", "current-context": "a", "users": [{"name": "a", "user": {}}],
       "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::{
+    bundle::Patches,
     facts::{KubeadmConfigMaps, ObjectPhase, ObjectRecord, RenderedObjects, hop_name},
     host::{Copy, Error, Recipe, Remote, feature_script, pairs},
     model::{Json, Program, Version},
@@ -17,13 +18,15 @@ impl Remote {
         kubeadm: Copy<'_>,
         recipe: &Recipe<'_>,
         settings: &KubeadmConfigMaps,
+        patches: &Patches,
     ) -> Result<RenderedObjects, Error> {
         let mut configuration = recipe.text("@VERSION@")?;
         for component in [&settings.kubelet, &settings.proxy].into_iter().filter(|config| config.is_object()) {
             configuration.push_str(&format!("---\n{component}\n"));
         }
         let script = feature_script!("upgrade/render-objects", after "describe", after "programs").arg("render");
-        let listing = self.call(&script.arg(kubeadm.argument(Program::Kubeadm)).arg(configuration)).await?;
+        let script = script.arg(kubeadm.argument(Program::Kubeadm)).arg(configuration);
+        let listing = self.call(&script.args(patches.0.iter().flat_map(|(name, text)| [name, text]))).await?;
         let printed: BTreeMap<String, String> = pairs(&listing).collect();
         let mut objects = Vec::new();
         for phase in ObjectPhase::ALL {

@@ -90,9 +90,11 @@ check_programs() {
   done
 }
 
-# Runs where it can write only to a /run of its own, and has neither a network nor devices.
+# usage: PROGRAM CONFIGURATION OUTPUT. Runs where it can write only to that and a /run of its own, and
+# has neither a network nor devices.
 # shellcheck disable=SC2016
-TRIAL='cp "$1" /run/containerd-on-trial && chmod 700 /run/containerd-on-trial && set -- /run/containerd-on-trial --config "$2"
+TRIAL='exec >"$3"
+cp "$1" /run/containerd-on-trial && chmod 700 /run/containerd-on-trial && set -- /run/containerd-on-trial --config "$2"
 { "$@" config migrate || "$@" config dump; } >/run/settings 2>/run/log || { echo "refusal $(tail -n 1 /run/log)"; exit 0; }
 echo "settings $(base64 </run/settings | tr -d "\n")"
 "$@" --root /run/root --state /run/state --address /run/socket >/run/log 2>&1 &
@@ -105,15 +107,20 @@ try() {
   printf '%s' "$2" >"$staged/config.toml"
   # As an argument, its variables would be systemd's.
   printf '%s\n' "$TRIAL" >"$staged/trial.sh"
+  # SELinux may keep the unit from a pipe of this session's.
+  said=$staged/said
+  (umask 077 && : >"$said")
   if [ -e "$config" ]; then
     set -- --property="BindReadOnlyPaths=$staged/config.toml:$config" /bin/sh "$staged/trial.sh" "$1" "$config"
   else
     set -- /bin/sh "$staged/trial.sh" "$1" "$staged/config.toml"
   fi
-  systemd-run --quiet --wait --pipe --collect --description="upkeel's trial of containerd" --setenv=PATH="$PATH" \
+  systemd-run --quiet --wait --collect --description="upkeel's trial of containerd" --setenv=PATH="$PATH" \
     --property=ProtectSystem=strict --property=ProtectControlGroups=yes --property=ProtectKernelModules=yes \
     --property=ProtectKernelTunables=yes --property=PrivateDevices=yes --property=PrivateNetwork=yes \
-    --property=TemporaryFileSystem=/run --property=RuntimeMaxSec=60 "$@" </dev/null | cat
+    --property=TemporaryFileSystem=/run --property=RuntimeMaxSec=60 --property="ReadWritePaths=$said" \
+    "$@" "$said" </dev/null || true
+  cat "$said"
 }
 
 case $mode in
@@ -134,6 +141,6 @@ case $mode in
   try)
     staged=$TOP/stage/$2/runtime
     if [ "$3" = old ]; then try "$(unit_program)" "$4"; else try "$(staged_program containerd)" "$4"; fi
-    rm -f "$staged/config.toml"
+    rm -f "$staged/config.toml" "$said"
     ;;
 esac

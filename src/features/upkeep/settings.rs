@@ -10,6 +10,9 @@ use crate::model::Version;
 const CRI: &str = "io.containerd.grpc.v1.cri";
 const IMAGES: &str = "io.containerd.cri.v1.images";
 const RUNTIME: &str = "io.containerd.cri.v1.runtime";
+const SERVER: &str = "io.containerd.server.v1.grpc";
+/// Only 2.2.0 and 2.2.1 print this default.
+const USUAL_HOSTS_FOLDERS: &str = "/etc/containerd/certs.d:/etc/docker/certs.d";
 const REMOVED_IN_2: [&str; 2] = ["io.containerd.runc.v1", "io.containerd.runtime.v1.linux"];
 
 /// A setting or a table of them, with its path under `plugins` in the file's versions 2 and 3.
@@ -48,9 +51,11 @@ impl Settings {
         let whole = Value::Table(text.parse().ok()?);
         let is_third = whole.get("version")?.as_integer()? >= 3;
         let mut settings = Self(BTreeMap::new());
-        for path in [&["root"][..], &["state"], &["grpc", "address"]] {
-            settings.add(&path.join("."), at(&whole, path));
+        for name in ["root", "state"] {
+            settings.add(name, whole.get(name));
         }
+        // Version 4 has it under a plugin.
+        settings.add("grpc.address", at(&whole, &["plugins", SERVER, "address"]).or(at(&whole, &["grpc", "address"])));
         for Meaning { name, paths } in DEFAULTED.iter().chain(&OTHERS) {
             let path = paths[usize::from(is_third)];
             settings.add(name, whole.get("plugins").filter(|_| !path.is_empty()).and_then(|plugins| at(plugins, path)));
@@ -61,7 +66,7 @@ impl Settings {
     fn add(&mut self, name: &str, value: Option<&Value>) {
         match value {
             None | Some(Value::Boolean(false) | Value::Integer(0)) => {}
-            Some(Value::String(text)) if text.is_empty() => {}
+            Some(Value::String(text)) if text.is_empty() || text == USUAL_HOSTS_FOLDERS => {}
             Some(Value::Array(items)) if items.len() <= 1 => self.add(name, items.first()),
             Some(Value::Table(table)) => {
                 table.iter().for_each(|(key, value)| self.add(&format!("{name}.{key}"), Some(value)));
@@ -149,6 +154,19 @@ mod tests {
         let (old, new) = (old(&format!("{mirror}\n{driver}")), new("pause:3.6", mirror, driver));
         assert_eq!(old.lost_in(&new, TWO), BTreeMap::new());
         assert_eq!(old.spelt_out(&new, "version = 2"), None);
+    }
+
+    #[test]
+    fn the_fourth_version_moves_the_socket_and_drops_a_default() {
+        let third = format!(
+            "version = 3\ngrpc.address = '/a'\n[plugins.'{IMAGES}'.registry]\nconfig_path = '{USUAL_HOSTS_FOLDERS}'"
+        );
+        let lost = |address: &str| {
+            let fourth = Settings::parse(&format!("version = 4\nplugins.'{SERVER}'.address = '{address}'")).unwrap();
+            Vec::from_iter(Settings::parse(&third).unwrap().lost_in(&fourth, Version::new(2, 3, 4)).into_keys())
+        };
+        assert_eq!(lost("/a"), [""; 0]);
+        assert_eq!(lost("/b"), ["grpc.address"]);
     }
 
     #[test]

@@ -9,10 +9,7 @@ case $1 in
     enter_scratch
     printf '%s' "$3" >config.yaml
     shift 3
-    while [ $# -gt 0 ]; do
-      printf '%s' "$2" >"patches/$1"
-      shift 2
-    done
+    write_patches "$@"
     # Without --dry-run these would overwrite the live manifests.
     # shellcheck disable=SC2034
     DRY_RUN=$PWD/out
@@ -33,7 +30,7 @@ case $1 in
       case $said in
         *"unknown flag"*) ;;
         *no-such-file* | *"invalid argument"*) continue ;;
-        *"feature gate"*) ;;
+        *"feature gate"* | *"depends on features"*) ;;
         *) die "the kubelet gave no answer about $flag: $said" ;;
       esac
       printf '%s\n' "$said" | tail -n 1 | encoded "$flag"

@@ -55,6 +55,9 @@ fi
 echo "image-socket $(image_socket)"
 
 describe_manifests
+grep -lsx etcd /proc/[0-9]*/comm | while read -r file; do
+  grep -qs kubepods "${file%/comm}/cgroup" || echo "runs-etcd"
+done
 
 for backup in "$TOP"/backups/*; do
   case $backup in *.part) ;; *) [ ! -d "$backup" ] || echo "backup $(value "$backup/meta" taken) ${backup##*/}" ;; esac

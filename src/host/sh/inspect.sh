@@ -60,3 +60,4 @@ done
 
 [ "$(wc -l </proc/swaps 2>/dev/null || echo 0)" -le 1 ] || echo "swap yes"
 [ -e /sys/fs/cgroup/cgroup.controllers ] || echo "cgroup-v1 yes"
+[ ! -e /sys/fs/selinux/enforce ] || echo "selinux yes"

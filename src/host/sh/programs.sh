@@ -31,6 +31,14 @@ enter_scratch() {
   mkdir out patches
 }
 
+# write_patches [NAME TEXT]..., in that folder.
+write_patches() {
+  while [ $# -gt 0 ]; do
+    printf '%s' "$2" >"patches/$1"
+    shift 2
+  done
+}
+
 # kubeadms_reason LOG
 kubeadms_reason() { grep -v -e '^To see the stack' -e '^[IW][0-9]' "$1" | tail -n 2; }
 

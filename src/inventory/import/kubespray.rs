@@ -114,6 +114,11 @@ pub fn draft(path: &Path, folder: &Path, mut groups: Groups) -> Result<Draft, In
             roles.entry(host).or_insert(role);
         }
     }
+    let members: Vec<&str> =
+        groups.members("etcd").into_iter().filter(|host| roles.get(host) == Some(&Role::Worker)).collect();
+    if !members.is_empty() {
+        draft.note(format!("listed only as workers, though in etcd too: {}; upkeel sees that on the hosts, and takes each alone, behind the quorum gate", text::list(members, 20)));
+    }
     if roles.values().all(|role| *role != Role::ControlPlane) {
         return Err(
             error("it has no host in kube_control_plane or kube-master".into()).hint("give it Kubespray's inventory")

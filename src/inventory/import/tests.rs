@@ -58,7 +58,7 @@ fn a_mistake_is_named_without_quoting_the_line() {
         ("a.ini", "[kube_control_plane]\nm ansible_password='hunter2", "/a.ini:2: a quote is never closed"),
         ("a.ini", "[kube_control_plane]\nm ansible_password hunter2", "/a.ini:2: every word after the host"),
         ("a.ini", "[kube_control_plane]\nm[0:999999]", "more than 20000 hosts"),
-        ("a.ini", "[kube_control_plane]\nm ansible_host='a b'", "is not a host name"),
+        ("a.ini", "[kube_control_plane]\nm ansible_host='a b'", "has a space"),
         ("a.ini", "[a:children]\nb\n[b:children]\na\n[a]\nm", "no host in kube_control_plane"),
         ("a.yml", "all:\n  hosts: 'hunter2", "/a.yml:2: this is not an Ansible inventory"),
         ("a.yml", "all:\n  hosts: [hunter2]", "the `hosts` of all must be a map"),
@@ -79,6 +79,12 @@ fn a_mistake_is_named_without_quoting_the_line() {
         let error = imported(name, text).unwrap_err();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn a_worker_that_is_in_etcd_too_gets_a_note() {
+    let told = imported("hosts", "[kube_control_plane]\nm\n[kube_node]\nw1\nw2\n[etcd]\nm\nw2").unwrap();
+    assert!(told.contains("though in etcd too: w2;"), "{told}");
 }
 
 const HOSTS: &str = "[kube_control_plane]\nm1\nm2\n[kube_node]\nw\n[etcd]\ne\n";

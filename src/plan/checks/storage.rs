@@ -1,11 +1,6 @@
 //! Storage that is unhealthy before a host's turn has come.
 
-use crate::{
-    action::Action,
-    facts::StorageFault,
-    model::{Severity, text},
-    plan::Review,
-};
+use crate::{action::Action, facts::StorageFault, model::text, plan::Review};
 
 pub fn check<F>(review: &mut Review<F>) {
     let state = review.state;

@@ -54,16 +54,22 @@ fn a_rolling_reboot_takes_external_members_one_at_a_time() {
     let members = ["10.77.0.20:2379", "10.77.0.21:2379", "10.77.0.22:2379"];
     let endpoints = members.map(|member| format!("http://{member}"));
     let mut lab = Lab::custom(OLD, 3, MEMBERS, &format!("etcd: {{external: {{endpoints: {endpoints:?}}}}}"));
-    // The lab joins every machine to the cluster, so these three leave it again.
-    let machines = std::mem::take(&mut lab.workers);
     lab.kubectl("delete deployment web");
+    let shipped = std::fs::read_to_string(project("playbooks/rolling-reboot.toml")).unwrap();
+    let reboot = lab.write("reboot.toml", &shipped.replace("control-planes,workers", "all"));
+
+    // At first the members are workers too, which the inventory does not say.
+    lab.inventory("rollout.max_unavailable = 3");
+    let seen = outages(members, || drop(lab.start_playbook(&reboot, &["--limit", "workers"]).end().exits(0)));
+    assert_eq!(seen, members.map(|member| vec![member]).into());
+
+    // Then they leave the cluster.
+    let machines = std::mem::take(&mut lab.workers);
     for host in &machines {
         lab.on(host, "systemctl disable --quiet --now kubelet containerd; rm -r /etc/kubernetes");
         lab.kubectl(&format!("delete node {host}"));
     }
     lab.inventory(&format!("etcd = {machines:?}\nrollout.max_unavailable = 3"));
-    let shipped = std::fs::read_to_string(project("playbooks/rolling-reboot.toml")).unwrap();
-    let reboot = lab.write("reboot.toml", &shipped.replace("control-planes,workers", "all"));
     let boots = || machines.iter().map(|host| lab.on(host, "cat /proc/sys/kernel/random/boot_id")).collect::<Vec<_>>();
 
     let seen = outages(members, || drop(lab.start_playbook(&reboot, &[]).end().exits(0)));

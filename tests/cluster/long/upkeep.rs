@@ -21,6 +21,9 @@ fn containerd_and_the_os_with_no_hop() {
     for (host, manager) in [("master0", "apt"), ("worker0", "apt"), ("worker1", "dnf")] {
         updates.offer(&lab, host, manager);
     }
+    // So SELinux can.
+    let no_pipes = r#"#!/bin/sh\ncase "$*" in *--pipe*) exit 1 ;; esac\nexec /usr/bin/systemd-run "$@"\n"#;
+    lab.on("worker0", &format!("cd /usr/local/bin; printf '{no_pipes}' >systemd-run; chmod +x systemd-run"));
     lab.inventory(&updates.settings());
     let upgrade = |more: &[&str]| lab.start_agreed(&[&["upgrade"], more].concat()).end();
     let configure = |host, script: &str| lab.on(host, &format!("{script}; systemctl restart containerd"));

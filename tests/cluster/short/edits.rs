@@ -13,6 +13,13 @@ fn a_plan_finds_edited_objects_and_what_kubeadm_has_against_coredns() {
     assert_eq!(clean.stdout.matches("[object-edits]").count(), 1, "{}", clean.stdout);
     clean.says("would undo edits to ConfigMap kube-system/coredns: data.Corefile");
 
+    // That edit has upkeel write CoreDNS, which must not cost it the patch.
+    let patched = lab.bundle_with(&[("patches/corednsdeployment.yaml", "metadata: {labels: {team: dns}}")]);
+    lab.upkeel(&["plan", "--to", "1.33", "--bundle", &patched])
+        .exits(0)
+        .says("metadata.labels.team")
+        .says("1.33 is taken to mean v1.33.4");
+
     let corefile =
         |edit: &str| format!("kubectl -n kube-system get cm coredns -o yaml | sed '{edit}' | kubectl replace -f -");
     lab.on("master0", &corefile(r"s/^ *log$/&\n        k8s_gateway example.org/"));

@@ -151,3 +151,24 @@ fn only_the_api_servers_connections_are_reset() {
     let left = lab.on("worker0", &with_library("unblock", &format!("{programs}\n{script}")));
     assert_eq!(left, "0 125\n0 125\n0 125");
 }
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn an_image_is_mounted_from_its_content_where_the_snapshotter_is_erofs() {
+    let lab = Lab::shared();
+    let library = include_str!("../../../src/features/rehearsal/sh/images.sh");
+    let script = format!(
+        "cat >/root/mount.sh <<'END'
+{library}
+containerd() {{ ctr --namespace k8s.io \"$@\"; }}
+snapshotter() {{ echo erofs; }}
+trap release_images EXIT
+SNAPSHOTTER=$(mountable_snapshotter)
+mount_image registry.k8s.io/pause:3.10 0 /mnt
+ls /mnt
+umount /mnt
+END
+unshare --mount sh -e /root/mount.sh"
+    );
+    assert!(lab.on("worker0", &script).contains("pause"));
+}

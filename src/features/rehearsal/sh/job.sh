@@ -21,13 +21,6 @@ root=$memory/root
 # The laptop asks several times in this long. It is counted in fifths of a second.
 LONGEST_SILENCE=450
 
-# Each image is held by a container that never runs.
-release_images() {
-  for container in $(containerd containers ls --quiet | grep '^upkeel-copy-' || true); do
-    containerd containers delete "$container" || true
-  done
-} >/dev/null 2>&1
-
 # Sets `cap`, in MiB, and holds the job to it. etcd's data is there four times: snapshot, member, kubeadm's backup and cache.
 limit() {
   needed=$((512 + 4 * etcd_bytes / 1048576))
@@ -56,7 +49,7 @@ end_copy() {
 watch() {
   for tool in unshare nsenter pivot_root findmnt chroot ip ss bash; do has $tool || die "the host has no $tool"; done
   ! is_crio || die "upkeel cannot mount CRI-O's images"
-  SNAPSHOTTER=$(snapshotter) holder=
+  SNAPSHOTTER=$(mountable_snapshotter) holder=
   trap end_copy EXIT
   trap 'exit 143' TERM
   release_images
@@ -81,18 +74,11 @@ watch() {
   done
 }
 
-# mount_image IMAGE INDEX. Before ctr 2, `images mount` takes overlayfs whichever snapshotter it is told.
-mount_image() {
-  containerd containers create --snapshotter "$SNAPSHOTTER" "$1" "upkeel-copy-$2" none &&
-    mounting=$(containerd snapshots --snapshotter "$SNAPSHOTTER" mounts "$kept/images/$2" "upkeel-copy-$2") &&
-    sh -ec "$mounting" && mount -o remount,bind,ro "$kept/images/$2"
-}
-
 mount_images() {
   index=0
   for image in $images; do
     mkdir -p "$kept/images/$index"
-    [ "$image" = host ] || mount_image "$image" $index || die "the image $image could not be mounted"
+    [ "$image" = host ] || mount_image "$image" $index "$kept/images/$index" || die "the image $image could not be mounted"
     index=$((index + 1))
   done
 }

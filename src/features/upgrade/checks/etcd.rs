@@ -4,7 +4,7 @@ use super::Review;
 use crate::{
     facts::{Hazard, command},
     features::upgrade::{releases::RELEASES, steps::PATCH_ETCD},
-    model::{Host, Severity, Version, image_version, split_image},
+    model::{Host, Role, Severity, Version, image_version, split_image},
 };
 
 const DEFAULT_QUOTA: u64 = 2 << 30;
@@ -49,6 +49,15 @@ pub fn check(review: &mut Review) {
             review.about("quota").block(host, message, "compact and defragment it, or raise --quota-backend-bytes");
         }
     }
+    for (host, _) in needs.selected_nodes() {
+        if needs.kubeadm(host) && needs.keeps_etcd(&host.name) {
+            let message = "its etcd is newer than kubeadm's own, so kubeadm leaves etcd and its manifest as they are";
+            review.handle(host, message, "upkeel renews etcd's certificates, which needs no restart");
+        }
+        if host.role == Role::Worker && needs.survey.is_quorum_member(host) && needs.kubelet(host) {
+            review.handle(host, "this worker runs etcd too", "it goes alone, and only while etcd can spare it");
+        }
+    }
     if let Some(next) = next.filter(|_| !inspection.renderings.is_empty() && !inspection.etcd.is_external()) {
         for (host, _) in needs.control_planes() {
             let running = inspection.etcd.0.get(&host.name).and_then(|member| member.as_ref().ok()?.version);
@@ -85,11 +94,19 @@ fn step(review: &mut Review, host: &Host, running: Version, next: Version) {
             );
             (Severity::Blocker, "is not safe", fix)
         }
-        (1, Some(floor)) if from < floor.advised && patch.is_none() => {
-            (Severity::Warning, "has had faults", format!("etcd advises {} or later first", floor.advised))
+        (1, Some(floor)) if from < floor.advised => {
+            let fix = match patch {
+                Some(_) => format!(
+                    "etcd advises {} or later; add that to the bundle's images/, and upkeel takes it",
+                    floor.advised
+                ),
+                None => format!("etcd advises {} or later first", floor.advised),
+            };
+            (Severity::Warning, "has had faults", fix)
         }
         _ => return,
     };
-    let message = format!("etcd is at {from}, from which the step to {next} {verdict}");
+    let is = if from == running { "is" } else { "will be" };
+    let message = format!("etcd {is} at {from}, from which the step to {next} {verdict}");
     review.about("floor").report(severity, host, message, fix);
 }

@@ -1,9 +1,11 @@
 //! Flags and feature gates that the target no longer takes.
 
+use std::collections::BTreeSet;
+
 use super::Review;
 use crate::{
     facts::{command, flag_name},
-    features::upgrade::{edits::Key, releases::RELEASES},
+    features::upgrade::{edits::Key, gates, releases::RELEASES},
     model::{Json, image_version},
 };
 
@@ -20,7 +22,15 @@ pub fn check(review: &mut Review) {
             let Some(version) = next.text("/spec/containers/0/image").and_then(image_version) else {
                 continue;
             };
-            for flag in command(next).iter().map(|word| flag_name(word)).chain(carried) {
+            let rendered = command(next);
+            let words: Vec<&str> = rendered.iter().map(String::as_str).chain(carried).collect();
+            for flag in words.iter().map(|word| flag_name(word)) {
+                if component == "etcd" && version.at_least(3, 6) && is_given_twice(flag, &words) {
+                    let message =
+                        format!("etcd {version} refuses {flag} beside its replacement, which it would be given too");
+                    let fix = "remove it from kubeadm-config, your patches and the manifest";
+                    review.about(flag.trim_start_matches('-')).block(host, message, fix);
+                }
                 if RELEASES.removed_flag.iter().any(|removed| removed.covers(component, flag, version)) {
                     let fix = "remove it from kubeadm-config, your patches and the manifest";
                     let message = format!("{component} {version} no longer has the flag {flag}");
@@ -60,11 +70,27 @@ pub fn check(review: &mut Review) {
             }
         }
     }
-    for (gate, host, place) in inspection.feature_gates() {
-        if let Some(why) = refusals.get(&gate) {
-            let name = gate.split('=').nth(1).unwrap_or_default();
-            let message = format!("{target} refuses a gate in {place}: {why}");
-            review.about(name).block(host, message, "remove the gate there");
+    let settings = gates::settings(inspection);
+    for gates::Setting { host, place, gates, .. } in &settings {
+        for gate in BTreeSet::from_iter(gates) {
+            if let Some(why) = refusals.get(&gates::flag(gate)) {
+                let message = format!("{target} refuses a gate in {place}: {why}");
+                review.about(flag_name(gate)).block(*host, message, "remove the gate there");
+            }
         }
     }
+    for ((host, component), set) in gates::sets(&settings) {
+        if let Some(why) = refusals.get(&set.key()) {
+            let message = format!("{target} refuses the gates of {component} together: {why}");
+            review.about(component).block(host, message, "turn both gates on, or both off");
+        }
+    }
+}
+
+/// From 3.6 etcd exits if it is given an experimental flag beside the flag or the gate that has replaced it.
+fn is_given_twice(flag: &str, all: &[&str]) -> bool {
+    let plain = |name: &str| name.replace('-', "").to_lowercase().trim_start_matches("enable").to_owned();
+    let Some(old) = flag.strip_prefix("--experimental-").map(plain) else { return false };
+    let gates = all.iter().filter_map(|word| word.strip_prefix("--feature-gates=")).flat_map(|list| list.split(','));
+    all.iter().copied().chain(gates).any(|word| plain(flag_name(word)) == old)
 }

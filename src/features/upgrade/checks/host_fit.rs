@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Review;
 use crate::{
     facts::{HostInspection, KUBEADMS_KUBELET_CONFIG},
-    features::upgrade::{edits::kubelet::effective, releases::RELEASES},
+    features::upgrade::{edits::kubelet::effective, gates, releases::RELEASES},
     model::{Host, Severity},
 };
 
@@ -18,6 +18,27 @@ pub fn check(review: &mut Review) {
     let inspected = review.inspected();
     kubelet(review, &inspected);
     system_verification(review, &inspected);
+    selinux(review, &inspected);
+}
+
+/// Only pods that run show this, so no rehearsal can.
+fn selinux(review: &mut Review, inspected: &[(&Host, &HostInspection)]) {
+    let needs = review.needs();
+    let since = RELEASES.selinux_mount;
+    let Some(inspection) = needs.survey.inspection.as_ref().filter(|_| needs.hop.target >= Some(since)) else { return };
+    let sets = gates::sets(&gates::settings(inspection));
+    for (host, _) in inspected.iter().filter(|(host, inspection)| inspection.selinux && needs.kubelet(host)) {
+        let own = sets.get(&(Some(&host.name), "kubelet")).or(sets.get(&(None, "kubelet")));
+        let is_old = needs.survey.node(&host.name).is_some_and(|node| node.kubelet < Some(since));
+        if is_old && !own.is_some_and(|set| set.turns_off("SELinuxMount")) {
+            let message = format!(
+                "it has SELinux, and from {} pods with different labels cannot share a volume on one Node",
+                since.minor_release()
+            );
+            let fix = "find such pods with the controller manager's selinux-warning-controller, and give them seLinuxChangePolicy: Recursive";
+            review.warn(host, message, fix);
+        }
+    }
 }
 
 /// kubeadm's preflight refuses cgroup v1 by itself, whatever the kubelet has been told.

@@ -3,6 +3,7 @@
 use super::Review;
 use crate::{
     action::Goal,
+    features::upgrade::releases::RELEASES,
     model::{Severity, text},
 };
 
@@ -12,6 +13,17 @@ pub fn check(review: &mut Review) {
         review.hosts_with(|action| matches!(action.goal(), Some(Goal::Kubeadm | Goal::Objects | Goal::Addons)));
     if !writers.iter().any(|(host, _)| host.is_control_plane()) {
         return;
+    }
+    // An earlier hop may pass over a patch that is meant for the last.
+    for known in RELEASES.patch_target.iter().filter(|_| needs.hop.next.is_none()) {
+        if needs.hop.bundle.patches.have_target(&known.name) && needs.hop.target < Some(known.since) {
+            let message = format!("kubeadm ignores a patch for {} before {}", known.name, known.since.minor_release());
+            review.about(&known.name).block(
+                None,
+                message,
+                "take the patch out, and edit the object itself, which upkeel keeps",
+            );
+        }
     }
     if let Some(Err(why)) = needs.survey.inspection.as_ref().and_then(|inspection| inspection.objects.as_ref()) {
         let message = format!("kubeadm's objects could not be compared with the cluster's: {why}");

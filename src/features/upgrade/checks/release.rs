@@ -14,6 +14,12 @@ pub fn known(review: &mut Review) {
             format!("{target} is newer than this upkeel knows, so it can check only what the binaries tell it");
         let fix = "use a newer upkeel; or read the release's upgrade notes, and allow this";
         review.about(&target.to_string()).block(None, message, fix);
+    } else if target.minors_ahead_of(RELEASES.newest_run) > 0 {
+        let message = format!(
+            "upkeel's tests have never run {}, so its support rests on reading its source",
+            target.minor_release()
+        );
+        review.warn(None, message, "keep the rehearsal, and upgrade a cluster that you can lose first");
     }
 }
 

@@ -55,6 +55,12 @@ impl Case {
         self.set(MASTER, "manifest_files/1/pod/spec/containers/0/command/-", flag.into());
     }
 
+    fn give_etcd_3_6(&mut self, flag: &str) {
+        let container = "/inspection/renderings/master1/Ok/patched/etcd/spec/containers/0";
+        self.set(container, "image", "registry.k8s.io/etcd:3.6.5-0".into());
+        self.set(container, "command/-", flag.into());
+    }
+
     fn aim_at(&mut self, version: &str) {
         self.request.hop.target = Some(version.parse().unwrap());
     }
@@ -151,6 +157,28 @@ const FAULTS: &[Fault] = &[
     ("flags", Blocker, "does not have the flag --feature-gates", |case| {
         let path = "patched/etcd/spec/containers/0/command/-";
         case.set("/inspection/renderings/master1/Ok", path, "--feature-gates=InitialCorruptCheck=true".into());
+    }),
+    ("flags", Blocker, "refuses --experimental-initial-corrupt-check beside", |case| {
+        case.give_etcd_3_6("--feature-gates=InitialCorruptCheck=true")
+    }),
+    ("flags", Blocker, "refuses --experimental-watch-progress-notify-interval beside", |case| {
+        case.give_etcd_3_6("--watch-progress-notify-interval=5s")
+    }),
+    ("flags", Blocker, "the gates of kube-proxy together: A needs B", |case| {
+        case.set("/inspection/settings/Ok", "proxy/featureGates", json!({"A": true, "B": false}));
+        case.set("/inspection/refusals/Ok", "together A=true,B=false", "A needs B".into());
+    }),
+    ("object-edits", Blocker, "ignores a patch for kubeproxydaemonset before 1.37", |case| {
+        case.request.hop.bundle.patches.0.insert("kubeproxydaemonset.yaml".into(), "{}".into());
+    }),
+    ("host-fit", Warning, "it has SELinux", |case| {
+        case.aim_at("1.37.1");
+        case.set(WORKER, "selinux", true.into());
+    }),
+    ("release", Warning, "have never run 1.36", |case| case.aim_at("1.36.1")),
+    ("etcd", Warning, "will be at v3.5.27, from which the step to v3.6.5 has had faults", |case| {
+        case.set("/release/Ok", "images/0", "registry.k8s.io/etcd:3.6.5-0".into());
+        case.request.options.inventory.sources.pull = true;
     }),
     ("flags", Warning, "ipvs", |case| {
         case.aim_at("1.35.1");
@@ -370,6 +398,23 @@ fn only_the_certificates_that_renewal_would_not_shorten_are_renewed() {
     case.request.options.inventory.kubeadm.renew_certificates = None;
     case.set("/inspection/settings/Ok", "cluster/certificateValidityPeriod", "1752000h0m0s".into());
     assert!(sole_renewals(&case).is_empty());
+}
+
+#[test]
+fn an_etcd_that_is_newer_than_kubeadms_is_not_said_to_change_and_gets_its_certificates() {
+    let mut case = Case::healthy();
+    for host in ["master0", "master1", "master2"] {
+        case.set(&format!("/hosts/{host}/Ok"), "manifests/etcd/image", "registry.k8s.io/etcd:3.5.30-0".into());
+    }
+    let plan = case.plan();
+    let said = serde_json::to_string(&(&plan.changes, &plan.brief)).unwrap();
+    assert!(
+        said.contains("kube-apiserver.yaml") && !said.contains("etcd.yaml") && !said.contains("etcd:3.5."),
+        "{said}"
+    );
+    let calls = plan.inputs::<Kubeadm>();
+    let (_, call) = calls.iter().find(|(host, _)| *host == "master1").unwrap();
+    assert!(call.sole_renewals.as_ref().unwrap().contains(&"etcd-peer".into()));
 }
 
 #[test]

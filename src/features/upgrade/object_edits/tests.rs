@@ -21,7 +21,7 @@ fn stored(mut object: Value) -> Value {
 }
 
 fn untouched(phase: ObjectPhase, object: Value) -> KubeadmObject {
-    KubeadmObject { phase, old: object.clone(), new: object.clone(), live: stored(object), before: None }
+    KubeadmObject { phase, old: object.clone(), new: object.clone(), patched: None, live: stored(object), before: None }
 }
 
 /// CoreDNS's Deployment comes first, and the anonymous binding second.
@@ -122,6 +122,36 @@ fn kube_proxys_settings_count_as_edits_only_if_kubeadm_would_change_their_meanin
         !Objects::new(&cluster, &NEW_KUBEADM).withheld.is_empty()
     };
     assert!(!withheld("mode: ipvs", "{mode: ipvs, nftables: {sync: 0s, all: false}}"));
+    assert!(!withheld("{mode: '', bindAddress: ''}", "{mode: iptables, bindAddress: 0.0.0.0}"));
     assert!(withheld("clusterCIDR: ''", "clusterCIDR: 10.0.0.0/8"));
     assert!(withheld("{mode: ipvs, unknown: 1}", "mode: ipvs"));
+}
+
+#[test]
+fn a_blank_that_kubeadm_fills_is_filled_in_a_withheld_addon_too() {
+    let mut cluster = cluster();
+    cluster[3].live["data"] = json!({"config.conf": "# ours\nmode: \"\"\nunknown: 1\n"});
+    cluster[3].new["data"] = json!({"config.conf": "mode: iptables"});
+    let objects = Objects::new(&cluster, &NEW_KUBEADM);
+    assert_eq!(objects.all[3].edits, ["data.config.conf.unknown"]);
+    assert_eq!(objects.changed_fields(&objects.all[3]).unwrap(), ["data.config.conf.mode"]);
+    let written = objects.addons()[0].applied_to(&cluster[3].live);
+    assert_eq!(written["data"], json!({"config.conf": "# ours\nmode: \"iptables\"\nunknown: 1\n"}));
+    cluster[3].live = written;
+    assert_eq!(Objects::new(&cluster, &NEW_KUBEADM).addons().len(), 1, "only the DaemonSet is left");
+}
+
+#[test]
+fn an_addons_patch_takes_effect_whoever_writes_it() {
+    let mut cluster = cluster();
+    cluster[0].patched = Some(workload("k8s.io/dns:2", "1Gi", 2));
+    cluster[0].live = stored(workload("k8s.io/dns:1", "512Mi", 1));
+    assert!(Objects::new(&cluster, &NEW_KUBEADM).withheld.is_empty(), "the result of an earlier patch is no edit");
+
+    cluster[0].live["metadata"]["labels"] = json!({"team": "a"});
+    let mut expected = stored(workload("k8s.io/dns:2", "1Gi", 2));
+    expected["metadata"]["labels"] = json!({"team": "a"});
+    assert_eq!(Objects::new(&cluster, &NEW_KUBEADM).addons()[0].applied_to(&cluster[0].live), expected);
+    cluster[0].live = expected;
+    assert!(Objects::new(&cluster, &NEW_KUBEADM).addons().is_empty());
 }
