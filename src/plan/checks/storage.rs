@@ -54,7 +54,7 @@ mod tests {
     use crate::{
         facts::{Lock, Storage},
         features::run_playbook::RunPlaybook,
-        model::{Note, source::Source},
+        model::{Note, Severity, source::Source},
         plan::Options,
         playbook::{Playbook, Purpose},
         run::checked_plan,
