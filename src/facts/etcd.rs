@@ -186,16 +186,14 @@ impl EtcdMember {
 
 impl Survey {
     /// Whether a host has a vote in etcd or serves the API. A worker may be a member of an external etcd, which no
-    /// inventory says. One that only runs some other etcd is taken for a member too.
-    pub fn is_quorum_member(&self, host: &Host) -> bool {
+    /// inventory says. One that only runs some other etcd is taken for a member too. `all` is the inventory's hosts.
+    pub fn is_quorum_member(&self, host: &Host, all: &[Host]) -> bool {
         if host.role != Role::Worker {
             return true;
         }
         let Some(facts) = self.host(&host.name) else { return false };
-        let control_plane = self.reachable().find(|(_, own)| own.manifests.contains_key("kube-apiserver"));
-        let Some((_, external)) = control_plane.filter(|(_, own)| !own.manifests.contains_key("etcd")) else {
-            return false;
-        };
+        let control_plane = all.iter().take_while(|own| own.is_control_plane()).find_map(|own| self.host(&own.name));
+        let Some(external) = control_plane.filter(|own| !own.manifests.contains_key("etcd")) else { return false };
         let names = [&host.name, &facts.hostname].into_iter().chain(&host.address);
         let mut servers = external.etcd_client().into_iter().flat_map(|client| &client.servers).map(|url| machine(url));
         facts.runs_etcd

@@ -125,6 +125,7 @@ impl<'a> PlanBuilder<'a> {
     pub fn add(&mut self, name: &str, pace: Pace, assignments: Vec<Assignment>) {
         let members_go_together = matches!(pace, Pace::AllMembersDown | Pace::AllMembersUp);
         let mut tasks = Vec::new();
+        let mut has_a_voting_worker = false;
         for Assignment { host, steps, resumed } in assignments {
             let mut steps = self.make_safe(name, host, steps);
             if steps.is_empty() {
@@ -133,9 +134,11 @@ impl<'a> PlanBuilder<'a> {
             steps.iter_mut().for_each(|step| self.state.set_times(step));
 
             let changes = steps.iter().any(|step| step.action.spec().effect > Effect::Harmless);
+            let exclusive = changes && self.state.is_quorum_member(host) && !members_go_together;
+            has_a_voting_worker |= exclusive && host.role == Role::Worker;
             tasks.push(Task {
                 host: host.name.clone(),
-                exclusive: changes && self.state.survey.is_quorum_member(host) && !members_go_together,
+                exclusive,
                 resumed,
                 canary: false,
                 cordoned: self.state.survey.node(&host.name).is_some_and(|node| node.cordoned),
@@ -145,6 +148,10 @@ impl<'a> PlanBuilder<'a> {
         }
         if tasks.is_empty() {
             return;
+        }
+        // In their midst it would hold the other workers to the order of the list.
+        if has_a_voting_worker && matches!(pace, Pace::Rolling { .. }) {
+            tasks.sort_by_key(|task| !task.exclusive && !task.resumed);
         }
         let size = match pace {
             Pace::Serial => 1,
@@ -208,7 +215,7 @@ impl<'a> PlanBuilder<'a> {
         let last_disruption = steps.iter().rposition(|step| step.action.spec().effect == Effect::Disrupts);
         if self.stance == Stance::Careful
             && last_disruption > last(&steps, Action::Health)
-            && self.state.survey.is_quorum_member(host)
+            && self.state.is_quorum_member(host)
         {
             steps.retain(|step| step.action != Action::Health);
             steps.push(new(Action::Health));
@@ -224,7 +231,7 @@ impl<'a> PlanBuilder<'a> {
         match action.spec().effect {
             Effect::Disrupts => true,
             // There is no telling what a command or a file does to a quorum member.
-            Effect::Unknown if host.role == Role::Worker => self.state.survey.is_quorum_member(host),
+            Effect::Unknown if host.role == Role::Worker => self.state.is_quorum_member(host),
             Effect::Unknown => {
                 let hosts = &self.state.options.inventory.hosts;
                 hosts.iter().any(|other| other.role == host.role && other.name != host.name)

@@ -59,6 +59,10 @@ impl<'a> FleetState<'a> {
         self.survey.cluster.as_ref().ok()
     }
 
+    pub fn is_quorum_member(&self, host: &Host) -> bool {
+        self.survey.is_quorum_member(host, &self.options.inventory.hosts)
+    }
+
     pub fn is_selected(&self, host: &Host) -> bool {
         self.options.selected.contains(&host.name)
     }

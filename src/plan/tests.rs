@@ -48,13 +48,14 @@ fn quorum_members_go_one_at_a_time_behind_a_gate() {
 fn a_worker_that_is_a_member_of_an_external_etcd_goes_alone_too() {
     let fleet = SimulatedFleet::new(1, 3);
     let mut survey = fleet.survey();
-    survey.hosts.get_mut("w1").unwrap().as_mut().unwrap().runs_etcd = true;
+    survey.hosts.get_mut("w3").unwrap().as_mut().unwrap().runs_etcd = true;
     let manifests = &mut survey.hosts.get_mut("m1").unwrap().as_mut().unwrap().manifests;
     manifests.remove("etcd");
     let client = EtcdClient { servers: vec!["https://w2.example:2379".into()], ..EtcdClient::default() };
     manifests.get_mut("kube-apiserver").unwrap().etcd = Some(client);
-    let plan = plan(&fleet, &survey, "parallel", DRAIN);
-    assert!(plan.stages[0].tasks.iter().all(|task| task.exclusive == (task.host != "w3")));
+    let plan = plan(&fleet, &survey, "rolling", DRAIN);
+    let order = Vec::from_iter(plan.stages[0].tasks.iter().map(|task| (task.host.as_str(), task.exclusive)));
+    assert_eq!(order, [("m1", true), ("w2", true), ("w3", true), ("w1", false)]);
     assert_eq!(steps(&plan, "w2"), "gate, drain, run, uncordon, ready, health");
 }
 

@@ -30,7 +30,7 @@ impl Steps<'_> {
             if role != Role::Etcd {
                 cluster_is_healthy(here, &self.in_hand).await?;
             }
-            if here.survey.is_quorum_member(here.host.host()) {
+            if here.survey.is_quorum_member(here.host.host(), &inventory.hosts) {
                 super::quorum::can_spare(here).await?;
             }
             if let Some(command) = &inventory.gate {

@@ -54,7 +54,7 @@ pub fn check(review: &mut Review) {
             let message = "its etcd is newer than kubeadm's own, so kubeadm leaves etcd and its manifest as they are";
             review.handle(host, message, "upkeel renews etcd's certificates, which needs no restart");
         }
-        if host.role == Role::Worker && needs.survey.is_quorum_member(host) && needs.kubelet(host) {
+        if host.role == Role::Worker && needs.is_quorum_member(host) && needs.kubelet(host) {
             review.handle(host, "this worker runs etcd too", "it goes alone, and only while etcd can spare it");
         }
     }
