@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# Part of `lab`: a worker that is a virtual machine, with a kernel of its own, under qemu's software emulation.
+# Part of `lab`: a node that is a virtual machine, with a kernel of its own, under qemu's software emulation.
 
 is_virtual() { [[ -e $LAB/nodes/$1/disk ]]; }
 
@@ -62,10 +62,11 @@ boot_machine() {
 # noauto_da_alloc makes ext4 as strict as XFS is: a file that is rewritten and not synced may come back empty.
 # Emulation needs most of a processor even at rest, so qemu goes before the other nodes.
 run_machine() {
-  local dir=$LAB/nodes/$1
+  local dir=$LAB/nodes/$1 size=(-m 3G)
+  [[ $1 != master* ]] || size=(-m 6G -smp 2)
   # Where the kernel shares the processors out by session, a process's own priority counts only within its session.
   [[ ! -e /proc/self/autogroup ]] || echo -10 >/proc/self/autogroup
-  ip netns exec lab-gateway nice -n -10 qemu-system-x86_64 -accel tcg -cpu max,-avx,-avx2 -m 3G -nodefaults -display none -no-reboot \
+  ip netns exec lab-gateway nice -n -10 qemu-system-x86_64 -accel tcg -cpu max,-avx,-avx2 "${size[@]}" -nodefaults -display none -no-reboot \
     -pidfile "$dir/qemu.pid" -serial stdio -device virtio-rng-pci \
     -kernel "$BUILT/machine/vmlinuz" -initrd "$BUILT/machine/initrd.img" \
     -append "root=/dev/vda rw rootflags=noauto_da_alloc net.ifnames=0 console=ttyS0 quiet mitigations=off" \
@@ -80,7 +81,19 @@ cut_machine_power() { pkill -KILL --pidfile "$LAB/nodes/$1/qemu.pid" --logpidfil
 on_machine() {
   local node=$1
   shift
-  ssh -F "$LAB/ssh_config" -l root -o ConnectTimeout=20 -o ServerAliveInterval=10 "$node" "${*@Q}"
+  ssh -F "$LAB/ssh_config" -l root -o ConnectTimeout=20 -o ServerAliveInterval=10 "$node" "KUBECONFIG=/etc/kubernetes/admin.conf ${*@Q}"
+}
+
+# usage: provision_machine NODE
+provision_machine() {
+  build_machine 7>"$BUILT/building"
+  make_disk "$1"
+  say "booting $1"
+  boot_machine "$1"
+  retry 600 on "$1" systemctl is-active --quiet containerd
+  load_images "$1"
+  import_image "$1" "$LAB/parts/busybox.tar"
+  on "$1" systemctl enable --quiet kubelet
 }
 
 # usage: virtual NODE VERSION. Joins it to the running cluster, with none of kubeadm's checks ignored.
@@ -88,19 +101,34 @@ virtual() {
   local node=$1 version=v${2#v} peer
   # shellcheck source=tests/lab/flavours/plain.sh
   . "$here/flavours/plain.sh"
-  build_machine 7>"$BUILT/building"
   for peer in $(nodes | grep -vx gateway); do ip -n "lab-$peer" route add "$(pod_range "$node")" via "$(address "$node")"; done
   create "$node"
-  make_disk "$node"
-  say "booting $node"
-  boot_machine "$node"
-  retry 600 on "$node" systemctl is-active --quiet containerd
-  load_images "$node"
-  import_image "$node" "$LAB/parts/busybox.tar"
-  on "$node" systemctl enable --quiet kubelet
+  provision_machine "$node"
   say "kubeadm join on $node"
   # shellcheck disable=SC2046
   logged "$node" $(on master0 kubeadm token create --print-join-command) --patches /root/patches
   ready
   on "$node" sync
+}
+
+# usage: up-virtual VERSION. A new cluster of one control plane, with none of kubeadm's checks ignored.
+up-virtual() {
+  local version=v${1#v} configuration=$LAB/nodes/master0/upper/root/kubeadm.yaml
+  # shellcheck source=tests/lab/flavours/plain.sh
+  . "$here/flavours/plain.sh"
+  build "$version"
+  down
+  create gateway
+  start
+  on gateway systemctl enable --quiet --now haproxy
+  create master0
+  mkdir -p "${configuration%/*}"
+  sed "s|@VERSION@|$version|; /@KEY@/d; s|@SYNC@|1m|; s|^# @MORE@|${LAB_CONFIG:-}|; s|cgroupfs|systemd|" "$kubeadm_config" >"$configuration"
+  provision_machine master0
+  say "kubeadm init on master0"
+  logged master0 kubeadm init --config /root/kubeadm.yaml
+  install_dns
+  ready
+  on master0 sed "s|server: .*|server: https://$NET.1:6443|" /etc/kubernetes/admin.conf >"$LAB/kubeconfig"
+  say "ready: ssh -F $LAB/ssh_config master0"
 }
