@@ -6,6 +6,9 @@ use crate::harness::{
     run::Signal,
 };
 
+/// The rehearsal's kubeadm says the same.
+const A_COMPONENT_IS_UPGRADED: [&str; 2] = ["step=kubeadm-apply", "line=upgraded successfully"];
+
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn only_what_was_announced_changes_on_a_plain_cluster() {
@@ -20,7 +23,7 @@ fn only_what_was_announced_changes_on_a_plain_cluster() {
     edited.says("newly-applied", "kube-scheduler does not run with yet: --bind-address=0.0.0.0");
     edited.says("newly-applied", "podPidsLimit: 9999");
     // kubeadm goes on without the laptop, and overwrites what it cannot be kept from.
-    lab.start_agreed(&edited.command("upgrade")).until(&["line=upgraded successfully"]).signal(Signal::KILL).end();
+    lab.start_agreed(&edited.command("upgrade")).until(&A_COMPONENT_IS_UPGRADED).signal(Signal::KILL).end();
     lab.wait_on(
         "master0",
         "kubectl -n kube-system get rolebinding kubeadm:kubelet-config -o yaml | grep bootstrappers",
@@ -47,7 +50,7 @@ fn edits_outlive_two_hops_of_which_the_first_has_an_older_kubeadm() {
     let lab = Lab::at("v1.30.3", 1, 0);
     lab.control(&["build", "v1.31.4"]);
     let edited = Edited::begin(&lab, &["v1.31.4", OLD]);
-    lab.start_agreed(&edited.command("upgrade")).until(&["line=upgraded successfully"]).signal(Signal::KILL).end();
+    lab.start_agreed(&edited.command("upgrade")).until(&A_COMPONENT_IS_UPGRADED).signal(Signal::KILL).end();
     lab.wait_on("master0", "kubectl -n kube-public get rolebinding kubeadm:bootstrap-signer-clusterinfo");
     edited.upgrade();
     lab.assert_at(OLD);
