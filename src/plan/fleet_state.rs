@@ -28,6 +28,11 @@ impl<'a> FleetState<'a> {
         state
     }
 
+    /// For work that comes after some that an earlier run began, and so finds the cluster as that run left it.
+    pub fn resumed_if(self, is_resumed: bool) -> Self {
+        Self { resumed: self.resumed || is_resumed, ..self }
+    }
+
     pub fn journal(&self, host: &Host) -> &'a Journal {
         let journal = self.survey.host(&host.name).and_then(|facts| facts.journals.get(&self.work));
         journal.filter(|_| self.heeds_journals).unwrap_or(&NO_JOURNAL)

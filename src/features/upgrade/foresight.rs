@@ -30,12 +30,13 @@ pub(super) async fn first_hop(
     if route.len() == 1 {
         return Ok(first);
     }
-    let mut before = plan(&FleetState::new(options, survey, first.journal(), true), &first);
+    let state = FleetState::new(options, survey, first.journal(), true);
+    let (mut before, is_resumed) = (plan(&state, &first), state.is_resumed());
     let mut projected = survey.clone();
     for (index, version) in route.iter().enumerate().skip(1) {
         route::project(&mut projected, &before, options.inventory.containerd);
         let hop = gatherer.hop(*version, route.get(index + 1).copied(), &mut projected).await?;
-        let foreseen = hop.foresee(options, &mut projected);
+        let foreseen = hop.foresee(options, &mut projected, is_resumed);
         before = foreseen.plan.clone();
         first.later.push(foreseen);
     }
@@ -43,13 +44,15 @@ pub(super) async fn first_hop(
 }
 
 impl Hop {
-    /// Plans a later hop from a projected survey, with the findings that can be foreseen.
-    pub(super) fn foresee(&self, options: &Options, projected: &mut Survey) -> Foreseen {
+    /// Plans a later hop from a projected survey, with the findings that can be foreseen. `is_resumed` is of the first
+    /// hop: what its interruption has left unwell must not block on behalf of this one.
+    pub(super) fn foresee(&self, options: &Options, projected: &mut Survey, is_resumed: bool) -> Foreseen {
         route::project_etcd(projected);
         let state = FleetState::new(options, projected, self.journal(), true);
         let mut plan = plan(&state, self);
         let checks: Vec<_> = checks::all().into_iter().filter(|check| check.foreseeable).collect();
-        plan.findings = review(&state, self, &plan, &checks);
+        let reviewed = FleetState::new(options, projected, self.journal(), true).resumed_if(is_resumed);
+        plan.findings = review(&reviewed, self, &plan, &checks);
         // What is handled at every hop has been said of the first. A worker, and any host's upkeep, may only come now.
         let is_a_workers = |host: &String| !options.inventory.control_planes().any(|own| own.name == *host);
         plan.findings.retain(|finding| {

@@ -257,6 +257,18 @@ fn hops_finish_what_was_begun_and_skip_no_minor_release() {
 }
 
 #[test]
+fn what_an_interrupted_hop_has_left_unwell_does_not_block_on_behalf_of_a_later_one() {
+    let fleet = SimulatedFleet::new(1, 0);
+    let blocks = |is_resumed| {
+        let mut survey = fleet.survey();
+        survey.cluster.as_mut().unwrap().nodes.values_mut().for_each(|node| node.ready = false);
+        let later = SimulatedFleet::hop().foresee(&fleet.options(), &mut survey, is_resumed);
+        later.plan.findings.iter().find(|finding| finding.check == "health").unwrap().blocks
+    };
+    assert!(blocks(false) && !blocks(true));
+}
+
+#[test]
 fn a_worker_that_would_fall_too_far_behind_blocks_before_the_first_hop() {
     let fleet = SimulatedFleet::new(3, 2);
     let blockers = |last: u16| {
@@ -268,7 +280,8 @@ fn a_worker_that_would_fall_too_far_behind_blocks_before_the_first_hop() {
             project(&mut survey, request.plan(&now).last_hop(), None);
             let version = Version::new(1, minor, 1);
             survey.release = Some(Ok(Release { version, images: vec![] }));
-            let later = Hop { target: Some(version), ..SimulatedFleet::hop() }.foresee(&request.options, &mut survey);
+            let later =
+                Hop { target: Some(version), ..SimulatedFleet::hop() }.foresee(&request.options, &mut survey, false);
             request.hop.later.push(later);
         }
         let plan = request.plan(&now);

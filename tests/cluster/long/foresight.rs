@@ -42,7 +42,8 @@ fn five_failures_are_foreseen_and_four_are_handled() {
     )]);
     let untouched =
         |node: serde_json::Value| !node.to_string().contains("upkeel") && node["spec"]["unschedulable"].is_null();
-    lab.start_upgrade(&bundle, &[]).end().exits(0).lacks(&["line=did not change"]);
+    // Nothing has taken kube-proxy's place, so the new CoreDNS pods cannot be reached, and the probe is right to say so.
+    lab.start_upgrade(&bundle, &["--allow", "probe=dns"]).end().exits(0).lacks(&["line=did not change"]);
     lab.assert_the_secret_is_readable();
     assert!(!lab.kubectl("-n kube-system get ds,cm -o name").contains("kube-proxy"));
     assert!(untouched(lab.get("node virtual --show-managed-fields")));

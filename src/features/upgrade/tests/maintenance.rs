@@ -32,7 +32,7 @@ fn route(last: u16, change: impl Fn(&mut Request, &mut Survey)) -> Plan {
         project(&mut survey, request.plan(&now).last_hop(), request.options.inventory.containerd);
         survey.release = version(minor).map(|version| Ok(Release { version, images: vec![] }));
         let hop = Hop { target: version(minor), next: version(minor + 1), later: vec![], ..request.hop.clone() };
-        let later = hop.foresee(&request.options, &mut survey);
+        let later = hop.foresee(&request.options, &mut survey, false);
         request.hop.later.push(later);
     }
     request.plan(&now)
