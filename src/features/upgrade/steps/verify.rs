@@ -60,7 +60,7 @@ async fn addons(
     wait::retry(here.context, || here.cluster.release_addons()).await?;
     let mut addons = wait::retry(here.context, || here.cluster.addons()).await?;
     if let Some(name) = addons.keys().find(|name| !before.addons.contains_key(*name)) {
-        return Err(Failure::Failed(format!("{name} was not in the here.cluster, and kubeadm has installed it")));
+        return Err(Failure::Failed(format!("{name} was not in the cluster, and kubeadm has installed it")));
     }
     addons.retain(|name, _| !skips_addon(skipped_phases, name) && !before.disabled_addons.contains(name));
     for name in addons.keys() {
