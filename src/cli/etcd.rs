@@ -2,8 +2,7 @@
 
 use super::{
     Exit,
-    args::Change,
-    args::{Common, Tuning},
+    args::{Change, Common, Tuning},
 };
 use crate::features::etcd::{Restore, Snapshot};
 

@@ -2,13 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use crate::model::Json;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{ResourceExt, api::ListParams};
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Cluster, Error, absent_is_none, pods, storage::operators, trimmed::Pod};
+use crate::model::Json;
 
 /// `namespace/uid` of the pod's controller.
 pub fn workload(pod: &Pod) -> Option<String> {

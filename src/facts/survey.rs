@@ -31,7 +31,7 @@ impl Survey {
         self.hosts.iter().filter_map(|(name, facts)| Some((name, facts.as_ref().ok()?)))
     }
 
-    /// The Node that the host's kubelet says it is.
+    /// The name that the host's kubelet gives its Node.
     pub fn node_name(&self, host: &str) -> Option<&String> {
         self.host(host)?.node_name.as_ref()
     }
@@ -41,6 +41,7 @@ impl Survey {
         self.release().map_or(&[], |release| &release.images)
     }
 
+    /// The Node that the host's kubelet says it is.
     pub fn node(&self, host: &str) -> Option<&NodeFacts> {
         self.cluster.as_ref().ok()?.nodes.get(self.host(host)?.node_name.as_ref()?)
     }

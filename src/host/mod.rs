@@ -33,8 +33,7 @@ use crate::{
         clock::{self, Patience},
         text,
     },
-    ssh::Transport,
-    ssh::{self, Dialer, Finished, Link, Output, Script, Tunnel},
+    ssh::{self, Dialer, Finished, Link, Output, Script, Transport, Tunnel},
 };
 
 /// upkeel's own folder on a host.

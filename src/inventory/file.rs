@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use crate::model::written::{Spanned, Text, Texts};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -11,7 +10,12 @@ use super::{
     hosts::{self, Entry, port, word},
     maintenance::{self, Drain, Notify, Os, Runtime},
 };
-use crate::model::{InputError, Sources, SshSettings, source::Source, text};
+use crate::model::{
+    InputError, Sources, SshSettings,
+    source::Source,
+    text,
+    written::{Spanned, Text, Texts},
+};
 
 const PHASES: [&str; 9] = [
     "preflight",

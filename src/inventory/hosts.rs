@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, net::IpAddr, ops::Range};
 
-use crate::model::written::{Spanned, Text};
 use schemars::JsonSchema;
 use serde::{Deserialize, de};
 
@@ -11,7 +10,11 @@ use super::{
     file::File,
     range::{self, Pattern},
 };
-use crate::model::{Host, InputError, Role, source::Source};
+use crate::model::{
+    Host, InputError, Role,
+    source::Source,
+    written::{Spanned, Text},
+};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

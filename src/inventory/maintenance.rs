@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::written::{Spanned, Text, Texts};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -12,6 +11,7 @@ use crate::model::{
     consent::Consent,
     labels::{self, PodRules, Selectors},
     source::Source,
+    written::{Spanned, Text, Texts},
 };
 
 #[derive(Default, Deserialize, JsonSchema)]

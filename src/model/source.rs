@@ -8,11 +8,13 @@ use std::{
     time::Duration,
 };
 
-use super::written::{self, Spanned};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::{InputError, clock, text};
+use super::{
+    InputError, clock, text,
+    written::{self, Spanned},
+};
 
 /// The largest inventory or playbook that is read.
 pub const MAX_BYTES: u64 = 4 << 20;

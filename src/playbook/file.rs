@@ -1,6 +1,5 @@
 //! Stages and hooks as they are written, and the checks on them.
 
-use crate::model::written::{Spanned, Texts};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -11,7 +10,12 @@ use super::{
 use crate::{
     action::{Action, Completion},
     inventory::Selector,
-    model::{InputError, source::Source, text},
+    model::{
+        InputError,
+        source::Source,
+        text,
+        written::{Spanned, Texts},
+    },
 };
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -2,7 +2,6 @@
 
 use std::{ops::Range, os::unix::fs::MetadataExt};
 
-use crate::model::written::{Spanned, Text, Texts};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,7 +9,12 @@ use super::Purpose;
 use crate::{
     action::{Action, Completion, PlannedStep, WaitFor, reserved_names},
     bundle,
-    model::{InputError, source::Source, text},
+    model::{
+        InputError,
+        source::Source,
+        text,
+        written::{Spanned, Text, Texts},
+    },
 };
 
 /// The built-in steps that take settings, with their keys.

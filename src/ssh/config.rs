@@ -8,12 +8,14 @@ use std::{
 };
 
 use russh::MethodKind;
-
-use super::alike::{Answers, Naming};
-use super::{Error, algorithms::Algorithms};
-use crate::model::text;
-use crate::model::{Host, SshSettings};
 use tokio::sync::OnceCell;
+
+use super::{
+    Error,
+    algorithms::Algorithms,
+    alike::{Answers, Naming},
+};
+use crate::model::{Host, SshSettings, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strictness {

@@ -27,8 +27,7 @@ pub use link::{Link, tunnel_script};
 pub use script::{Script, quote};
 pub use session::{Finished, Session};
 use tokio::io::{AsyncRead, AsyncWrite};
-pub use transport::Transport;
-pub use transport::{Output, Process};
+pub use transport::{Output, Process, Transport};
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}

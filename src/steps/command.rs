@@ -1,13 +1,18 @@
 //! A playbook's own steps on a host: a command, a wait and a file.
 
+use serde_json::json;
+
 use super::{HostStep, job, lines::Lines};
 use crate::{
     action::WaitFor,
-    steps::wait::{self, met},
+    engine::Done,
+    host::{Payload, step_script},
+    model::{Artifact, Failure},
+    steps::{
+        push::Courier,
+        wait::{self, met},
+    },
 };
-use crate::{engine::Done, host::Payload, model::Failure};
-use crate::{host::step_script, model::Artifact, steps::push::Courier};
-use serde_json::json;
 
 pub async fn run(here: HostStep<'_>, payload: &Payload) -> Result<Done, Failure> {
     let id = job::new_id();

@@ -1,5 +1,11 @@
 //! One etcd member's part in a restore.
 
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use serde::Serialize;
+use serde_json::{Value, json};
+
 use crate::{
     action::{Completion, Effect, Requires, RunsOn, StepSpec, USUAL_GRACE},
     engine::Done,
@@ -9,11 +15,6 @@ use crate::{
     ssh::Script,
     steps::{HostStep, Perform, Steps, job, kubelet},
 };
-use futures::{StreamExt, stream};
-use std::time::Duration;
-
-use serde::Serialize;
-use serde_json::{Value, json};
 
 pub const PREPARE: StepSpec = StepSpec {
     name: "etcd-prepare",

@@ -153,7 +153,7 @@ impl Steps<'_> {
 
     fn drained_nodes(&self) -> Vec<&str> {
         let hosts = drains::hosts(self.execution.plan).into_iter();
-        hosts.filter_map(|host| self.execution.survey.host(host)?.node_name.as_deref()).collect()
+        hosts.filter_map(|host| self.execution.survey.node_name(host)).map(String::as_str).collect()
     }
 
     /// Stands for all that a rehearsal's result depends on, apart from the workloads.

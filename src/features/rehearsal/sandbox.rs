@@ -12,8 +12,7 @@ use crate::{
     facts::{EtcdClient, Member},
     host::{Claim, Copy, Error, Payload, Remote, decode, feature_script, with_etcd_client},
     model::Program,
-    ssh::Transport,
-    ssh::{self, Output, Process, Script, Tunnel},
+    ssh::{self, Output, Process, Script, Transport, Tunnel},
 };
 
 /// What the copy is made from.

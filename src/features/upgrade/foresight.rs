@@ -50,9 +50,13 @@ impl Hop {
         route::project_etcd(projected);
         let state = FleetState::new(options, projected, self.journal(), true);
         let mut plan = plan(&state, self);
+        let needs = Needs::new(&state, self);
+        let rehearsed = needs
+            .control_planes()
+            .filter_map(|(host, _)| Some((host.name.clone(), needs.rehearsed_hop(host)?)))
+            .collect();
         let checks: Vec<_> = checks::all().into_iter().filter(|check| check.foreseeable).collect();
-        let reviewed = FleetState::new(options, projected, self.journal(), true).resumed_if(is_resumed);
-        plan.findings = review(&reviewed, self, &plan, &checks);
+        plan.findings = review(&state.resumed_if(is_resumed), self, &plan, &checks);
         // What is handled at every hop has been said of the first. A worker, and any host's upkeep, may only come now.
         let is_a_workers = |host: &String| !options.inventory.control_planes().any(|own| own.name == *host);
         plan.findings.retain(|finding| {
@@ -60,9 +64,6 @@ impl Hop {
                 || finding.host.as_ref().is_some_and(is_a_workers)
                 || upkeep::checks::NAMES.contains(&finding.check.as_str())
         });
-        let needs = Needs::new(&state, self);
-        let rehearsed =
-            needs.control_planes().filter_map(|(host, _)| Some((host.name.clone(), needs.rehearsed_hop(host)?)));
-        Foreseen { plan, rehearsed: rehearsed.collect() }
+        Foreseen { plan, rehearsed }
     }
 }

@@ -19,7 +19,6 @@ pub struct Setting<'a> {
 }
 
 /// All that one component is given, by name.
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GateSet(BTreeMap<String, String>);
 
 /// How a gate is put to a kubelet, and is named among the refusals.

@@ -1,5 +1,7 @@
 //! Finds the OS's updates, gets them and the new containerd on to a host, installs the OS's, and reboots.
 
+use std::time::Duration;
+
 use super::facts::OsUpdates;
 use crate::{
     action::{Completion, Effect, Goal, Mark, Requires, RunsOn, StepSpec, specs},
@@ -10,7 +12,6 @@ use crate::{
     ssh::Script,
     steps::{HostStep, Perform, Steps, job, reboot},
 };
-use std::time::Duration;
 
 pub const FETCH_UPDATES: StepSpec = StepSpec { name: "fetch-updates", ..specs::PUSH };
 

@@ -1,7 +1,9 @@
 //! Hosts that cannot be worked on: out of reach, without a program that jobs need, or not what they are listed as.
 
-use crate::model::Role;
-use crate::{model::Severity, plan::Review};
+use crate::{
+    model::{Role, Severity},
+    plan::Review,
+};
 
 pub fn check<F>(review: &mut Review<F>) {
     let state = review.state;

@@ -1,15 +1,15 @@
 //! Writes objects in the API: kubeadm's, with the admin's edits in them, and the bundle's.
 
-use crate::{action::specs, steps::apply};
-use serde_json::Value;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::{
-    action::{Completion, Effect, Goal, Requires, RunsOn, StepSpec, USUAL_GRACE},
+    action::{Completion, Effect, Goal, Requires, RunsOn, StepSpec, USUAL_GRACE, specs},
     cluster::describe,
     engine::Done,
     model::{Failure, merge::Rewrite, text},
-    steps::{HostStep, Perform, Steps, wait},
+    steps::{HostStep, Perform, Steps, apply, wait},
 };
 
 pub const WRITE_OBJECTS: StepSpec = StepSpec {
