@@ -15,7 +15,7 @@ const WAY_BACK: [&str; 8] = [
 ];
 
 /// The steps that no playbook names. upkeel adds them where the cluster or the inventory calls for them.
-const ADDED: [&str; 14] = [
+const ADDED: [&str; 15] = [
     "rehearse",
     "probe",
     "patch-etcd",
@@ -27,6 +27,7 @@ const ADDED: [&str; 14] = [
     "os-packages",
     "os-reboot",
     "canary-soak",
+    "spread",
     "spread-replicas",
     "try-flags",
     "emulate",

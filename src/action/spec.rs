@@ -53,6 +53,8 @@ pub enum Mark {
     OutdatesTheGate,
     /// It waits for kube-proxy and CoreDNS to roll out.
     AwaitsAddons,
+    /// It spreads the replicas that the drains have gathered.
+    Spreads,
     /// After it, the hop can no longer be finished.
     ClosesTheHop,
     /// Its one job records it in the journal, so the laptop need not.

@@ -180,6 +180,9 @@ pub struct Destination {
     /// Upgrade the workers at every hop, rather than once
     #[arg(long)]
     drain_every_hop: bool,
+    /// For a patch release only: replace the kubelets under their running pods
+    #[arg(long, requires = "to", conflicts_with = "trial")]
+    no_drain: bool,
     /// Only try the next minor release: its control plane runs as the present one, and a rollback keeps etcd's data
     #[arg(long, requires = "to", conflicts_with = "playbook")]
     pub trial: bool,
@@ -187,6 +190,7 @@ pub struct Destination {
 
 impl Destination {
     pub async fn upgrade(&self, options: &mut Options) -> Result<Upgrade, InputError> {
+        options.no_drain = self.no_drain;
         let inventory = &mut options.inventory;
         if self.to.is_none() && !inventory.has_upkeep() {
             let hint = "give --to <VERSION>, or add [os] or [runtime] to the inventory to update only the hosts";

@@ -39,6 +39,7 @@ impl Cluster {
                     name: pods::full_name(budget),
                     never_allows: count("disruptionsAllowed") == 0
                         && count("desiredHealthy") >= count("expectedPods").max(1),
+                    allows_with_a_spare: count("desiredHealthy") <= count("expectedPods"),
                     allowed: count("disruptionsAllowed").try_into().unwrap_or(i32::MAX),
                     pods: covered.map(|pod| (pods::full_name(*pod), pods::node_name(pod).to_owned())).collect(),
                     manager: self.budget_manager(budget, &namespace).await?,

@@ -87,6 +87,13 @@ impl Endpoint {
         Self::new(remote, address, config, url)
     }
 
+    /// An API server at another address, as another host reaches it, with the same credentials.
+    pub(super) fn through(&self, remote: Remote, address: (String, u16)) -> Result<Self, Error> {
+        let (_, config) = self.route.clone().ok_or_else(|| Error::lasting("no host leads there"))?;
+        let url = config.cluster_url.clone();
+        Self::new(remote, address, config, url)
+    }
+
     /// Whether the same host can open a TCP connection to another etcd member.
     pub(super) async fn connects_to(&self, server: &str) -> bool {
         let Ok((_, (address, port))) = etcd_address(server) else { return false };

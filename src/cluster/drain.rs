@@ -15,6 +15,7 @@ use super::{
     pods::{self, Exemptions, Fate},
     replicas::{is_batch, workload, workload_name},
     storage::operators,
+    surge,
     trimmed::Pod,
 };
 use crate::{
@@ -28,6 +29,10 @@ pub const CORDONED: &str = "upkeel/cordoned-by";
 pub const EVICTED: &str = "upkeel/evicted";
 /// A soft taint on the Nodes that have yet to be drained, so that evicted pods prefer the others.
 const PENDING: &str = "upkeel/pending";
+/// Load balancers such as MetalLB send nothing to a Node with this label. A cordon does not stop them.
+const NO_TRAFFIC: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// On a Node that has that label from upkeel.
+const LABELLED: &str = "upkeel/excluded-from-load-balancers";
 const AT_ONCE: usize = 8;
 
 /// Ready pods by `namespace/uid` of their controller.
@@ -68,8 +73,8 @@ fn held(all: &[Pod], exemptions: &Exemptions) -> BTreeMap<String, Hold> {
 
 impl Cluster {
     /// Fails if the Node has changed since it was read, so a decision made before a sleep is never acted on after it.
-    async fn patch_node(&self, node: &Node, annotations: Value, spec: Value) -> Result<(), Error> {
-        let metadata = json!({"resourceVersion": node.resource_version(), "annotations": annotations});
+    async fn patch_node(&self, node: &Node, mut metadata: Value, spec: Value) -> Result<(), Error> {
+        json_patch::merge(&mut metadata, &json!({"resourceVersion": node.resource_version()}));
         let patch = json!({"metadata": metadata, "spec": spec});
         let sent = self.send(Method::PATCH, &format!("/api/v1/nodes/{}", node.name_any()), &patch).await;
         sent.map(drop).map_err(Error::passing_on_conflict)
@@ -116,11 +121,21 @@ impl Cluster {
         if resumed {
             workloads.extend(evicted_from(&node));
         }
-        let evicted = json!(workloads).to_string();
-        if pods::node_is_cordoned(&node) && !node.annotations().contains_key(CORDONED) {
-            return self.patch_node(&node, json!({EVICTED: evicted}), json!({})).await;
+        let mut metadata = json!({"annotations": {EVICTED: json!(workloads).to_string()}});
+        if !node.labels().contains_key(NO_TRAFFIC) && self.another_takes_traffic(name).await? {
+            json_patch::merge(&mut metadata, &json!({"labels": {NO_TRAFFIC: ""}, "annotations": {LABELLED: run}}));
         }
-        self.patch_node(&node, json!({EVICTED: evicted, CORDONED: run}), json!({"unschedulable": true})).await
+        if pods::node_is_cordoned(&node) && !node.annotations().contains_key(CORDONED) {
+            return self.patch_node(&node, metadata, json!({})).await;
+        }
+        json_patch::merge(&mut metadata, &json!({"annotations": {CORDONED: run}}));
+        self.patch_node(&node, metadata, json!({"unschedulable": true})).await
+    }
+
+    /// A load balancer that has no Node left drops everything, while a drained Node would still pass it on.
+    async fn another_takes_traffic(&self, name: &str) -> Result<bool, Error> {
+        let takes_traffic = |node: &Node| pods::node_is_ready(node) && !node.labels().contains_key(NO_TRAFFIC);
+        Ok(self.view.nodes.current(self).await?.all().any(|node| node.name_any() != name && takes_traffic(node)))
     }
 
     /// The pods that are to be evicted from a cordoned Node.
@@ -135,9 +150,10 @@ impl Cluster {
         Ok(held(&all, &exemptions))
     }
 
-    /// Undoes our own cordon. Returns whether the Node now takes pods.
+    /// Undoes our own cordon, label and releases of pods. Returns whether the Node now takes pods.
     pub async fn uncordon(&self, name: &str) -> Result<bool, Error> {
-        let node = self.node(name).await?;
+        let ((), node) = tokio::try_join!(self.take_back_released(name), self.node(name))?;
+        let is_labelled = node.annotations().contains_key(LABELLED);
         let ours = node.annotations().contains_key(CORDONED);
         let mut spec = serde_json::Map::new();
         if let Some(taints) = taints(&node, false) {
@@ -146,8 +162,10 @@ impl Cluster {
         if ours {
             spec.insert("unschedulable".into(), Value::Null);
         }
-        if !spec.is_empty() {
-            self.patch_node(&node, json!({CORDONED: null}), spec.into()).await?;
+        if is_labelled || !spec.is_empty() {
+            let labels = if is_labelled { json!({NO_TRAFFIC: null}) } else { json!({}) };
+            let metadata = json!({"annotations": {CORDONED: null, LABELLED: null}, "labels": labels});
+            self.patch_node(&node, metadata, spec.into()).await?;
         }
         Ok(ours || !pods::node_is_cordoned(&node))
     }
@@ -167,7 +185,7 @@ impl Cluster {
     pub async fn forget_evictions(&self, name: &str) -> Result<(), Error> {
         let node = self.node(name).await?;
         if node.annotations().contains_key(EVICTED) {
-            self.patch_node(&node, json!({EVICTED: null}), json!({})).await?;
+            self.patch_node(&node, json!({"annotations": {EVICTED: null}}), json!({})).await?;
         }
         Ok(())
     }
@@ -229,10 +247,41 @@ pub struct Eviction {
     pub workload: String,
     /// The key of its controller, if the pod was a ready replica.
     pub replica_of: Option<String>,
+    pub loss: Loss,
     pub time: Timestamp,
 }
 
+/// What an eviction took from its workload, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    /// Its replacement was ready already.
+    Nothing,
+    OneReplica,
+    /// No other replica was ready.
+    Service,
+}
+
 impl Drain {
+    async fn loss(&self, cluster: &Cluster, pod: &Pod, key: &str) -> Loss {
+        let is_spared = self.rules.keep_a_replica && *cluster.workloads.get(key).wanted.lock() > Some(1);
+        // Each of those is its controller's only pod, and its data has copies elsewhere.
+        if is_spared || operators::of_data_pod(pod).is_some() {
+            return Loss::OneReplica;
+        }
+        // In a rollout, another ReplicaSet may have the Deployment's other pods.
+        let (namespace, name) = (pod.namespace().unwrap_or_default(), workload_name(pod));
+        let serves = |other: &Pod| other.uid() != pod.uid() && pods::is_ready(other) && workload_name(other) == name;
+        let is_served = cluster.siblings(pod).await.unwrap_or_default().iter().any(serves)
+            || cluster.view.pods.known(cluster).await.is_ok_and(|all| {
+                all.in_namespace(&namespace).any(|other| serves(other) && workload(other).as_deref() != Some(key))
+            });
+        match is_served {
+            true if surge::is_released(pod) => Loss::Nothing,
+            true => Loss::OneReplica,
+            false => Loss::Service,
+        }
+    }
+
     pub fn evictions(&self) -> Vec<Eviction> {
         self.evicted.lock().values().cloned().collect()
     }
@@ -243,15 +292,19 @@ impl Drain {
             Some(_) if !self.rules.ends_running_work => return Ok(Some("it has not finished".into())),
             _ => {}
         }
+        if let Some(awaited) = cluster.surge(pod).await? {
+            return Ok(Some(awaited));
+        }
         let refusal =
             if self.rules.keep_a_replica { cluster.evict_sparing(pod).await? } else { cluster.evict(pod).await? };
         if refusal.is_none() && !pods::is_finished(pod) {
-            let eviction = Eviction {
-                pod: pods::full_name(pod),
-                workload: workload_name(pod),
-                replica_of: workload(pod).filter(|_| pods::is_ready(pod) && !is_batch(pod)),
-                time: Timestamp::now(),
+            let (time, replica_of) =
+                (Timestamp::now(), workload(pod).filter(|_| pods::is_ready(pod) && !is_batch(pod)));
+            let loss = match &replica_of {
+                Some(key) => self.loss(cluster, pod, key).await,
+                None => Loss::OneReplica,
             };
+            let eviction = Eviction { pod: pods::full_name(pod), workload: workload_name(pod), replica_of, loss, time };
             self.evicted.lock().entry(eviction.pod.clone()).or_insert(eviction);
         }
         Ok(refusal)

@@ -1,6 +1,6 @@
 //! Reads what the API says about the cluster.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -15,6 +15,7 @@ use super::{
     pods::{self, Exemptions, Fate},
     replicas, requests,
     storage::operators,
+    surge,
     trimmed::Pod,
     view::Store,
 };
@@ -25,6 +26,15 @@ use crate::{
 
 fn address(node: &Node, kind: &str) -> Option<String> {
     Some(node.status.as_ref()?.addresses.as_ref()?.iter().find(|address| address.type_ == kind)?.address.clone())
+}
+
+/// kubeadm takes an endpoint without a port, and an IPv6 address without its brackets.
+fn with_port(endpoint: &str) -> Option<(String, u16)> {
+    if endpoint.parse::<std::net::IpAddr>().is_ok() {
+        return Some((endpoint.into(), 6443));
+    }
+    let parsed: http::uri::Authority = endpoint.parse().ok()?;
+    Some((parsed.host().trim_matches(['[', ']']).into(), parsed.port_u16().unwrap_or(6443)))
 }
 
 fn node_facts(node: &Node) -> NodeFacts {
@@ -101,12 +111,16 @@ struct Tally {
     /// The name of one of the ready pods, and its Node.
     pod: String,
     node: String,
+    /// The workload's name.
+    name: String,
+    is_released: bool,
 }
 
 /// Goes through every pod once, and keeps only what a drain of each Node would mean.
 fn add_pods(
     all: &Store<Pod>,
     exemptions: &Exemptions,
+    surging: &BTreeSet<String>,
     nodes: &mut BTreeMap<String, NodeFacts>,
 ) -> BTreeMap<String, Workload> {
     let now = Timestamp::now();
@@ -129,7 +143,10 @@ fn add_pods(
             continue;
         }
         if !pods::node_name(pod).is_empty() {
-            let workload = placed.entry(replicas::workload_name(pod)).or_default();
+            let name = replicas::workload_name(pod);
+            let surges = surging.contains(&name) && surge::template_hash(pod).is_some();
+            let workload = placed.entry(name).or_default();
+            workload.surges = surges;
             *workload.nodes.entry(pods::node_name(pod).into()).or_default() += 1;
             workload.unmanaged |= pods::controller(pod).is_none();
         }
@@ -140,11 +157,19 @@ fn add_pods(
             tally.ready += 1;
             tally.pod = pods::full_name(pod);
             tally.node = pods::node_name(pod).into();
+            tally.name = replicas::workload_name(pod);
+            tally.is_released = surge::is_released(pod);
         }
     }
     for tally in workloads.into_values().filter(|tally| tally.ready == 1) {
         let Some(node) = nodes.get_mut(&tally.node) else { continue };
-        let list = if tally.all == 1 { &mut node.singletons } else { &mut node.last_replicas };
+        let surges = placed.get(&tally.name).is_some_and(|workload| workload.surges);
+        let list = match tally.all {
+            _ if tally.is_released => &mut node.surging,
+            1 if surges => &mut node.surging,
+            1 => &mut node.singletons,
+            _ => &mut node.last_replicas,
+        };
         list.push(tally.pod);
         list.sort();
     }
@@ -177,12 +202,13 @@ impl Cluster {
     pub async fn facts(&self) -> Result<ClusterFacts, Error> {
         // This comes first, so that servers that do not answer are found by one small request.
         let configuration = self.configuration().await?;
-        let (all_nodes, all_pods, exemptions, mut components, addons, api_servers, storage) = tokio::try_join!(
+        let (all_nodes, all_pods, exemptions, mut components, addons, surging, api_servers, storage) = tokio::try_join!(
             self.view.nodes.current(self),
             self.view.pods.current(self),
             self.exemptions(),
             self.components_as_reported(),
             self.read_addons(),
+            self.surging_deployments(),
             async { Ok(self.api_servers().await) },
             async { Ok(self.all_storage().await) },
         )?;
@@ -197,13 +223,14 @@ impl Cluster {
                 nodes.insert(node.name_any(), facts);
             }
         }
-        let workloads = add_pods(&all_pods, &exemptions, &mut nodes);
+        let workloads = add_pods(&all_pods, &exemptions, &surging, &mut nodes);
         Ok(ClusterFacts {
             nodes,
             virtual_nodes,
             workloads,
             api_servers,
             configured: configuration.text("/kubernetesVersion").and_then(Version::find),
+            shared_endpoint: configuration.text("/controlPlaneEndpoint").and_then(with_port),
             external_etcd: configuration.pointer("/etcd/external").is_some(),
             certificates_dir: configuration.text("/certificatesDir").unwrap_or("/etc/kubernetes/pki").into(),
             addons: images(&addons),
@@ -222,7 +249,7 @@ impl Cluster {
     /// Where each workload's replicas are now.
     pub async fn workloads(&self) -> Result<BTreeMap<String, Workload>, Error> {
         let (pods, exemptions) = tokio::try_join!(self.view.pods.current(self), self.exemptions())?;
-        Ok(add_pods(&pods, &exemptions, &mut BTreeMap::new()))
+        Ok(add_pods(&pods, &exemptions, &BTreeSet::new(), &mut BTreeMap::new()))
     }
 
     /// kubeadm's ClusterConfiguration.

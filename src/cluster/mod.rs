@@ -21,9 +21,11 @@ pub mod replicas;
 mod requests;
 mod reverting;
 mod rewrite;
+mod sampler;
 mod selectors;
 mod stalled;
 pub mod storage;
+mod surge;
 #[cfg(test)]
 mod tests;
 mod throttle;

@@ -12,7 +12,7 @@ use k8s_openapi::{
 };
 use kube::{ResourceExt, api::ListParams};
 
-use super::{Cluster, Error, storage::operators, trimmed::Pod, view::Store};
+use super::{Cluster, Error, storage::operators, surge, trimmed::Pod, view::Store};
 use crate::{
     facts::{COMPONENTS, Hold},
     model::labels::PodRules,
@@ -93,8 +93,11 @@ pub fn full_name(object: &impl ResourceExt) -> String {
     format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
 }
 
+/// A pod that a drain has released from its ReplicaSet still counts as that ReplicaSet's.
 pub fn controller(pod: &Pod) -> Option<&OwnerReference> {
-    pod.owner_references().iter().find(|owner| owner.controller == Some(true))
+    let owners = || pod.owner_references().iter();
+    let released_from = || owners().find(|owner| owner.kind == "ReplicaSet" && surge::is_released(pod));
+    owners().find(|owner| owner.controller == Some(true)).or_else(released_from)
 }
 
 pub fn daemon_set(pod: &Pod) -> Option<String> {
@@ -135,6 +138,11 @@ pub fn is_ready(pod: &Pod) -> bool {
 
 pub fn ready_since(pod: &Pod) -> Option<Timestamp> {
     Timestamp::from_second(readiness(pod)?.last_transition_time.as_ref()?.0.as_second()).ok()
+}
+
+pub fn is_unschedulable(pod: &Pod) -> bool {
+    let Some(status) = pod.status.as_ref().filter(|status| status.nominated_node_name.is_none()) else { return false };
+    status.conditions.iter().flatten().any(|condition| condition.reason.as_deref() == Some("Unschedulable"))
 }
 
 /// Whether a container keeps dying. Such a pod is Ready for a moment after each restart.
@@ -239,7 +247,7 @@ mod tests {
     #[test]
     fn work_in_progress_is_held_and_the_inventory_comes_first() {
         let select = |text| Selectors(vec![labels::parse(text).unwrap()]);
-        let rules = PodRules { leave: select("app=agent"), wait_for: select("app=nightly") };
+        let rules = PodRules { leave: select("app=agent"), wait_for: select("app=nightly"), no_surge: false };
         let exemptions = Exemptions { rules, ..Exemptions::default() };
         let hold_of = |api: &str, app: &str, annotations: Value, phase: &str| {
             let owners = json!([{"apiVersion": api, "kind": "K", "name": "o", "uid": "u", "controller": true}]);

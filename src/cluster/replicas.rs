@@ -7,7 +7,7 @@ use kube::{ResourceExt, api::ListParams};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Cluster, Error, absent_is_none, pods, storage::operators, trimmed::Pod};
+use super::{Cluster, Error, absent_is_none, pods, storage::operators, surge, trimmed::Pod};
 use crate::model::Json;
 
 /// `namespace/uid` of the pod's controller.
@@ -18,7 +18,7 @@ pub fn workload(pod: &Pod) -> Option<String> {
 /// A Deployment's name for its ReplicaSet's pod, and otherwise the controller's.
 pub fn workload_name(pod: &Pod) -> String {
     let owner = pods::controller(pod).map_or_else(|| pod.name_any(), |owner| owner.name.clone());
-    let hash = pod.labels().get("pod-template-hash").map(|hash| format!("-{hash}")).unwrap_or_default();
+    let hash = surge::template_hash(pod).map(|hash| format!("-{hash}")).unwrap_or_default();
     format!("{}/{}", pod.namespace().unwrap_or_default(), owner.strip_suffix(&hash).unwrap_or(&owner))
 }
 
@@ -36,6 +36,8 @@ pub struct Workload {
     pub turn: tokio::sync::Mutex<()>,
     /// Saves listing its whole namespace.
     selector: Mutex<Option<String>>,
+    /// What its controller wanted when last asked.
+    pub wanted: Mutex<Option<i32>>,
 }
 
 impl Workloads {
@@ -60,8 +62,10 @@ impl Cluster {
         };
         let path = format!("/{api}/namespaces/{}/{kinds}/{}/scale", pod.namespace().unwrap_or_default(), owner.name);
         let Some(scale) = absent_is_none(self.json(&path).await)? else { return Ok(None) };
-        *self.workloads.get(&key).selector.lock() = scale.text("/status/selector").map(String::from);
-        Ok(Some(replica_count(&scale, "/spec/replicas").unwrap_or(0)))
+        let (known, wanted) = (self.workloads.get(&key), replica_count(&scale, "/spec/replicas").unwrap_or(0));
+        *known.selector.lock() = scale.text("/status/selector").map(String::from);
+        *known.wanted.lock() = Some(wanted);
+        Ok(Some(wanted))
     }
 
     /// How many replicas the object wants, if it is a known operator's workload.
@@ -90,6 +94,12 @@ impl Cluster {
     /// The workload's pods that have not finished and are not leaving.
     pub async fn pods_of(&self, key: &str) -> Result<Vec<Pod>, Error> {
         Ok(self.pods_with_leaving(key).await?.into_iter().filter(|pod| !pods::is_leaving(pod)).collect())
+    }
+
+    /// The other pods of this one's workload.
+    pub async fn siblings(&self, pod: &Pod) -> Result<Vec<Pod>, Error> {
+        let Some(key) = workload(pod) else { return Ok(vec![]) };
+        Ok(self.pods_of(&key).await?.into_iter().filter(|other| other.uid() != pod.uid()).collect())
     }
 
     pub(super) async fn pods_with_leaving(&self, key: &str) -> Result<Vec<Pod>, Error> {

@@ -4,11 +4,11 @@ pub mod operators;
 
 use std::collections::BTreeMap;
 
-use self::operators::{Health, OPERATORS, Report};
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use self::operators::{Health, OPERATORS, Report};
 use super::{Cluster, Error, absent_is_none, discovery::name_of};
 use crate::{
     facts::{Hindrance, Storage, StorageFault},

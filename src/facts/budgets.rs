@@ -8,6 +8,9 @@ pub struct Budget {
     /// It allows no eviction even with all its pods healthy.
     pub never_allows: bool,
     pub allowed: i32,
+    /// It allows an eviction once it has one more healthy pod than it expects.
+    #[serde(default)]
+    pub allows_with_a_spare: bool,
     /// The running pods that it covers and that a drain would evict, with their Nodes.
     pub pods: Vec<(String, String)>,
     #[serde(default)]

@@ -19,6 +19,8 @@ pub struct ClusterFacts {
     pub api_servers: BTreeMap<String, Answer<ApiServer>>,
     /// The version in kubeadm's ClusterConfiguration.
     pub configured: Option<Version>,
+    /// The address and port of its `controlPlaneEndpoint`.
+    pub shared_endpoint: Option<(String, u16)>,
     pub external_etcd: bool,
     pub certificates_dir: String,
     /// The images of the addons that exist, by name: `kube-proxy`, `coredns`.
@@ -57,11 +59,18 @@ pub struct Workload {
     pub nodes: BTreeMap<String, usize>,
     /// It is a bare pod, which nothing replaces.
     pub unmanaged: bool,
+    /// It has one replica, whose replacement a drain starts first.
+    pub surges: bool,
 }
 
 impl Workload {
     pub fn replicas(&self) -> usize {
         self.nodes.values().sum()
+    }
+
+    /// The chance, in percent, that two draws from its replicas are on the same Node.
+    pub fn concentration(&self) -> usize {
+        100 * self.nodes.values().map(|pods| pods * pods).sum::<usize>() / self.replicas().pow(2).max(1)
     }
 
     /// The Node that has all its replicas, if it has several.
@@ -166,6 +175,8 @@ pub struct NodeFacts {
     pub held: BTreeMap<String, Hold>,
     /// Pods that are their workload's only replica.
     pub singletons: Vec<String>,
+    /// Pods that are so too, and whose replacements a drain starts first.
+    pub surging: Vec<String>,
     /// Pods that are the only ready replica of a workload that has more.
     pub last_replicas: Vec<String>,
     pub labels: BTreeMap<String, String>,

@@ -46,9 +46,13 @@ impl Recipe<'_> {
         self.documents(version).ok_or_else(lacking)
     }
 
+    /// The API server's own `ADDRESS:PORT`.
+    pub fn advertised(&self) -> Option<&str> {
+        self.api_server.text("/metadata/annotations/kubeadm.kubernetes.io~1kube-apiserver.advertise-address.endpoint")
+    }
+
     fn documents(&self, version: &str) -> Option<String> {
-        let annotation = "/metadata/annotations/kubeadm.kubernetes.io~1kube-apiserver.advertise-address.endpoint";
-        let (address, port) = self.api_server.text(annotation)?.rsplit_once(':')?;
+        let (address, port) = self.advertised()?.rsplit_once(':')?;
         let mut cluster = self.configuration.clone();
         cluster.as_object_mut()?.insert("kubernetesVersion".into(), version.into());
         let init = json!({
@@ -59,6 +63,26 @@ impl Recipe<'_> {
             "patches": {"directory": "patches"},
         });
         Some(format!("{cluster}\n---\n{init}\n"))
+    }
+}
+
+/// What kubeadm does before a control plane's one restart. With no recipe there is none, and only the certificates count.
+#[derive(Clone, Default)]
+pub struct Ahead {
+    /// A `Recipe`'s text.
+    pub recipe: String,
+    pub configures_kubelet: bool,
+    /// kubeadm's names for those to renew, or `all`.
+    pub certificates: Vec<String>,
+}
+
+impl Ahead {
+    /// Gives a script the variables of `sh/kubeadm-ahead.sh`.
+    pub fn tell(&self, script: Script) -> Script {
+        script
+            .set("recipe", &self.recipe)
+            .set("configures_kubelet", if self.configures_kubelet { "yes" } else { "" })
+            .set("certificates", self.certificates.join(" "))
     }
 }
 

@@ -18,7 +18,7 @@ mod stage;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 pub use backup::with_etcd_client;
-pub use dry_run::{Copy, Recipe, pairs};
+pub use dry_run::{Ahead, Copy, Recipe, pairs};
 pub use facts::{certificates, fingerprints, read_lock, split};
 pub use job::{Job, JobEnd, Payload};
 pub use lock::{Claim, Lease};

@@ -32,6 +32,9 @@ pub struct Drain {
     /// How long pods are given to finish.
     #[schemars(example = &"2h")]
     patience: Text,
+    /// Start a lone replica's replacement before evicting it.
+    #[schemars(example = false)]
+    surge: Option<bool>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -73,7 +76,11 @@ impl Drain {
         Ok(DrainSettings {
             delete_emptydir_data: consent(source, &self.delete_emptydir_data)?,
             evict_unmanaged: consent(source, &self.evict_unmanaged)?,
-            pods: PodRules { leave: selectors(source, &self.leave)?, wait_for: selectors(source, &self.wait_for)? },
+            pods: PodRules {
+                leave: selectors(source, &self.leave)?,
+                wait_for: selectors(source, &self.wait_for)?,
+                no_surge: self.surge == Some(false),
+            },
             patience: self.patience.as_ref().map(|time| source.duration(time)).transpose()?,
         })
     }

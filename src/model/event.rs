@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Version};
+use super::{Cost, Finding, Version};
 
 /// Where events go.
 pub type Events = std::sync::Arc<dyn Fn(Event) + Send + Sync>;
@@ -140,6 +140,8 @@ pub enum Event {
         unfinished: Vec<String>,
         /// The command to run next.
         next: Option<String>,
+        #[serde(default)]
+        cost: Cost,
     },
 }
 

@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,9 @@ pub struct Note {
     pub unready: Unready,
     pub expected: Expected,
     pub playbook: Option<PlaybookNote>,
+    /// For each replicated workload with a pod here, how concentrated its replicas were.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub concentrations: BTreeMap<String, usize>,
 }
 
 /// What was not ready before the work began, and so is not waited for.

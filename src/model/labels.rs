@@ -20,6 +20,8 @@ impl Selectors {
 pub struct PodRules {
     pub leave: Selectors,
     pub wait_for: Selectors,
+    /// A lone replica is evicted before its replacement has started.
+    pub no_surge: bool,
 }
 
 #[expect(clippy::expect_used, reason = "the pattern is part of the program, and the tests use it")]

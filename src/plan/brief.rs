@@ -7,10 +7,10 @@ use std::{
 
 use serde::Serialize;
 
-use super::{FleetState, Plan};
+use super::{FleetState, Plan, Task};
 use crate::{
     action::{Action, Effect, Goal, Mark},
-    facts::Hold,
+    facts::{Hold, NodeFacts, Workload},
     model::{clock, text},
 };
 
@@ -57,6 +57,8 @@ pub enum Felt {
     /// Its host is set aside if it does not finish in time.
     GivenTime,
     WaitedFor,
+    /// Its one replica serves until its replacement is ready.
+    ReplacedFirst,
     Moves,
 }
 
@@ -118,6 +120,10 @@ fn workloads(state: &FleetState, plan: &Plan) -> Vec<Impact> {
         let mut hosts = state.selected().filter(|host| node_of(&host.name) == Some(node));
         hosts.any(|host| state.options.allow.covers("running-work", &host.name))
     };
+    let has_another_node = |workload: &Workload| {
+        let is_open = |node: &NodeFacts| node.in_service() && node.taints.is_empty();
+        cluster.nodes.iter().any(|(name, node)| !workload.nodes.contains_key(name) && is_open(node))
+    };
     let mut impacts = Vec::new();
     for (name, workload) in &cluster.workloads {
         let touched = || workload.nodes.iter().filter_map(|(node, pods)| Some((*pods, *nodes.get(node)?)));
@@ -125,6 +131,7 @@ fn workloads(state: &FleetState, plan: &Plan) -> Vec<Impact> {
         let effect = match touched().any(|(_, is_drained)| is_drained) {
             true if workload.unmanaged => Felt::Deleted,
             true if workload.replicas() > 1 => Felt::Moves,
+            true if workload.surges && has_another_node(workload) => Felt::ReplacedFirst,
             _ => Felt::Down,
         };
         if disturbed > 0 {
@@ -156,8 +163,13 @@ fn api(state: &FleetState, plan: &Plan) -> Api {
         |wanted: fn(&Action) -> bool| plan.hosts_with(wanted).filter(|host| control_planes.contains(host)).count();
     let restarts = count(|action| action.has(Mark::RestartsControlPlane));
     let has_own_etcd = state.cluster().is_some_and(|cluster| !cluster.external_etcd);
-    // kubeadm restarts etcd before the API server, if only to load its renewed certificates.
-    let of_etcd = if has_own_etcd { count(|action| action.goal() == Some(Goal::Kubeadm)) } else { 0 };
+    // Where kubeadm swaps the manifests it restarts etcd first, if only to load its renewed certificates.
+    let swaps = |task: &&Task| {
+        let has = |goal| task.has(|action| action.goal() == Some(goal));
+        control_planes.contains(&&task.host) && has(Goal::Kubeadm) && !has(Goal::Kubelet)
+    };
+    let tasks = plan.hops().flat_map(|hop| &hop.stages).flat_map(|stage| &stage.tasks);
+    let of_etcd = if has_own_etcd { tasks.filter(swaps).count() } else { 0 };
     let restarts = restarts + of_etcd;
     let reboots = count(|action| action.has(Mark::Reboots));
     let has_endpoint = state.survey.settings().is_none_or(|all| all.cluster.get("controlPlaneEndpoint").is_some());
@@ -183,8 +195,9 @@ fn api(state: &FleetState, plan: &Plan) -> Api {
     };
     let mut times = Vec::new();
     if restarts > 0 {
-        let pods = if of_etcd > 0 { "etcd and the API server" } else { "its pods" };
-        times.push(format!("{} of {pods}, of a minute or two each", text::count(restarts, "restart")));
+        let (pods, time) =
+            if of_etcd > 0 { ("etcd and the API server", "a minute or two") } else { ("its pods", "up to a minute") };
+        times.push(format!("{} of {pods}, of {time} each", text::count(restarts, "restart")));
     }
     if reboots > 0 {
         times.push(format!("up to {}", text::count(reboots, "reboot")));

@@ -19,6 +19,13 @@ pub fn of(state: &FleetState, plan: &Plan) -> BTreeMap<String, Note> {
     let playbook = plan.playbook.as_ref().filter(|playbook| !playbook.steps.is_empty());
     let elsewhere = unready_on_untouched_nodes(state);
     let storage = standing_storage_faults(state);
+    let before = state.concentrations_before();
+    let mut by_node: BTreeMap<&String, BTreeMap<String, usize>> = BTreeMap::new();
+    for (name, workload) in state.cluster().iter().flat_map(|cluster| &cluster.workloads) {
+        for node in workload.nodes.keys() {
+            by_node.entry(node).or_default().extend(before.get(name).map(|was| (name.clone(), *was)));
+        }
+    }
     let mut notes = BTreeMap::new();
     for host in &state.options.inventory.hosts {
         let Some(owed) = owed.remove(&host.name) else { continue };
@@ -29,6 +36,9 @@ pub fn of(state: &FleetState, plan: &Plan) -> BTreeMap<String, Note> {
         let playbook = playbook.map(|playbook| PlaybookNote { owed, ..playbook.clone() });
         let unready = Unready { storage: storage.clone(), ..unready(state, host, &elsewhere) };
         let mut note = Note { unready, playbook, ..Note::default() };
+        note.concentrations =
+            state.survey.node_name(&host.name).and_then(|node| by_node.remove(node)).unwrap_or_default();
+        note.concentrations.extend(state.journal(host).note.iter().flat_map(|earlier| earlier.concentrations.clone()));
         add_expected(state, host, &mut note);
         notes.insert(host.name.clone(), note);
     }
@@ -92,6 +102,16 @@ fn standing_storage_faults(state: &FleetState) -> BTreeSet<String> {
 }
 
 impl FleetState<'_> {
+    /// How concentrated each workload was before this work began, if it was spread at all.
+    pub fn concentrations_before(&self) -> BTreeMap<String, usize> {
+        let workloads = self.cluster().into_iter().flat_map(|cluster| &cluster.workloads);
+        let spread = workloads.filter(|(_, workload)| workload.nodes.len() > 1);
+        let mut all: BTreeMap<String, usize> = spread.map(|(name, own)| (name.clone(), own.concentration())).collect();
+        let notes = self.options.inventory.hosts.iter().filter_map(|host| self.journal(host).note.as_ref());
+        all.extend(notes.flat_map(|note| note.concentrations.clone()));
+        all
+    }
+
     /// All but the storage, which is not one host's.
     pub fn unready_now(&self, host: &Host) -> Unready {
         let static_pods = self.survey.node(&host.name).into_iter().flat_map(|node| &node.static_pods);

@@ -19,6 +19,8 @@ pub struct Options {
     /// From `--timeout`, by step.
     pub timeouts: BTreeMap<String, Duration>,
     pub max_unavailable: MaxUnavailable,
+    /// Kubelets are replaced under their running pods.
+    pub no_drain: bool,
     /// The end of the maintenance window.
     pub until: Option<Deadline>,
     /// Whether there is a terminal to ask a question on.
@@ -38,6 +40,7 @@ impl Options {
             allow: Allowances::default(),
             timeouts: BTreeMap::new(),
             max_unavailable: inventory.max_unavailable,
+            no_drain: false,
             until: None,
             can_ask: false,
             admin: String::new(),

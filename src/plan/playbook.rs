@@ -13,6 +13,11 @@ const SEAL: &str = "seal";
 
 /// What only the operation knows of the work that is left.
 pub trait Remaining {
+    /// The host's steps in a stage, if they are not the playbook's.
+    fn rearranged(&self, _: &Playbook, _: &PlaybookStage, _: &Host) -> Option<Vec<PlannedStep>> {
+        None
+    }
+
     fn goal_is_due(&self, host: &Host, goal: Goal) -> bool;
 
     fn chore_is_due(&self, host: &Host, chore: &Action) -> bool;
@@ -119,7 +124,7 @@ pub fn add_stages(builder: &mut PlanBuilder, playbook: &Playbook, remaining: &im
     }
     let (work, clean_up) = split_off_clean_up(playbook);
     for stage in work {
-        add_stage(builder, stage, remaining);
+        add_stage(builder, playbook, stage, remaining);
     }
     let touched = builder.touched();
     let has_records =
@@ -131,7 +136,7 @@ pub fn add_stages(builder: &mut PlanBuilder, playbook: &Playbook, remaining: &im
         builder.add(SEAL, Pace::Bounded, closing().filter(|host| remaining.seals(host)).map(seal).collect());
     }
     match clean_up {
-        Some(stage) => add_stage(builder, stage, remaining),
+        Some(stage) => add_stage(builder, playbook, stage, remaining),
         None if can_be_sealed(playbook) => {
             builder.stage("clean-up", Pace::Bounded, closing().map(|host| (host, vec![Action::CleanUp])));
         }
@@ -139,21 +144,35 @@ pub fn add_stages(builder: &mut PlanBuilder, playbook: &Playbook, remaining: &im
     }
 }
 
-fn add_stage(builder: &mut PlanBuilder, stage: &PlaybookStage, remaining: &impl Remaining) {
+/// For each step of the stage, the hosts that it is narrowed to.
+fn narrowed(state: &FleetState, stage: &PlaybookStage) -> Vec<Option<BTreeSet<String>>> {
+    stage.steps.iter().map(|step| step.only.as_ref().map(|hosts| members(state, hosts))).collect()
+}
+
+/// The steps that a host of the stage has in it.
+pub fn steps_of(state: &FleetState, stage: &PlaybookStage, host: &Host) -> Vec<PlannedStep> {
+    steps_among(stage, &narrowed(state, stage), host)
+}
+
+fn steps_among(stage: &PlaybookStage, narrowed: &[Option<BTreeSet<String>>], host: &Host) -> Vec<PlannedStep> {
+    let mut steps = Vec::new();
+    for (step, only) in stage.steps.iter().zip(narrowed) {
+        let is_named = only.as_ref().is_none_or(|hosts| hosts.contains(&host.name));
+        if is_named && step.planned.action.spec().runs_on.includes(host.role) {
+            steps.push(step.planned.clone());
+        }
+    }
+    steps
+}
+
+fn add_stage(builder: &mut PlanBuilder, playbook: &Playbook, stage: &PlaybookStage, remaining: &impl Remaining) {
     let state = builder.state;
     let in_stage = members(state, &stage.hosts);
     let hosts = || state.options.inventory.hosts.iter().filter(|host| in_stage.contains(&host.name));
-    let narrowed: Vec<Option<BTreeSet<String>>> =
-        stage.steps.iter().map(|step| step.only.as_ref().map(|hosts| members(state, hosts))).collect();
+    let narrowed = narrowed(state, stage);
     let mut assignments = Vec::new();
     for host in hosts() {
-        let mut steps = Vec::new();
-        for (step, only) in stage.steps.iter().zip(&narrowed) {
-            let is_named = only.as_ref().is_none_or(|hosts| hosts.contains(&host.name));
-            if is_named && step.planned.action.spec().runs_on.includes(host.role) {
-                steps.push(step.planned.clone());
-            }
-        }
+        let steps = remaining.rearranged(playbook, stage, host).unwrap_or_else(|| steps_among(stage, &narrowed, host));
         if state.is_selected(host) && steps.iter().any(|step| step.action != Action::CleanUp) {
             builder.involve([host]);
         }
@@ -210,7 +229,10 @@ fn what_is_left<'a>(
             Completion::Chore => is_due(step),
             _ if step.action == Action::Drain => {
                 let served = served_by_drain(&whole[index + 1..]);
-                works && !single_node && (served.is_empty() || served.into_iter().any(is_due))
+                works
+                    && !single_node
+                    && !state.options.no_drain
+                    && (served.is_empty() || served.into_iter().any(is_due))
             }
             _ => works && is_due(step),
         };
@@ -231,10 +253,11 @@ fn what_is_left<'a>(
     Assignment { host, steps, resumed }
 }
 
-/// A host is drained only for the sake of the work that comes before its uncordon.
+/// A host is drained only for the sake of the work that comes before its uncordon. kubeadm alone disturbs no pod.
 fn served_by_drain(after: &[PlannedStep]) -> Vec<&PlannedStep> {
     let while_drained = after.iter().take_while(|step| step.action != Action::Uncordon);
     while_drained
         .filter(|step| matches!(step.action.spec().completion, Completion::Goal(_) | Completion::Journal))
+        .filter(|step| step.action.goal() != Some(Goal::Kubeadm))
         .collect()
 }

@@ -21,6 +21,7 @@ pub fn fate(impact: &Impact) -> String {
         Felt::Down => "down for a while",
         Felt::GivenTime => "given time to finish, or else its host is set aside",
         Felt::WaitedFor => "left to finish, and never evicted",
+        Felt::ReplacedFirst => "replaced before it is evicted, if another Node has room",
         Felt::Moves => "moved, while other replicas serve",
     };
     format!("{effect}{}", if impact.loses_data { ", and its emptyDir data is lost" } else { "" })

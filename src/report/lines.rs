@@ -116,8 +116,9 @@ pub fn diagnosis(host: &str, found: &Diagnosis) -> String {
 }
 
 pub fn summary(event: &Event) -> String {
-    let Event::RunFinished { message, unfinished, next, .. } = event else { return String::new() };
+    let Event::RunFinished { message, unfinished, next, cost, .. } = event else { return String::new() };
     let mut lines = vec![message.clone()];
+    lines.extend(cost.sentences());
     if !unfinished.is_empty() {
         lines.push(format!("Unfinished: {}", text::list(unfinished, 20)));
     }

@@ -24,7 +24,7 @@ use crate::{
     host::{self, Claim, Fleet, Lease, Remote},
     inventory::Inventory,
     model::{
-        Event, Events, InputError, TakenOver, Timings, Verdict,
+        Cost, Event, Events, InputError, TakenOver, Timings, Verdict,
         clock::{self, Stopwatch},
     },
     plan::{Options, Plan},
@@ -100,6 +100,7 @@ pub struct Live {
     /// The cluster's timings, with what this run has added.
     timings: Mutex<Option<Timings>>,
     survey_time: Mutex<Option<Duration>>,
+    cost: Mutex<Cost>,
     events: Events,
 }
 
@@ -117,6 +118,7 @@ impl Live {
             historians: Mutex::default(),
             timings: Mutex::default(),
             survey_time: Mutex::default(),
+            cost: Mutex::default(),
             events,
         }
     }
@@ -161,7 +163,13 @@ impl Live {
                 None => {}
             }
         }
-        recorder.emit(Event::RunFinished { outcome: verdict, message, unfinished, next });
+        recorder.emit(Event::RunFinished {
+            outcome: verdict,
+            message,
+            unfinished,
+            next,
+            cost: self.cost.lock().clone(),
+        });
         let told = async { tokio::join!(recorder.chronicle.close(LAST_COPY), recorder.finish_notifying()) };
         let hurried = async {
             leave.cancelled().await;
@@ -294,12 +302,16 @@ impl<O: Operation> World<O> for Live {
             events: &self.events,
         });
         let lost = async { Some(lease?.lost().await) };
+        let only_looks = stages.end <= plan.stages_before_the_question();
         let tally = tokio::select! {
             biased;
             Some(lost) = lost => return Err(lost),
             tally = engine::run_stages(plan, stages, &steps, controls, &self.events) => tally,
             never = cluster.follow() => match never {},
+            never = steps.sample_the_api(), if !only_looks => never,
         };
+        let cost = steps.cost().await;
+        self.cost.lock().add(cost);
         self.learn(survey, &tally);
         Ok(Tally { lost: steps.lost_workers(), ..tally })
     }

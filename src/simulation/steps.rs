@@ -74,7 +74,11 @@ impl Simulated {
         );
         let control_planes = || fleet.inventory.control_planes().map(|host| (&host.name, &fleet.machines[&host.name]));
         if action.goal() == Some(Goal::Kubeadm) || action.is(&specs::KUBELET) {
-            let mut ahead = control_planes().take_while(|(name, _)| *name != host || action.is(&specs::KUBELET));
+            assert!(
+                own.control_plane != Some(super::OLD) || !action.is(&specs::KUBELET),
+                "{host}'s kubelet is ahead of it"
+            );
+            let mut ahead = control_planes().take_while(|(name, _)| *name != host);
             assert!(
                 ahead.all(|(_, machine)| machine.control_plane == Some(NEW)),
                 "promise 2: {} on {host} is out of turn",

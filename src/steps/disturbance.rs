@@ -9,12 +9,14 @@ use jiff::Timestamp;
 
 use super::{Execution, HostStep, Steps};
 use crate::{
-    cluster::drain::Eviction,
+    cluster::drain::{Eviction, Loss},
     model::{Event, Finding, clock, text},
 };
 
 /// None of this is worth holding up the work for.
 const ASKING_TIME: Duration = Duration::from_secs(20);
+
+const LAST_LOOK: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Disturbances {
@@ -22,6 +24,10 @@ pub struct Disturbances {
     open: BTreeMap<String, BTreeMap<String, Eviction>>,
     /// The workloads that have been moved since the last look at where they are.
     moved: BTreeSet<String>,
+}
+
+fn seconds_between(start: Timestamp, end: Timestamp) -> u64 {
+    (end.as_second() - start.as_second()).max(1).unsigned_abs()
 }
 
 impl Steps<'_> {
@@ -45,7 +51,9 @@ impl Steps<'_> {
             if let Some(key) = replica_of {
                 let mut disturbances = self.disturbances.lock();
                 disturbances.moved.insert(workload);
-                disturbances.open.entry(host.into()).or_default().entry(key).or_insert(eviction);
+                let loss = eviction.loss;
+                let first = disturbances.open.entry(host.into()).or_default().entry(key).or_insert(eviction);
+                first.loss = first.loss.max(loss);
             }
         }
     }
@@ -59,11 +67,29 @@ impl Steps<'_> {
             let readied = clock::within(ASKING_TIME, here.cluster.last_readied(&key)).await;
             // A Node's clock may be off, and gives whole seconds.
             let end = readied.and_then(Result::ok).flatten().map_or(now, |time| time.min(now));
-            let seconds = (end.as_second() - eviction.time.as_second()).max(1).unsigned_abs();
-            let Eviction { workload, time: since, .. } = eviction;
+            let Eviction { workload, time: since, loss, .. } = eviction;
+            let seconds = if loss == Loss::Nothing { 0 } else { seconds_between(since, end) };
+            if loss == Loss::Service {
+                *self.cost.lock().down_seconds.entry(workload.clone()).or_default() += seconds;
+            }
             (self.execution.events)(Event::WorkloadRestored { host: host.into(), workload, since, seconds });
         };
         futures::future::join_all(open.into_iter().map(&note)).await;
+    }
+
+    /// For the hosts that were not seen back. A workload that cannot be asked about counts as down.
+    pub(super) async fn note_what_is_still_down(&self) {
+        let open = std::mem::take(&mut self.disturbances.lock().open);
+        let note = async |(key, eviction): (String, Eviction)| {
+            let readied = clock::within(LAST_LOOK, self.execution.cluster.last_readied(&key)).await;
+            let (readied, now) = (readied.and_then(Result::ok).flatten(), Timestamp::now());
+            let mut cost = self.cost.lock();
+            let seconds = seconds_between(eviction.time, readied.map_or(now, |time| time.min(now)));
+            *cost.down_seconds.entry(eviction.workload.clone()).or_default() += seconds;
+            cost.still_down.extend(readied.is_none().then_some(eviction.workload));
+        };
+        let lost = open.into_values().flatten().filter(|(_, eviction)| eviction.loss == Loss::Service);
+        futures::future::join_all(lost.map(&note)).await;
     }
 
     /// Names the workloads that this run has moved, and that now have all their replicas on one Node.

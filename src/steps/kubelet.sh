@@ -5,29 +5,13 @@
 #   revert HOP VERSION    returns all three programs and the kubelet's files to what was kept
 #   restart
 #   kubectl KUBECTL_SUPPLY
+# It is given step-out.sh's variables. A kubelet of another minor release starts the control plane's pods afresh, so
+# `api_server` is set for such a change, and the old pods are stopped first.
 
 IS_BACK="the previous kubelet and its configuration are back, and it is running"
 
-# A kubelet opens its ports last of all. The laptop then waits for its Node to be Ready.
-look() {
-  service_runs kubelet || return 1
-  sockets=$(readlink "/proc/$pid/fd"/* 2>/dev/null) || true
-  grep -hs ' 0A ' /proc/net/tcp /proc/net/tcp6 | while read -r _ _ _ _ _ _ _ _ _ inode _; do
-    case $sockets in *"socket:[$inode]"*) echo yes ;; esac
-  done | grep -q yes
-}
-
-# each_file FUNCTION: calls it with the copy of each of the kubelet's files that was kept, the file, and the place where
-# kubeadm's version of it is set aside. That is for the next try on a control plane, which does not run kubeadm again.
-each_file() {
-  files=$(kept_files "$PREVIOUS")
-  files=$files$NEWLINE
-  while [ -n "$files" ]; do
-    file=${files%%"$NEWLINE"*} files=${files#*"$NEWLINE"}
-    copy=$(kept_name "$file")
-    [ ! -e "$PREVIOUS/$copy" ] || "$1" "$PREVIOUS/$copy" "$file" "$PREVIOUS/upgraded/$copy"
-  done
-}
+# The laptop then waits for its Node to be Ready.
+look() { kubelet_serves; }
 
 set_aside() {
   [ -e "$2" ] || return 0
@@ -50,23 +34,19 @@ keep_old() {
   each_file set_aside
 }
 
-list_kept() {
-  program=$(locate kubelet)
-  [ -n "$program" ] || die "there is no telling where the kubelet is"
-  [ -e "$PREVIOUS/kubelet" ] || die "there is no copy of the kubelet in $PREVIOUS"
-  kept_as "$PREVIOUS/kubelet" "$program"
-  each_file kept_as
-}
+list_kept() { list_kept_kubelet; }
 
 install_new() {
   each_file bring_back
   install_program kubelet "$supply"
 }
 
+restart_kubelet() { { [ -z "$api_server" ] || step_out_wholly; } && restart_service kubelet; }
+
 start_new() {
   doing "restarting the kubelet"
   since=$(date +%s)
-  if restart_service kubelet && stays_ready $STEADY_SECONDS; then return 0; fi
+  if restart_kubelet && stays_ready $STEADY_SECONDS && step_in; then return 0; fi
   cause "the new kubelet does not stay up"
   say "it said:"
   kubelet_words "$since"
@@ -75,7 +55,10 @@ start_new() {
 
 clear_the_way() { reinstall_package kubelet "$program"; }
 
-start_previous() { restart_service kubelet && stays_ready 1 120; }
+start_previous() { { restart_kubelet || restart_service kubelet; } && stays_ready 1 120 && step_in; }
+
+# A control plane's one restart has started the new kubelet, which needs another only if kubeadm has changed its files since.
+is_started() { [ -s "$PREVIOUS/started" ] && [ "$(cat "$PREVIOUS/started")" = "$(kubelet_fingerprint)" ]; }
 
 hop=${2:-}
 PREVIOUS=$TOP/previous/$hop
@@ -98,7 +81,7 @@ case $1 in
     ;;
   swap)
     supply=$3
-    replace kubelet "$IS_BACK"
+    if is_started; then say "the new kubelet is running already"; else replace kubelet "$IS_BACK"; fi
     install_program kubectl "$4"
     ;;
 esac

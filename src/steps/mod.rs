@@ -8,6 +8,7 @@ mod clean_up;
 mod command;
 mod condition;
 mod confirm;
+mod cost;
 mod disturbance;
 pub mod drain;
 mod explain;
@@ -52,7 +53,7 @@ use crate::{
     engine::{Context, Done, Step, Trouble},
     facts::{HostFacts, Survey},
     host::{Claim, Fleet, Lease, Remote},
-    model::{Event, Events, Failure, Finding, Role, Version},
+    model::{Cost, Event, Events, Failure, Finding, Role, Version},
     plan::{Options, Plan, Stage},
     store::BackupCopy,
 };
@@ -113,6 +114,7 @@ pub struct Steps<'a> {
     /// The workers that this plan has put back in service.
     returned: Mutex<BTreeSet<String>>,
     disturbances: Mutex<disturbance::Disturbances>,
+    cost: Mutex<Cost>,
     relay: relay::Relay,
     findings: Mutex<Vec<Finding>>,
     lost_workers: Mutex<Vec<String>>,
@@ -148,6 +150,7 @@ impl<'a> Steps<'a> {
             in_hand: Mutex::new(in_hand),
             returned: Mutex::default(),
             disturbances: Mutex::default(),
+            cost: Mutex::default(),
             relay: relay::Relay::default(),
             findings: Mutex::default(),
             lost_workers: Mutex::default(),
@@ -202,7 +205,8 @@ impl Step for Steps<'_> {
         {
             self.notice(format!("Nodes may still have the taint upkeel/pending: {why}"));
         }
-        if is_complete && stage.tasks.iter().any(|task| !task.exclusive && task.has(ends_drains)) {
+        let is_spread_later = self.execution.plan.steps().any(|(_, step)| step.action.has(Mark::Spreads));
+        if is_complete && !is_spread_later && stage.tasks.iter().any(|task| !task.exclusive && task.has(ends_drains)) {
             self.name_gathered_workloads().await;
         }
     }

@@ -64,6 +64,7 @@ mod short {
     mod safety_nets;
     pub mod ssh;
     mod successive_jobs;
+    mod surge;
     mod transfer;
     mod upgrade;
     mod way_back;
@@ -93,6 +94,7 @@ mod long {
     mod manual;
     mod newer_hosts;
     mod newer_releases;
+    mod one_restart;
     mod operators;
     mod packaging;
     mod playbooks;
@@ -115,6 +117,7 @@ mod long {
 
 mod bench {
     mod crowd;
+    mod disruption;
     mod estimate;
     mod hosts;
     mod maintenance;

@@ -16,7 +16,9 @@ DROP_IN = "/etc/kubelet.d/own.conf"
 SOURCES = "/etc/apt/sources.list.d/kubernetes.list"
 CONTAINERD_CONFIG = "/etc/containerd/config.toml"
 ADDRESSES = {"etcd": "10.0.0.1:2379", "kube-apiserver": "10.0.0.1:6443", "kube-scheduler": "127.0.0.1:10259"}
-ENDPOINTS = [ADDRESSES["kube-apiserver"], ADDRESSES["etcd"]]
+KUBECONFIG = "/etc/kubernetes/kubelet.conf"
+WAY_OUT = {"api_server": ADDRESSES["kube-apiserver"], "shared_endpoint": "", "kubectl": "/usr/bin/kubectl"}
+ON_A_WORKER = dict.fromkeys(WAY_OUT, "")
 SNAPSHOT = b"the data" + hashlib.sha256(b"the data").digest()
 
 # Every other script of a step or a feature, and why it has no case.
@@ -109,7 +111,7 @@ HOST = {
     CONFIG: text("old\n", 0o644),
     FLAGS: text('ARGS="--gone=a --v=1"\n', 0o644),
     DROP_IN: text("own\n", 0o644),
-    "/etc/kubernetes/kubelet.conf": text("credentials\n"),
+    KUBECONFIG: text("server: https://shared\n"),
     "/etc/kubernetes/pki/ca.crt": text("certificate\n", 0o644),
     "/etc/kubernetes/pki/ca.key": text("key\n"),
     "/var/lib/etcd/member/db": text("later data"),
@@ -118,6 +120,7 @@ HOST = {
 STATE = {
     "kubelet": "active v1 1",
     "containerd": "active v1 1",
+    "keepalived": "inactive v1 1",
     "containerd.program": "/usr/local/bin/containerd",
     "snapshot": SNAPSHOT,
     **pods("v1"),
@@ -142,7 +145,7 @@ def kubelet(version, manager=None):
     case = Case(
         "kubelet",
         "steps/kubelet",
-        ["swap", HOP, checksum(new), ""],
+        ["swap", HOP, checksum(new), "", ON_A_WORKER],
         given={**KEPT, CONFIG: NEW_CONFIG},
         staged=stage(new),
         new={"/usr/bin/kubelet": new, CONFIG: NEW_CONFIG},
@@ -177,7 +180,7 @@ def kubelets():
     restore = Case(
         "kubelet-restore",
         "steps/kubelet",
-        ["restore", HOP],
+        ["restore", HOP, ON_A_WORKER],
         given=swapped,
         state={"kubelet": "active v2 1"},
         new={path: HOST[path] for path in [CONFIG, "/usr/bin/kubelet"]},
@@ -188,7 +191,7 @@ def kubelets():
     yield replace(
         restore,
         name="kubelet-revert",
-        arguments=["revert", HOP, "v1"],
+        arguments=["revert", HOP, "v1", WAY_OUT],
         given=swapped | {path: program("v2") for path in others},
         new=restore.new | {path: HOST[path] for path in others},
     )
@@ -203,7 +206,7 @@ def kubeadm():
         "features/upgrade/steps/kubeadm/kubeadm",
         [
             {"hop": HOP, "work": "work", "supply": checksum(new), "configuration": "{}", "object_record": "", "certificates": ""},
-            {"stripped_flags": "--gone", "instance_socket": "unix:///socket"},
+            {"stripped_flags": "--gone", "instance_socket": "unix:///socket", "recipe": "", "configures_kubelet": ""},
             "upgrade",
             "node",
         ],
@@ -259,12 +262,63 @@ def runtimes():
 
 
 def about_pod(component, probe):
-    where = {"component": component, "address": ADDRESSES[component], "api_server": ENDPOINTS[0], "etcd": ENDPOINTS[1]}
-    return where | {"kubectl": "/usr/bin/kubectl", "probes": probe}
+    return WAY_OUT | {"component": component, "address": ADDRESSES[component], "probes": probe}
+
+
+def about_all_pods():
+    lines = "".join(f"{name} {ADDRESSES.get(name, ':0')} https://host:1/{name}\n" for name in COMPONENTS)
+    return WAY_OUT | {"new_pods": lines, "old_pods": lines}
+
+
+def one_restart(faulty=None, etcd_can_return="yes"):
+    """`faulty` has the versions that are not v2, by program."""
+    versions = dict.fromkeys([*COMPONENTS, "kubelet"], "v2") | (faulty or {})
+    new = program(versions["kubelet"])
+    rendered = {name: manifest(name, versions[name]) for name in COMPONENTS}
+    told = {"hop": HOP, "work": "work", "supply": checksum(new), "components": " ".join(COMPONENTS)}
+    told |= {"etcd_can_return": etcd_can_return, "shared_server": "https://shared", "own_server": "https://own"}
+    return Case(
+        "one-restart",
+        "features/upgrade/steps/kubeadm/restart",
+        ["restart", about_all_pods(), told, {"shared_endpoint": "10.0.0.9:6443"}],
+        given={**KEPT, f"{PREVIOUS}/kubelet.conf": HOST[KUBECONFIG]},
+        staged=stage(new) | {f"{TOP}/stage/work/manifests/{name}.yaml": file for name, file in rendered.items()},
+        state={"keepalived": "active v1 1"},
+        new={manifest_path(name): file for name, file in rendered.items()}
+        | {"/usr/bin/kubelet": new, KUBECONFIG: text("server: https://own\n")},
+        versions={"kubelet": versions["kubelet"]},
+        replaces=True,
+    )
+
+
+def one_restarts():
+    good = one_restart()
+    yield good
+
+    def bad(name, first_point, made, **changes):
+        return failing(good, name, first_point, arguments=made.arguments, staged=made.staged, new=made.new, **changes)
+
+    for name in [*COMPONENTS, "kubelet"]:
+        yield bad(f"{name}-crashes", "journalctl" if name == "kubelet" else "never", one_restart({name: "v2-crashes"}))
+    yield bad("is-never-ready", "never", one_restart({"kube-apiserver": "v2-unready"}), deadline=80)
+    later_etcd = one_restart({"kube-scheduler": "v2-crashes"}, etcd_can_return="")
+    yield bad("keeps-a-later-etcd", "never", later_etcd, put_back=manifests("v2", ["etcd"]))
+    outgoing = {f"{PREVIOUS}/{name}.outgoing": manifest(name, "v1") for name in COMPONENTS}
+    yield replace(
+        good,
+        name="one-restart-put-back",
+        arguments=["restore", *good.arguments[1:]],
+        given=good.given | good.new | outgoing,
+        state=good.state | pods("v2") | {"kubelet": "active v2 1"},
+        new={path: HOST[path] for path in good.new},
+        versions={"kubelet": "v1"},
+        replaces=False,
+        first_point="never",
+    )
 
 
 def etcd(version):
-    arguments = ["patch", HOP, f"registry.k8s.io/etcd:{version}", about_pod("etcd", "http://host:1/etcd")]
+    arguments = ["patch", HOP, f"registry.k8s.io/etcd:{version}", about_all_pods()]
     new = manifests(version, ["etcd"])
     return Case("etcd", "features/upgrade/steps/patch-etcd", arguments, given=KEPT, new=new, replaces=True)
 
@@ -287,7 +341,7 @@ def static_pods():
     ]:
         good, crashes, unready = make("v2"), make("v2-crashes"), make("v2-unready")
         yield good if swept else replace(good, first_point="never")
-        first_point = "tail" if good.name == "etcd" else "never"
+        first_point = "tail" if good.name == "trial-kube-apiserver" else "never"
         yield failing(good, "crashes", first_point, arguments=crashes.arguments, new=crashes.new)
         yield failing(good, "is-never-ready", "never", arguments=unready.arguments, new=unready.new, deadline=80)
     given = {**KEPT, **manifests("v2", ["etcd"]), f"{PREVIOUS}/etcd.before": manifest("etcd", "v1")}
@@ -328,11 +382,19 @@ def way_back():
         yield Case(
             f"revert-with-the-api-{api}",
             "features/rollback/revert",
-            [HOP, api, *ENDPOINTS, "kube-apiserver"],
+            [HOP, api, "kube-apiserver", WAY_OUT],
             given=backed_up | manifests("v2"),
             state=pods("v2"),
             new=manifests("v1", ["kube-apiserver"]),
         )
+    yield Case(
+        "revert-with-etcd",
+        "features/rollback/revert",
+        [HOP, "up", "kube-apiserver", "etcd", WAY_OUT],
+        given=backed_up | manifests("v2"),
+        state=pods("v2"),
+        new=manifests("v1", ["kube-apiserver", "etcd"]),
+    )
     copied = {f"{BACKUP}/files{path}": HOST[path] for path in [*manifests("v1"), CONFIG, DROP_IN]}
     yield Case(
         "backup",
@@ -416,9 +478,10 @@ def records():
     record = f"{TOP}/trial/record"
     noted = {record: text("format=1\ndefaults=now\n")}
     yield Case("trial-note", "features/trial/note", ["1", "now"], given={record: text("format=1\n")}, new=noted)
+    yield Case("certs-restart", "features/certs/restart", [WAY_OUT])
     archive = text("an archive")
     arguments = ["etcd.tar", "plain", checksum(archive), "--", "--", "registry.k8s.io/etcd:1"]
     yield Case("import", "host/sh/import", arguments, staged=stage(archive))
 
 
-CASES = [*kubelets(), kubeadm(), *runtimes(), *static_pods(), *way_back(), *single_files(), *records()]
+CASES = [*kubelets(), kubeadm(), *runtimes(), *one_restarts(), *static_pods(), *way_back(), *single_files(), *records()]

@@ -2,7 +2,7 @@
 
 import re
 
-from cases import HOST, SOURCES, STATE, TOP
+from cases import HOST, SOURCES, STATE, TOP, manifest_path
 from machine import COMPONENTS
 
 # Hidden from the kubelet and from systemd, and gone after the next try.
@@ -79,13 +79,16 @@ def what_it_left_is_true(case, ending, fault, left):
         require(is_as(ending, untouched | case.put_back), "the files are not back")
         require(versions == versions_before, f"what runs is not as it was: {versions}")
         for component in COMPONENTS:
-            require(ending.state[component].split()[0].endswith(":v1"), f"{component} is {ending.state[component]}")
+            version = "v2" if manifest_path(component) in case.put_back else "v1"
+            require(ending.state[component].split()[0].endswith(f":{version}"), f"{component} is {ending.state[component]}")
 
 
 def judge(case, ending, fault):
     require("unknown" not in ending.state, f"no stand-in knows {ending.state.get('unknown')}")
     require("not found" not in ending.said, "it ran a command that a host need not have")
     require("damaged" not in ending.state, f"{ending.state.get('damaged')} was in use while it was not whole")
+    require(ending.state["keepalived"].split()[0] == (STATE | case.state)["keepalived"].split()[0], "keepalived is left stopped")
+    require(fault or "etcd-went-first" not in ending.state, "etcd was stopped under its API server")
     each_file_is_whole(case, ending)
     holds_are_kept(case, ending)
     if ending.status == 0 or not (fault or case.mended):

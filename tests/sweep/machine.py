@@ -19,8 +19,12 @@ TOOLS = [
     *["grep", "gzip", "head", "install", "ln", "ls", "mkdir", "mktemp", "mv", "od", "readlink", "rm", "sed", "sha256sum"],
     *["sort", "stat", "tail", "tar", "touch", "tr", "truncate", "wc"],
 ]
-STAND_INS = ["ctr", "dnf", "dpkg", "dpkg-deb", "dpkg-query", "journalctl", "kill", "rpm", "sleep", "ss", "sync", "systemctl", "timeout"]
+STAND_INS = [
+    *["ctr", "dnf", "dpkg", "dpkg-deb", "dpkg-query", "getent", "ip", "journalctl", "kill", "rpm", "sleep", "ss", "sync"],
+    *["systemctl", "timeout"],
+]
 COMPONENTS = {"etcd": 100, "kube-apiserver": 110, "kube-controller-manager": 120, "kube-scheduler": 130}
+KEEPALIVED_IS_STOPPED = "run/upkeel-stopped-keepalived"
 FOLDERS = ["etc", "usr", "var"]
 
 
@@ -112,11 +116,12 @@ class Machine:
             "sys/kernel/random/boot_id": "boot\n",
             "net/tcp": "0: 0:280A 0:0 0A 0:0 0:0 0 0 0 4242 1\n",
             "40/cmdline": "kubelet\0--config=/var/lib/kubelet/config.yaml\0--config-dir=/etc/kubelet.d\0",
+            "60/comm": "keepalived\n",
             "50/cmdline": "containerd\0",
             "50/environ": "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin\0",
         }
         links = {"self": "/real-proc/self", "40/exe": "/usr/bin/kubelet", "40/fd/3": "socket:[4242]"}
-        links["50/exe"] = "/run/containerd"
+        links |= {"50/exe": "/run/containerd", "60/ns/net": os.readlink("/proc/self/ns/net")}
         for first in COMPONENTS.values():
             for pid in range(first, first + 4):
                 texts[f"{pid}/cmdline"] = "--peer-trusted-ca-file=ca\0"
@@ -142,6 +147,7 @@ class Machine:
                 shutil.rmtree(folder)
             else:
                 folder.unlink()
+        self.path(KEEPALIVED_IS_STOPPED).unlink(missing_ok=True)
         for name, file in files.items():
             self.write(name, file)
         self.path("var/log").symlink_to("/run/log")
@@ -188,6 +194,10 @@ class Machine:
             os.killpg(process.pid, signal.SIGKILL)
             raise AssertionError(f"it never ended:\n{process.communicate()[0].decode(errors='replace')[-2000:]}") from None
         self.make_room()
+        # The supervisor does this once the script has ended.
+        if self.path(KEEPALIVED_IS_STOPPED).exists():
+            self.path(KEEPALIVED_IS_STOPPED).unlink()
+            self.write("run/sim/keepalived", File(b"active v1 1\n"))
         return Ending(process.returncode, said, self.files(), self.state())
 
     def files(self):

@@ -24,7 +24,7 @@ OLD_FAULTS = [
     ),
     OldFault(
         "a cancellation kills a manifest's put-back",
-        "etcd-crashes",
+        "trial-kube-apiserver-crashes",
         {"  refuse_to_stop\n  trap - EXIT\n}": "  trap - EXIT TERM\n}"},
     ),
     OldFault(
@@ -47,8 +47,13 @@ OLD_FAULTS = [
     ),
     OldFault(
         "a cancellation just before the manifest changes calls the untouched component NOT running",
-        "etcd",
+        "trial-kube-apiserver",
         {'answer.\n  original=$(processes "$component")\n': "answer.\n"},
+    ),
+    OldFault(
+        "etcd is stopped while its API server still takes requests",
+        "one-restart",
+        {"kube-apiserver etcd; }": "etcd kube-apiserver; }"},
     ),
     OldFault(
         "an automatic snapshot prunes the admin's own",

@@ -40,6 +40,10 @@ sim_is_active() {
 
 sim_systemctl() {
   local state version starts program pid=50
+  case $* in
+    'is-active --quiet keepalived') sim_is_active keepalived && return 0 || return 3 ;;
+    'start keepalived') echo "active v1 1" >$SIM/keepalived && return 0 ;;
+  esac
   case $1 in
     daemon-reload) : >$SIM/reloaded && return 0 ;;
     reset-failed) return 0 ;;
@@ -61,6 +65,10 @@ sim_systemctl() {
     *) sim_unknown systemctl "$@" ;;
   esac
 }
+
+sim_ip() { ! sim_is_active keepalived || echo "2: eth0    inet 10.0.0.9/32 scope global eth0"; }
+
+sim_getent() { echo "$2 STREAM"; }
 
 sim_unknown() { echo "$*" >>$SIM/unknown; }
 
@@ -89,7 +97,10 @@ sim_tend_pod() {
 }
 
 sim_end_pod() {
-  local pid starts
+  local pid starts server image
+  read -r server _ <$SIM/kube-apiserver
+  read -r image _ <"$SIM/$1"
+  case $1:$image in etcd:- | etcd:*crashes) ;; etcd:*) [ "$server" = - ] || : >$SIM/etcd-went-first ;; esac
   read -r _ pid _ starts <"$SIM/$1"
   : >"/proc/$pid/comm"
   echo "- $pid 0 $starts" >"$SIM/$1"

@@ -9,13 +9,13 @@ mod store;
 
 use std::convert::Infallible;
 
-pub use self::store::Store;
-use self::{mirror::Mirror, store::Kind};
 use k8s_openapi::api::{apps::v1::DaemonSet, core::v1::Node, policy::v1::PodDisruptionBudget};
 use kube::ResourceExt;
 pub use lookout::{Lookout, NodeAndPods};
 use tokio::sync::Notify;
 
+pub use self::store::Store;
+use self::{mirror::Mirror, store::Kind};
 use super::{Cluster, pods, replicas, trimmed::Pod};
 
 #[derive(Default)]

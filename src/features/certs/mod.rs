@@ -1,5 +1,7 @@
 //! Renews the certificates that kubeadm manages, one control plane at a time, and shows when each ends.
 
+mod restart;
+
 use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
@@ -50,6 +52,9 @@ impl RenewCertificates {
         for stage in &mut playbook.stages {
             // The summary shows more.
             stage.steps.retain(|step| step.planned.name != "show");
+            for step in stage.steps.iter_mut().filter(|step| step.planned.name == "restart") {
+                step.planned.action = restart::RestartComponents.action();
+            }
             let renew = stage.steps.iter().position(|step| step.planned.name == RENEW).unwrap_or(0);
             let planned = PlannedStep::new(&stage.name, TakeBackup::Files.action());
             stage.steps.insert(renew, PlaybookStep { planned, only: None });

@@ -82,6 +82,17 @@ impl<'a> Kubelet<'a> {
         }
     }
 
+    /// Stops every component, from the last to the first. The next pass starts each from the manifest that it finds.
+    pub async fn stop_all(&mut self) -> Result<(), Halt> {
+        for component in ORDER.into_iter().rev() {
+            if let Some(running) = self.running.get_mut(component) {
+                self.course.sandbox.stop(&running.run, component == "etcd").await?;
+                running.manifest.clear();
+            }
+        }
+        Ok(())
+    }
+
     /// One pass over the components, after a short pause.
     pub async fn tend(&mut self, components: &[&'static str], copy: &CopiedCluster) -> Result<Look, Halt> {
         tokio::time::sleep(PAUSE).await;
@@ -93,9 +104,13 @@ impl<'a> Kubelet<'a> {
                 None if self.has_lost_what_it_needs(component, &look) => self.restart(component).await?,
                 None => self.watch(component, &look, copy).await?,
             }
-            if matches!(component, "etcd" | API_SERVER)
-                && self.running.get(component).is_some_and(|running| !running.is_up)
-            {
+            // etcd's mirror pod has to wait for the API server.
+            let holds_up_the_rest = |running: &Running| match component {
+                "etcd" => !running.probes.is_empty(),
+                API_SERVER => !running.is_up,
+                _ => false,
+            };
+            if self.running.get(component).is_some_and(holds_up_the_rest) {
                 break;
             }
         }

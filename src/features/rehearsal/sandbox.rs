@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use crate::{
     bundle::Patches,
     facts::{EtcdClient, Member},
-    host::{Claim, Copy, Error, Payload, Remote, decode, feature_script, with_etcd_client},
+    host::{Ahead, Claim, Copy, Error, Payload, Remote, decode, feature_script, with_etcd_client},
     model::Program,
     ssh::{self, Output, Process, Script, Transport, Tunnel},
 };
@@ -54,6 +54,8 @@ pub struct KubeadmRun<'a> {
     pub configuration: String,
     pub stripped_flags: String,
     pub instance_socket: String,
+    /// With these it only works ahead of a restart.
+    pub ahead: Option<&'a Ahead>,
     pub patches: Patches,
     pub arguments: Vec<String>,
 }
@@ -127,9 +129,11 @@ impl Sandbox {
     }
 
     pub async fn start_kubeadm(&self, run: &str, call: &KubeadmRun<'_>) -> Result<(), Error> {
-        let script = feature_script!("rehearsal/sh/kubeadm", after "programs", after "place", after "skipped-releases",
-            own "rehearsal/sh/root");
-        let script = script
+        let script = feature_script!("rehearsal/sh/kubeadm", after "programs", after "place", after "skipped-releases", after "kubeadm-ahead", own "rehearsal/sh/root");
+        let script = call
+            .ahead
+            .unwrap_or(&Ahead::default())
+            .tell(script)
             .set("supply", call.program.argument(Program::Kubeadm))
             .set("work", call.work)
             .set("configuration", &call.configuration)
@@ -172,6 +176,10 @@ impl Sandbox {
 
     pub async fn retag_etcd(&self, from: &str, to: &str) -> Result<(), Error> {
         self.ask(&["retag", from, to]).await.map(drop)
+    }
+
+    pub async fn place_rendered(&self, work: &str, components: &[&str]) -> Result<(), Error> {
+        self.ask(&[&["place", work], components].concat()).await.map(drop)
     }
 
     pub async fn replace_manifest(&self, component: &str, text: &str) -> Result<(), Error> {

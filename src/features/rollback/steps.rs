@@ -8,10 +8,10 @@ use crate::{
     action::{Completion, Effect, Mark, Requires, RunsOn, StepSpec, USUAL_GRACE},
     cluster::describe,
     engine::Done,
-    facts::{HostFacts, StaticPod, hop_name},
+    facts::{StaticPod, hop_name},
     host::{self, Payload, feature_script, step_script},
     model::{Failure, Json, Version, text},
-    steps::{HostStep, Perform, Steps, addons, health, job, kubelet, ready, wait},
+    steps::{HostStep, Perform, Steps, addons, health, job, kubelet, ready, static_pod, wait},
 };
 
 pub const KUBELET: StepSpec = StepSpec {
@@ -59,7 +59,7 @@ pub const RETIRE: StepSpec = StepSpec {
 };
 
 /// The reverse of kubeadm's order, so that no component is ever newer than its API server.
-const ORDER: [&[&str]; 3] = [&["kube-scheduler", "kube-controller-manager"], &["kube-apiserver"], &["etcd"]];
+const ORDER: [&[&str]; 2] = [&["kube-scheduler", "kube-controller-manager"], &["kube-apiserver", "etcd"]];
 
 /// Returns the programs and the kubelet's files to those kept before the hop.
 pub struct RevertKubelet {
@@ -79,7 +79,7 @@ impl Perform for RevertKubelet {
 
     async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let Self { hop, version } = *self;
-        let payload = Payload::of(&kubelet::script().args(["revert", &hop_name(hop)]).arg(version))?;
+        let payload = Payload::of(&kubelet::script_for(here, version).args(["revert", &hop_name(hop)]).arg(version))?;
         job::run(here, &payload, job::Extent::Part).await?;
         // With the API down, the last stage does the waiting.
         if here.survey.cluster.is_ok() {
@@ -105,9 +105,10 @@ impl Perform for RevertControlPlane {
 
     async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let api_is_up = here.survey.cluster.is_ok();
-        for group in ORDER.into_iter().filter(|group| self.with_etcd || *group != ["etcd"]) {
-            let names: Vec<&str> = group.iter().copied().filter(|name| self.manifests.contains_key(*name)).collect();
-            job::run(here, &revert_manifests(self.hop, here.facts, api_is_up, &names)?, job::Extent::Part).await?;
+        for group in ORDER {
+            let is_due = |name: &&str| self.manifests.contains_key(*name) && (self.with_etcd || *name != "etcd");
+            let names: Vec<&str> = group.iter().copied().filter(is_due).collect();
+            job::run(here, &revert_manifests(self.hop, here, api_is_up, &names)?, job::Extent::Part).await?;
             if !api_is_up {
                 continue;
             }
@@ -178,11 +179,12 @@ impl Perform for Retire {
 
 fn revert_manifests(
     hop: Version,
-    facts: &HostFacts,
+    here: HostStep<'_>,
     api_is_up: bool,
     components: &[&str],
 ) -> Result<Payload, host::Error> {
-    let script = feature_script!("rollback/revert", after "runtime", after "place", after "processes", after "unblock");
-    let script = script.arg(hop_name(hop)).arg(if api_is_up { "up" } else { "down" });
-    Payload::of(&script.args(["kube-apiserver", "etcd"].map(|name| facts.endpoint(name))).args(components))
+    let script = feature_script!("rollback/revert", after "runtime", after "place", after "processes", after "unblock",
+        after "programs", after "step-out");
+    let script = static_pod::with_way_out(script, here).arg(hop_name(hop)).arg(if api_is_up { "up" } else { "down" });
+    Payload::of(&script.args(components))
 }

@@ -1,10 +1,12 @@
 //! Spreads the workloads that have all their replicas on one Node.
 
 mod replicas;
+mod restore;
 mod step;
 
 use std::time::Duration;
 
+pub use restore::{RESTORE, RestoreSpread};
 use step::MoveReplicas;
 
 use crate::{

@@ -144,7 +144,7 @@ async fn is_emulating(here: HostStep<'_>, target: Version, from: Version) -> Res
 
 fn script(here: HostStep<'_>, mode: &str, component: &str) -> Script {
     let script = feature_script!("trial/emulate", after "runtime", after "place", after "processes", after "unblock", after "crash",
-        after "starts", after "programs", after "replace", after "static-pod");
+        after "starts", after "programs", after "replace", after "step-out", after "pod-ready", after "static-pod");
     static_pod::about(script, here, component).arg(mode)
 }
 

@@ -8,7 +8,7 @@ use crate::{
     action::{Action, Goal, PlannedStep, StepSpec, specs},
     features::{
         probe::{Moment, Probe},
-        rehearsal, upkeep,
+        rehearsal, spread, upkeep,
     },
     inventory::Selector,
     plan::playbook::members,
@@ -51,6 +51,7 @@ fn table(needs: &Needs) -> Vec<(Place, PlaybookStage)> {
         // control-planes
         (Place::AfterKubeadm, Some(stage("addons", Action::Unbound(&WRITE_ADDONS)))),
         // control-plane-kubelets, manifests, workers, verify
+        (Place::BeforeCleanUp, Some(stage(spread::RESTORE.name, Action::Unbound(&spread::RESTORE)))),
         (Place::BeforeCleanUp, Some(probe("probe-end", Moment::End))),
         // clean-up
     ];

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     needs::Needs,
     object_edits,
+    one_restart::KubeletsServer,
     releases::RELEASES,
     steps::{WRITE_ADDONS, WRITE_OBJECTS},
 };
@@ -72,15 +73,8 @@ fn paths(before: &Value, after: &Value) -> Vec<String> {
 }
 
 fn manifests(needs: &Needs, host: &Host) -> Vec<File> {
-    let edits = needs.edits(&host.name);
     let mut files = Vec::new();
-    for (component, live, rendered) in needs.replaced_manifests(&host.name) {
-        let mut next = rendered.clone();
-        let patch = edits
-            .get(component)
-            .and_then(|edits| serde_json::from_str::<json_patch::Patch>(edits.patch.as_ref()?).ok());
-        // A patch that does not fit changes nothing here, and stops kubeadm.
-        let _ = json_patch::patch(&mut next, &patch.unwrap_or_default());
+    for (_, live, next) in needs.next_manifests(&host.name) {
         let fields = paths(&in_one_spelling(&live.pod), &in_one_spelling(&next));
         if !fields.is_empty() {
             files.push((format!("/etc/kubernetes/manifests/{}", live.name), fields));
@@ -141,10 +135,7 @@ fn kubelet_files(needs: &Needs, host: &Host) -> Vec<File> {
     if !dropped.is_empty() {
         files.push(("/var/lib/kubelet/kubeadm-flags.env".into(), dropped));
     }
-    // From 1.33 kubeadm points a control plane's kubelet at its own API server, if it has the shared address.
-    let shared = needs.survey.settings().and_then(|settings| settings.cluster.get("controlPlaneEndpoint")?.as_str());
-    let has_shared = matches!((shared, &inspection.kubelet_server), (Some(shared), Some(own)) if own.contains(shared));
-    if host.is_control_plane() && target.at_least(1, 33) && has_shared {
+    if host.is_control_plane() && matches!(needs.kubelets_server(&host.name), KubeletsServer::ToBeOwn { .. }) {
         files.push(("/etc/kubernetes/kubelet.conf".into(), vec!["clusters".into()]));
     }
     files

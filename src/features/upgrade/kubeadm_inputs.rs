@@ -46,6 +46,20 @@ impl<'a> Needs<'a> {
         self.replaced_manifests(host).into_iter().map(found).collect()
     }
 
+    /// As `replaced_manifests`, with the hand edits that are carried over.
+    pub fn next_manifests(&self, host: &str) -> Vec<(&'a String, &'a ManifestFile, Value)> {
+        let edits = self.edits(host);
+        let with_edits = |(component, live, rendered): (&'a String, &'a ManifestFile, &Value)| {
+            let mut next = rendered.clone();
+            let patch = edits.get(component).and_then(|edits| edits.patch.as_ref());
+            let patch = patch.and_then(|patch| serde_json::from_str::<json_patch::Patch>(patch).ok());
+            // A patch that does not fit changes nothing here, and stops kubeadm.
+            let _ = json_patch::patch(&mut next, &patch.unwrap_or_default());
+            (component, live, next)
+        };
+        self.replaced_manifests(host).into_iter().map(with_edits).collect()
+    }
+
     pub fn own_kubelet_settings(&self, host: &str) -> Map<String, Value> {
         let (Some(live), Some(settings)) = (self.inspected(host), self.survey.settings()) else { return Map::new() };
         let overwritten = live.kubeadm_kubelet_config.as_ref().unwrap_or(&live.kubelet_config);
@@ -84,16 +98,29 @@ impl<'a> Needs<'a> {
     /// `None` if the target's kubeadm could not be asked.
     pub fn kubeadm_step(&self, host: &str, apply: bool) -> Option<Kubeadm> {
         let renewal = self.renewal(host);
-        let renewed = renewal.renewed.into_iter().filter_map(Certificate::kubeadms_name);
+        let renewed: Vec<String> = renewal.renewed.into_iter().filter_map(Certificate::kubeadms_name).collect();
+        let renews_all = renewal.kept.is_empty() && !renewed.is_empty();
+        let restart = self.restart(host, if renews_all { vec!["all".into()] } else { renewed.clone() });
         Some(Kubeadm {
             apply,
             release: self.survey.release()?.clone(),
-            options: self.kubeadm_options(),
+            options: self.kubeadm_options_for(restart.is_some()),
+            restart,
             rewrites: self.rewrites(host),
             object_record: if apply { self.object_record() } else { None },
-            sole_renewals: (!renewal.kept.is_empty() || self.keeps_etcd(host)).then(|| renewed.collect()),
+            sole_renewals: (!renewal.kept.is_empty() || self.keeps_etcd(host)).then_some(renewed),
             is_too_early_for_addons: self.too_early_for_addons().contains(host),
         })
+    }
+
+    /// kubeadm takes a flag away from the kubelet at its very end, which is too late for the one restart.
+    fn kubeadm_options_for(&self, restarts_once: bool) -> KubeadmOptions {
+        let mut options = self.kubeadm_options();
+        if restarts_once {
+            let refused = RELEASES.stripped_flag.iter().filter(|flag| self.hop.target >= Some(flag.since));
+            options.stripped_flags = refused.map(|flag| flag.flag.clone()).collect();
+        }
+        options
     }
 
     pub fn kubeadm_options(&self) -> KubeadmOptions {

@@ -15,6 +15,7 @@ mod inspector;
 mod kubeadm_inputs;
 mod needs;
 mod object_edits;
+mod one_restart;
 mod proxy_settings;
 pub mod push;
 mod read_objects;

@@ -22,6 +22,8 @@ pub struct Needs<'a> {
     pub hop: &'a Hop,
     /// Control planes on which kubeadm has yet to finish.
     pub old_control_planes: BTreeSet<&'a str>,
+    /// Control planes that get their kubelets in the stage that runs kubeadm.
+    pub one_pass: BTreeSet<&'a str>,
     pub objects: Objects<'a>,
     pub upkeep: UpkeepDue<'a>,
 }
@@ -43,11 +45,20 @@ impl<'a> Needs<'a> {
             is_last_hop: hop.next.is_none(),
             cannot_wait: BTreeSet::new(),
         };
-        let mut needs = Self { state, hop, old_control_planes: BTreeSet::new(), objects: Objects::default(), upkeep };
+        let mut needs = Self {
+            state,
+            hop,
+            old_control_planes: BTreeSet::new(),
+            one_pass: BTreeSet::new(),
+            objects: Objects::default(),
+            upkeep,
+        };
         let Some(target) = hop.target else { return needs };
         let inventory = &state.options.inventory;
         let old = inventory.control_planes().filter(|host| needs.control_plane_is_old(host, target));
         needs.old_control_planes = old.map(|host| host.name.as_str()).collect();
+        let one_pass = inventory.control_planes().filter(|host| needs.has_one_pass(host));
+        needs.one_pass = one_pass.map(|host| host.name.as_str()).collect();
         needs.objects = needs.merge_objects(target);
         if target >= RELEASES.containerd_1_refused {
             let swapped = inventory.hosts.iter().filter(|host| needs.kubelet(host));

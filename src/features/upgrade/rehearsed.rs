@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     Rehearsing,
     needs::Needs,
-    steps::kubeadm::{Call, Kubeadm, KubeadmOptions},
+    steps::kubeadm::{Call, Kubeadm, KubeadmOptions, Part},
 };
 use crate::{
     action::{Goal, specs},
@@ -128,13 +128,20 @@ impl RehearsedHop {
         let Release { version: target, .. } = self.kubeadm.release;
         if let (Some(image), Some(etcd)) = (self.etcd_patch.as_ref(), kubelet.pod("etcd")) {
             course.sandbox.retag_etcd(pod::image(etcd), image).await?;
+            kubelet.stop_all().await?;
             kubelet.bring_up(&ORDER, copy).await?;
         }
         if self.kubeadm.options.holds_addons {
             let pause = self.kubeadm.release.image("pause").unwrap_or("pause");
             patiently(|| copy.api.hold_addons(pause)).await?;
         }
-        self.run_kubeadm(course, hop, copy, kubelet).await?;
+        if let Some(restart) = &self.kubeadm.restart {
+            self.run_kubeadm(Part::Ahead, course, hop, copy, kubelet).await?;
+            kubelet.stop_all().await?;
+            course.sandbox.place_rendered(&upgrade_journal(target), &restart.components()).await?;
+            kubelet.bring_up(&ORDER, copy).await?;
+        }
+        self.run_kubeadm(Part::Upgrade, course, hop, copy, kubelet).await?;
         kubelet.bring_up(&ORDER, copy).await?;
         patiently(|| copy.api.release_addons()).await?;
         for (task, _) in hop.steps().filter(|(_, step)| step.action.goal() == Some(Goal::Kubelet)) {
@@ -158,6 +165,7 @@ impl RehearsedHop {
 
     async fn run_kubeadm(
         &self,
+        part: Part,
         course: &Course<'_>,
         hop: &Plan,
         copy: &CopiedCluster,
@@ -167,9 +175,13 @@ impl RehearsedHop {
         let target = self.kubeadm.release.version;
         here.context.activity(format!("running kubeadm {target} in the copy"));
         let host = here.host.name();
-        let call =
-            Call { kubeadm: &self.kubeadm, work: &upgrade_journal(target), timeout: specs::KUBEADM_APPLY.timeout };
-        let run = format!("kubeadm.{target}");
+        let call = Call {
+            kubeadm: &self.kubeadm,
+            part,
+            work: &upgrade_journal(target),
+            timeout: specs::KUBEADM_APPLY.timeout,
+        };
+        let run = format!("kubeadm.{target}.{part:?}");
         sandbox
             .start_kubeadm(&run, &call.in_a_copy(here.facts, course.supplies.kubeadm(hop)?, self.patches.clone()))
             .await?;

@@ -5,14 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{
     Hop, added_stages, changes,
     needs::Needs,
+    one_restart::KubeletsServer,
     steps::{self, ApplyManifests, PatchEtcd, SwapKubectl, SwapKubelet, Verify, WriteObjects},
 };
 use crate::{
-    action::{Action, Completion, Goal, StepSpec, specs},
+    action::{Action, Completion, Goal, PlannedStep, StepSpec, specs},
     facts::{ApiServer, hop_name},
     features::{
         probe::{self, Moment, Probe},
-        rehearsal, upkeep,
+        rehearsal,
+        spread::{self, RestoreSpread},
+        upkeep,
     },
     inventory::Reboot,
     model::{Contents, Host},
@@ -142,6 +145,15 @@ impl<'a> RemainingWork<'a> {
 }
 
 impl Remaining for RemainingWork<'_> {
+    fn rearranged(&self, playbook: &Playbook, stage: &PlaybookStage, host: &Host) -> Option<Vec<PlannedStep>> {
+        let needs = self.needs;
+        let passes = needs.one_pass.get(host.name.as_str()).and_then(|_| needs.passes(playbook, host))?;
+        if stage.name == passes.first.name {
+            return Some(passes.joined(needs, host));
+        }
+        (stage.name == passes.second.name).then(Vec::new)
+    }
+
     fn goal_is_due(&self, host: &Host, goal: Goal) -> bool {
         is_due(self.needs, host, goal)
     }
@@ -159,6 +171,13 @@ impl Remaining for RemainingWork<'_> {
                 let is_the_last = matches!(chore.inputs(), Some(Probe(Moment::End)));
                 let is_wanted = if is_the_last { self.active } else { self.upgrading };
                 is_wanted && is(self.needs.prober())
+            }
+            spread::RESTORE => {
+                let needs = self.needs;
+                self.active
+                    && !needs.options.no_drain
+                    && is(needs.prober())
+                    && !needs.concentrations_before().is_empty()
             }
             specs::PUSH => pushed,
             specs::PULL => pulls,
@@ -191,10 +210,19 @@ impl Remaining for RemainingWork<'_> {
             specs::KUBEADM_NODE => needs.kubeadm_step(&host.name, false)?.action(),
             steps::WRITE_OBJECTS => WriteObjects { spec, rewrites: needs.objects.others(needs.applies()) }.action(),
             steps::WRITE_ADDONS => WriteObjects { spec, rewrites: needs.objects.addons() }.action(),
-            specs::KUBELET => SwapKubelet { target: hop.target? }.action(),
+            specs::KUBELET => {
+                let has_own_server =
+                    host.is_control_plane() && needs.kubelets_server(&host.name) != KubeletsServer::Any;
+                SwapKubelet { target: hop.target?, has_own_server }.action()
+            }
+            spread::RESTORE => RestoreSpread { before: needs.concentrations_before() }.action(),
             specs::MANIFESTS => ApplyManifests { objects: hop.bundle.manifests.clone() }.action(),
             specs::VERIFY => {
-                Verify { target: hop.target?, skipped_phases: needs.kubeadm_options().skip_phases }.action()
+                let first = needs.selected().find(|host| host.is_control_plane());
+                let judges_addons =
+                    needs.control_plane_will_be_new() && first.is_some_and(|first| first.name == host.name);
+                Verify { target: hop.target?, judges_addons, skipped_phases: needs.kubeadm_options().skip_phases }
+                    .action()
             }
             _ => needs.upkeep.bind(host, spec)?,
         })
@@ -240,7 +268,8 @@ impl Needs<'_> {
 
 fn is_due(needs: &Needs, host: &Host, goal: Goal) -> bool {
     // A control plane's drain waits for the API servers that a limit leaves out. For a worker that is a blocker.
-    let has_its_turn = !host.is_control_plane() || needs.control_plane_will_be_new();
+    let has_its_turn =
+        !host.is_control_plane() || needs.one_pass.contains(host.name.as_str()) || needs.control_plane_will_be_new();
     match goal {
         Goal::EtcdPatch => needs.etcd_patch_of(host).is_some(),
         Goal::Kubeadm => needs.kubeadm(host),

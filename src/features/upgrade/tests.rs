@@ -1,6 +1,7 @@
 //! Plans of an upgrade, for a simulated fleet.
 
 mod maintenance;
+mod restarts;
 
 use std::time::Duration;
 
@@ -173,13 +174,17 @@ fn hosts_left_out_get_only_the_addon_images_and_are_reported() {
         unreachable(survey, "w2", "ssh");
     });
     assert!(!plan.is_blocked(), "{:?}", plan.findings);
-    assert_eq!(steps(&plan, "m3"), "probe, push, backup, gate, kubeadm-apply, health, probe, probe, clean-up");
+    assert_eq!(
+        steps(&plan, "m3"),
+        "probe, push, backup, gate, drain, kubeadm-apply, kubelet, uncordon, ready, health, probe, verify, probe, clean-up"
+    );
     assert_eq!(steps(&plan, "w1"), "push, clean-up");
     for left_out in ["m1", "w1"] {
         assert_eq!(plan.pushes[left_out].files().map(Artifact::name).collect::<Vec<_>>(), ["kube-proxy"]);
     }
-    assert_eq!(plan.unfinished, ["m3", "m2", "m1", "w1", "w2"]);
-    assert!(plan.finishing.is_empty());
+    assert_eq!(plan.unfinished, ["m2", "m1", "w1", "w2"]);
+    assert!(!plan.inputs::<steps::Verify>()[0].1.judges_addons);
+    assert_eq!(Vec::from_iter(plan.finishing), ["m3"]);
 }
 
 #[test]

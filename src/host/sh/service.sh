@@ -18,6 +18,6 @@ service_runs() {
   instance=${instance%%[!0-9]*} pid=${pid%%[!0-9]*}
   [ "$instance" = "$last_start" ] || last_start=$instance deaths=$((deaths + 1))
   case $state in *=failed* | *=inactive*) hopeless=yes ;; esac
-  [ $deaths -lt 2 ] || hopeless=yes
+  [ "$deaths" -lt 2 ] || hopeless=yes
   [ -z "$hopeless" ] && [ "$pid" -gt 0 ]
 }

@@ -1,34 +1,12 @@
 # shellcheck shell=sh
 # What replace.sh needs to replace one static pod's manifest. The script defines `keep_old`, and sets `before` and `next`
-# to the previous manifest and the new one. It is given these:
-#   component address       the pod, and where it serves
-#   probes                  the URLs of its own HTTP probes
-#   api_server etcd         for `unblock`
-#   kubectl                 the program that sends the probes
-: "${component?} ${address?} ${probes?} ${api_server?} ${etcd?} ${kubectl?}"
-
-# What kubeadm's startup probes allow.
-STARTING_SECONDS=240
-
-# Without ss or a port, a process that lasts has to do.
-listens() { ! has ss || [ "${address##*:}" = 0 ] || [ -n "$(sockets_of "$(printf %.15s "$component")" listening "$address")" ]; }
-
-passes_its_probes() {
-  set -f
-  # shellcheck disable=SC2086
-  set -- $probes
-  set +f
-  for url; do
-    path=/${url#*://*/}
-    ask "$kubectl" --request-timeout 5s --kubeconfig /etc/kubernetes/admin.conf --server "${url%"$path"}" \
-      --insecure-skip-tls-verify get --raw "$path" >/dev/null 2>&1 || return 1
-  done
-}
+# to the previous manifest and the new one. It is given step-out.sh's variables, and pod-ready.sh's.
+: "${component?} ${address?} ${probes?}"
 
 look() {
   count_starts "$component"
   [ $starts -lt 3 ] || hopeless=yes
-  unblock "$component" "$api_server" "$etcd"
+  unblock "$component" "$api_server" ''
   instance=$(processes "$component")
   [ -n "$instance" ] && [ "$instance" != "$outgoing" ] && listens && passes_its_probes
 }
@@ -42,17 +20,19 @@ note_what_runs() {
 list_kept() { kept_as "$before" "$MANIFESTS/$component.yaml"; }
 
 install_new() {
+  [ "$component" != kube-apiserver ] || hand_over_the_address
   note_what_runs
   original=$outgoing
   put_in_place "$next" "$MANIFESTS/$component.yaml" "$(stat -L -c %a "$MANIFESTS/$component.yaml")"
 }
 
-# The cluster is lost without either of the first two, and they do much of their starting after they are ready.
-steady_seconds() { case $component in etcd | kube-apiserver) echo 30 ;; *) echo 15 ;; esac; }
+# The cluster is lost without its API server, which does much of its starting after it is ready.
+steady_seconds() { if [ "$component" = kube-apiserver ]; then echo 30; else echo 15; fi; }
 
 start_new() {
   doing "waiting for $NEW_NAME"
   stays_ready "$(steady_seconds)" || die "$NEW_NAME keeps crashing ($reason)"
+  step_in
 }
 
 clear_the_way() { :; }

@@ -121,7 +121,9 @@ tidy() {
   if is_guarded; then /bin/sh "$JOB/guard.sh" after "$JOB"; fi
   # A job that takes no lock may be running beside an installation.
   get "$JOB/meta" generation
-  [ "$got" = 0 ] || restore_holds || leaves "the package holds in $TOP/holds could not be put back yet"
+  [ "$got" != 0 ] || return 0
+  restore_holds || leaves "the package holds in $TOP/holds could not be put back yet"
+  resume_keepalived
 }
 
 print_result() { printf 'outcome=%s\nstatus=%s\nnote=%s\n' "$outcome" "$status" "$note"; }

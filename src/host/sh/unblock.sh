@@ -14,9 +14,10 @@ unblock() {
   case $1 in
     etcd) [ -n "$3" ] && [ -z "$(sockets_of etcd listening "$3")" ] || return 0 ;;
     kube-apiserver)
-      # It has stopped listening, and requests in flight get five seconds. Only watches keep it from exiting then.
-      if [ -n "$(sockets_of kube-apiserver listening "$2")" ]; then closed=''; else closed=${closed:-$(date +%s)}; fi
-      [ -n "$closed" ] && [ "$(date +%s)" -gt $((closed + 5)) ] || return 0
+      # It has stopped listening, and requests in flight get two seconds. Only watches keep it from exiting then.
+      tick
+      if [ -n "$(sockets_of kube-apiserver listening "$2")" ]; then closed=''; else closed=${closed:-$now}; fi
+      [ -n "$closed" ] && [ "$now" -ge $((closed + 200)) ] || return 0
       ;;
     *) return 0 ;;
   esac

@@ -20,7 +20,7 @@ fn timed(name: &str, upgrade: impl Fn(&Lab)) -> f64 {
 }
 
 /// Prints how long each stage and each slow step took.
-fn profile(run: &Ended) {
+pub fn profile(run: &Ended) {
     for event in run.events(&[]) {
         if event["event"] == "stage_started" {
             println!("{} {}", event["time"], event["stage"]);

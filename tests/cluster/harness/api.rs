@@ -25,21 +25,21 @@ fn within<T>(patience: Duration, work: impl Future<Output = Result<T, String>>) 
 }
 
 impl Api {
-    /// Through the load balancer.
+    /// Through the load balancer, or the floating address.
     pub fn balanced() -> Self {
-        Self::at("10.77.0.1")
+        Self::at(None)
     }
 
     /// To one control plane, by its number.
     pub fn of_master(number: usize) -> Self {
-        Self::at(&format!("10.77.0.{}", 10 + number))
+        Self::at(Some(format!("https://10.77.0.{}:6443", 10 + number)))
     }
 
-    fn at(address: &str) -> Self {
+    fn at(url: Option<String>) -> Self {
         RUNTIME.block_on(async {
             let file = Kubeconfig::read_from(home().join("kubeconfig")).unwrap();
             let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
-            config.cluster_url = format!("https://{address}:6443").parse().unwrap();
+            config.cluster_url = url.map_or(config.cluster_url, |url| url.parse().unwrap());
             config.proxy_url = None;
             config.default_retry = false;
             Self(config.try_into().unwrap())

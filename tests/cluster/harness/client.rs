@@ -36,10 +36,14 @@ impl Client {
 
     /// Asks the Nodes in turn, as a load balancer does that leaves out those that are cordoned.
     pub fn balanced(history: &History) -> Self {
+        Self::balanced_at(30080, history)
+    }
+
+    pub fn balanced_at(node_port: u16, history: &History) -> Self {
         let open = history.open_nodes();
         let choose = move |turn: usize| {
             let addresses = open();
-            format!("{}:30080", addresses[turn % addresses.len()])
+            format!("{}:{node_port}", addresses[turn % addresses.len()])
         };
         Self::asking(choose, request)
     }

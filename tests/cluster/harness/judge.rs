@@ -32,6 +32,8 @@ pub struct Judge<'a> {
 /// What is counted but not judged, for a test that promises more.
 pub struct Counts {
     pub failed_calls: Vec<String>,
+    /// For the kind of connection that fared worse.
+    pub api_away_seconds: f64,
 }
 
 impl<'a> Judge<'a> {
@@ -82,6 +84,8 @@ impl<'a> Judge<'a> {
         breaches.extend(absences::breaches(&self.roll_call.stop(), &self.faults.borrow()));
         let written = self.writers.map(|(connection, writer)| (connection, writer.stop()));
         let present = writer::present(self.lab);
+        let away = written.iter().map(|(_, writes)| writer::outages_of(writes).iter().sum());
+        let api_away_seconds = away.fold(0.0, f64::max);
         for (connection, writes) in &written {
             println!("{connection:?} connections: {}", writer::summary(writes));
             assert!(writes.iter().any(|write| write.answer.is_ok() && write.sent >= self.restored.get()));
@@ -95,7 +99,8 @@ impl<'a> Judge<'a> {
         );
         println!("Seen: {} evictions, {} changes of version", self.history.evictions(), self.history.changes());
         assert!(breaches.is_empty(), "{breaches:#?}");
-        Counts { failed_calls }
+        println!("The API was away for {api_away_seconds:.1} s");
+        Counts { failed_calls, api_away_seconds }
     }
 
     /// A watcher that saw nothing would find no breach.

@@ -81,9 +81,13 @@ impl Lab {
     }
 
     pub fn with_sync(masters: usize, workers: usize, sync: &str) -> Self {
+        Self::at_with_sync(OLD, masters, workers, sync)
+    }
+
+    pub fn at_with_sync(version: &str, masters: usize, workers: usize, sync: &str) -> Self {
         let mut lab = Self::describe(masters, workers);
         lab.use_up();
-        lab.boot(sync);
+        lab.boot(version, sync);
         lab
     }
 
@@ -155,7 +159,7 @@ impl Lab {
             // An earlier test's plan may have left a staged kubeadm.
             lab.on("master0", "rm -rf /var/lib/upkeel/stage");
         } else {
-            lab.boot(USUAL_SYNC);
+            lab.boot(OLD, USUAL_SYNC);
         }
         lab.hand_on(SHARED);
         lab
@@ -189,8 +193,8 @@ impl Lab {
         lab
     }
 
-    fn boot(&self, sync: &str) {
-        self.control(&["up", OLD, &self.masters.len().to_string(), &self.workers.len().to_string(), sync]);
+    fn boot(&self, version: &str, sync: &str) {
+        self.control(&["up", version, &self.masters.len().to_string(), &self.workers.len().to_string(), sync]);
     }
 
     /// Writes the inventory that runs use. `more` is in dotted keys.

@@ -49,27 +49,16 @@ pub fn breaches(first: &[Sighting], changes: &[Sighting]) -> Vec<String> {
     found
 }
 
-/// Whether an upgrade must bring one part to a version before another.
+/// Whether an upgrade must bring one part to a version before another. A control plane's parts may start together, and
+/// its kubelet then reports them in any order.
 fn goes_first((part, host): (Part, &str), (other_part, other_host): (Part, &str)) -> bool {
-    match (part == Part::Kubelet, other_part == Part::Kubelet) {
-        (false, false) => (host, part) < (other_host, other_part),
-        (false, true) => true,
-        (true, false) => false,
-        (true, true) => host.starts_with("master") && host < other_host,
-    }
+    host.starts_with("master") && host < other_host && (part != Part::Kubelet || other_part == Part::Kubelet)
 }
 
 #[test]
 fn every_change_out_of_its_turn_is_a_breach() {
     use Part::{ApiServer, Kubelet, Scheduler};
-    let upgrade = [
-        (ApiServer, "master0"),
-        (Scheduler, "master0"),
-        (ApiServer, "master1"),
-        (Kubelet, "master0"),
-        (Kubelet, "master1"),
-        (Kubelet, "worker0"),
-    ];
+    let upgrade = [(ApiServer, "master0"), (Scheduler, "master1"), (Kubelet, "master2"), (Kubelet, "worker0")];
     let at = |minor: u32, parts: &[(Part, &str)]| -> Vec<Sighting> {
         let sighting = |(&(part, host), revision): (&(Part, &str), u64)| Sighting {
             part,
@@ -87,9 +76,12 @@ fn every_change_out_of_its_turn_is_a_breach() {
         assert_eq!(breaches(&old, &at(33, &swapped)).len(), 1, "{swapped:?}");
     }
 
-    let mut rollback = upgrade;
+    let two_passes = [(ApiServer, "master0"), (ApiServer, "master1"), (Kubelet, "master0"), (Kubelet, "master1")];
+    let (old, new) = (at(32, &two_passes), at(33, &two_passes));
+    assert_eq!(breaches(&old, &new), [""; 0]);
+    let mut rollback = two_passes;
     rollback.reverse();
     assert_eq!(breaches(&new, &at(32, &rollback)), [""; 0]);
-    rollback.swap(2, 3);
+    rollback.swap(1, 2);
     assert_eq!(breaches(&new, &at(32, &rollback)).len(), 1);
 }

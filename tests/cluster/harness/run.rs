@@ -130,6 +130,14 @@ impl Lab {
     }
 }
 
+/// The built-in upgrade with a step before the control planes' kubelets, so that kubeadm swaps the manifests itself.
+/// `settings` are those of `kubeadm-apply`.
+pub fn with_kubeadms_swap(settings: &str) -> String {
+    include_str!("../../../playbooks/upgrade.toml")
+        .replace(r#"{ uses = "kubeadm-apply" }"#, &format!("{{ uses = 'kubeadm-apply', {settings} }}"))
+        .replacen(r#"{ uses = "kubelet" }"#, "{ name = 'own', run = 'true' }, { uses = 'kubelet' }", 1)
+}
+
 /// How long a fault lasts is part of its definition; nothing is being waited for.
 pub fn let_it_last(seconds: u64) {
     std::thread::sleep(Duration::from_secs(seconds));
@@ -299,6 +307,17 @@ impl Ended {
 
     pub fn folder(&self) -> PathBuf {
         self.laptop.join("upkeel/runs/lab").read_dir().unwrap().next().unwrap().unwrap().path()
+    }
+
+    /// The run folder has what the jobs of a host's step have logged there, once and in order.
+    #[track_caller]
+    pub fn assert_log_is_whole(&self, lab: &Lab, host: &str, step: &str) {
+        let jobs =
+            format!("grep -l step={step} $(ls -tr /var/lib/upkeel/jobs/*/meta) | sed 's/meta$/log/' | xargs cat");
+        let log = ["doing", "notice", "leaves"]
+            .iter()
+            .fold(lab.on(host, &jobs), |log, kind| log.replace(&format!("upkeel[{kind}]: "), "upkeel: "));
+        assert_eq!(self.recorded(&format!("steps/{host}/{step}.log")).trim(), log);
     }
 
     /// A file of the run folder.

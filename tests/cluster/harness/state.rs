@@ -103,6 +103,9 @@ impl Lab {
         for node in items(&self.get("nodes")) {
             assert!(!node["metadata"]["annotations"].to_string().contains("upkeel"), "{}", node["metadata"]);
             assert!(!node["spec"].to_string().contains("upkeel"), "{}", node["spec"]);
+            let is_excluded =
+                !node["metadata"]["labels"]["node.kubernetes.io/exclude-from-external-load-balancers"].is_null();
+            assert!(!is_excluded || !node["metadata"]["name"].to_string().contains("worker"), "{}", node["metadata"]);
         }
         self.assert_nothing_runs();
         self.assert_no_host_has(

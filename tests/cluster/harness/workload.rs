@@ -1,8 +1,11 @@
 //! Workloads for drains to move, and what became of their pods.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{lab::Lab, state::items};
+use super::{
+    lab::Lab,
+    state::{is_ready, items},
+};
 
 /// A web server that is ready after `start` seconds and takes `stop` to leave. `more` is part of its pod's spec.
 pub fn deployment(name: &str, replicas: usize, (start, stop): (u32, u32), more: &str) -> String {
@@ -23,6 +26,22 @@ pub fn budget(name: &str, max_unavailable: usize) -> String {
         "---\n{{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {{name: {name}}},
   spec: {{maxUnavailable: {max_unavailable}, selector: {{matchLabels: {{app: {name}}}}}}}}}\n"
     )
+}
+
+/// As `deployment`, with one replica of a Deployment that never runs two pods at once.
+pub fn recreated(name: &str, times: (u32, u32)) -> String {
+    deployment(name, 1, times, "").replace("replicas: 1,", "replicas: 1, strategy: {type: Recreate},")
+}
+
+pub const LONE_PORT: u16 = 30081;
+
+/// One replica that takes five seconds to start, with a node port, and a budget that lets none of it go.
+pub fn lone_replica() -> String {
+    let service = format!(
+        "---\n{{apiVersion: v1, kind: Service, metadata: {{name: lone}}, spec: {{type: NodePort, selector: {{app: lone}},
+  ports: [{{port: 80, targetPort: 8080, nodePort: {LONE_PORT}}}]}}}}\n"
+    );
+    deployment("lone", 1, (5, 3), "") + &service + &budget("lone", 0).replace("maxUnavailable: 0", "minAvailable: 1")
 }
 
 /// A DaemonSet for worker0 alone. It runs a shell command, and is ready unless the host has `/root/flags/NAME`.
@@ -83,6 +102,13 @@ impl Lab {
 
     pub fn unpin_the_pod(&self) {
         self.kubectl("delete pdb,deployment pinned --cascade=foreground");
+    }
+
+    /// How many Nodes have a ready pod of the workload.
+    pub fn nodes_with(&self, app: &str) -> usize {
+        let pods = self.get(&format!("pods -l app={app}"));
+        let ready = items(&pods).iter().filter(|pod| is_ready(pod));
+        BTreeSet::from_iter(ready.map(|pod| pod["spec"]["nodeName"].to_string())).len()
     }
 
     /// The Node of each of a workload's pods.

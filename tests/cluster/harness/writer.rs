@@ -24,6 +24,7 @@ pub enum Connection {
 pub struct Write {
     pub name: String,
     pub sent: Timestamp,
+    pub took: Duration,
     /// The revision that it was acknowledged with.
     pub answer: Result<u64, String>,
 }
@@ -33,12 +34,16 @@ pub struct Writer(Repeated<Write>);
 impl Writer {
     /// Creates a ConfigMap every second, through the load balancer, in a namespace of the writers' own.
     pub fn start(connection: Connection) -> Self {
+        Self::pausing(PAUSE, connection)
+    }
+
+    pub fn pausing(pause: Duration, connection: Connection) -> Self {
         let kept = Api::balanced();
         eventually(|| {
             let namespace = json!({"metadata": {"name": "written"}});
             kept.get("/api/v1/namespaces/written").or_else(|_| kept.create("/api/v1/namespaces", &namespace))
         });
-        Self(Repeated::start(PAUSE, move || {
+        Self(Repeated::start(pause, move || {
             let sent = Timestamp::now();
             let name = format!("{connection:?}-{}", sent.as_millisecond()).to_lowercase();
             let write =
@@ -47,7 +52,12 @@ impl Writer {
                 Connection::New => write(&Api::balanced()),
                 Connection::Kept => write(&kept),
             };
-            Write { name, sent, answer: answer.map(|object| revision(&object)) }
+            Write {
+                name,
+                sent,
+                took: Timestamp::now().duration_since(sent).unsigned_abs(),
+                answer: answer.map(|object| revision(&object)),
+            }
         }))
     }
 
@@ -67,6 +77,26 @@ impl Writer {
 pub fn present(lab: &Lab) -> BTreeSet<String> {
     let names = lab.kubectl("-n written get configmaps -o jsonpath={.items[*].metadata.name}");
     names.split(' ').map(String::from).collect()
+}
+
+/// The seconds of each outage, from the start of a request that failed to the start of the next that did not.
+pub fn outages(requests: impl Iterator<Item = (Timestamp, bool)>) -> Vec<f64> {
+    let mut found = Vec::new();
+    let mut since = None;
+    for (sent, is_good) in requests {
+        if !is_good {
+            since.get_or_insert(sent);
+        } else if let Some(since) = since.take() {
+            found.push(sent.duration_since(since).as_secs_f64());
+        }
+    }
+    found.extend(since.map(|since| Timestamp::now().duration_since(since).as_secs_f64()));
+    found
+}
+
+/// A write that took over two seconds counts as failed.
+pub fn outages_of(writes: &[Write]) -> Vec<f64> {
+    outages(writes.iter().map(|write| (write.sent, write.answer.is_ok() && write.took <= Duration::from_secs(2))))
 }
 
 pub fn summary(writes: &[Write]) -> String {
@@ -98,7 +128,8 @@ pub fn breaches(writes: &[Write], present: &BTreeSet<String>, restored: Timestam
 #[test]
 fn a_lost_write_and_a_revision_that_goes_back_are_breaches() {
     let at = |second| Timestamp::from_second(second).unwrap();
-    let write = |name: &str, second, answer| Write { name: name.into(), sent: at(second), answer };
+    let write =
+        |name: &str, second, answer| Write { name: name.into(), sent: at(second), took: Duration::ZERO, answer };
     let writes = |last| [write("a", 1, Ok(5)), write("b", 2, Err("refused".into())), write("c", 3, Ok(last))];
     let present = |names: &str| names.split(' ').map(String::from).collect();
     assert_eq!(breaches(&writes(6), &present("a c"), at(0)), [""; 0]);

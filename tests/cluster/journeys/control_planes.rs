@@ -2,9 +2,11 @@
 
 use crate::harness::{
     chapter::{Bookmark, judged},
+    client::Client,
     judge::Judge,
     lab::{Lab, NEW, OLD},
     run::{Ended, Run, Signal},
+    workload::{LONE_PORT, lone_replica},
 };
 
 const BOOTED: Bookmark = Bookmark { name: "control-planes-booted", masters: 3, workers: 2, make: boot };
@@ -12,7 +14,10 @@ const UPGRADED: Bookmark = Bookmark { name: "control-planes-upgraded", make: upg
 
 /// The gateway keeps it, since a later chapter may have only the saved cluster.
 const WAY_BACK: &str = "nodes/gateway/rootfs/root/way-back";
-const API_SERVER_SWAP: &str = "line=Moving new manifest to \"/etc/kubernetes/manifests/kube-apiserver.yaml\"";
+const API_SERVER_SWAP: &str = "activity=stopping kube-apiserver";
+/// The bounds are loose, since the machine is shared. With no surge, each move of the lone replica fails 25 calls.
+const MOST_SECONDS_AWAY: f64 = 6.0;
+const MOST_FAILED_CALLS: usize = 5;
 /// 1.32 accepts this gate and 1.33 has dropped it.
 const DROPPED_GATE: &str = "echo KUBELET_EXTRA_ARGS=--feature-gates=AppArmor=true >/etc/default/kubelet";
 
@@ -59,7 +64,10 @@ fn ch1_no_control_plane_is_touched_while_etcd_cannot_spare_it() {
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn ch2_an_upgrade_is_killed_cut_off_and_cancelled_and_a_kubelet_is_put_back() {
     let lab = BOOTED.open();
-    judged(&lab, |judge| {
+    lab.apply(&lone_replica());
+    let spread = lab.nodes_with("web");
+    let counts = judged(&lab, |judge| {
+        let lone = Client::balanced_at(LONE_PORT, &judge.history);
         let bundle = lab.bundle_with(&[("patches/kubeletconfiguration+merge.yaml", "maxPods: 123")]);
         let upgrade = |more: &[&str]| lab.start_rehearsed_upgrade(&bundle, more);
         let backup = || lab.on("master0", "sha256sum /var/lib/upkeel/backups/before-*[0-9]/etcd.db");
@@ -83,29 +91,44 @@ fn ch2_an_upgrade_is_killed_cut_off_and_cancelled_and_a_kubelet_is_put_back() {
         let last = upgrade(&[]).end().exits(0).has(&["stage=probe-end", "outcome=ok"]);
         assert_eq!(backup(), first_backup, "the backup was replaced after an API server had moved");
         judge.history.assert_as_promised(&lab, 1);
+        let (sent, failed) = lone.stop();
+        println!("The lone replica: {} of {sent} calls failed {failed:#?}", failed.len());
+        assert!(failed.len() <= MOST_FAILED_CALLS && lab.nodes_with("web") >= spread);
         last.lacks(&["host=master", "step=drain"]).says("lab is at v1.33.4")
     });
+    assert!(counts.api_away_seconds <= MOST_SECONDS_AWAY);
+    lab.kubectl("delete deployment,service,pdb lone");
     lab.leave_at(&UPGRADED);
 }
 
 /// SSH is lost in master1's swap, and Ctrl-C comes in master2's.
 fn cut_off_and_stopped(lab: &Lab, judge: &Judge, run: Run) {
-    let run = run.until(&["host=master1", "line=Moving new manifest"]);
+    let run = run.until(&["host=master1", API_SERVER_SWAP]);
     lab.control(&["cut", "master1"]);
     let run = run.until(&["message=master1: the SSH connection was lost"]);
     lab.control(&["mend", "master1"]);
     let run = run.until(&["host=master2", API_SERVER_SWAP]).interrupt(1).end();
     let run = judge.hears(run.exits(130));
 
-    let log = lab.on("master1", "cat $(dirname $(grep -l step=kubeadm-node /var/lib/upkeel/jobs/*/meta))/log");
-    assert_eq!(
-        run.recorded("steps/master1/kubeadm-node.log").trim(),
-        log.replace("upkeel[doing]: ", "upkeel: ").replace("upkeel[notice]: ", "upkeel: ")
-    );
+    run.assert_log_is_whole(lab, "master1", "kubeadm-node");
+    assert!(run.last_event()["cost"]["api_away_seconds"].as_f64().unwrap() <= MOST_SECONDS_AWAY);
+    assert_restarted_once(lab, &run);
     run.has(&["stage=adopt", "step=kubeadm-apply", "outcome=ok"])
         .has(&["host=master2", "step=kubeadm-node", "outcome=ok"])
         .has(&["host=master2", "step=health", "outcome=ok"])
-        .lacks(&["step=drain"]);
+        .lacks(&["host=worker", "step=drain"]);
+}
+
+/// kubeadm has found the manifests in place, and no new kubelet has had an older API server to talk to.
+fn assert_restarted_once(lab: &Lab, run: &Ended) {
+    assert_eq!(run.events(&["line=Moving new manifest"]), [serde_json::Value::Null; 0]);
+    for (number, host) in lab.masters.iter().enumerate() {
+        let written = "stat -c %Z /etc/kubernetes/kubelet.conf /etc/kubernetes/manifests/*.yaml | sort | tail -n 1";
+        let started = r#"date +%s -d "$(systemctl show kubelet -p ExecMainStartTimestamp --value)""#;
+        assert!(lab.on(host, written) <= lab.on(host, started), "{host}");
+        lab.on(host, &format!("grep https://10.77.0.1{number}:6443 /etc/kubernetes/kubelet.conf"));
+        lab.on(host, "test /etc/kubernetes/pki/apiserver.crt -nt /var/lib/upkeel/backups/before-*/meta");
+    }
 }
 
 /// Both workers' new kubelets would fail, and only the first is tried.

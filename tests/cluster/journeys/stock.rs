@@ -3,7 +3,7 @@
 use crate::harness::{
     chapter::{Bookmark, judged},
     lab::{Lab, NEW, OLD, USUAL_SYNC, attempt, release},
-    run::upkeel,
+    run::{upkeel, with_kubeadms_swap},
     trial::{Hop, bystanders, manifests, resources},
 };
 
@@ -57,11 +57,20 @@ fn ch2_a_rehearsal_finds_a_fault_before_any_change() {
 fn ch3_an_api_server_that_crashes_is_put_back_and_the_cause_is_named() {
     let lab = BOOTED.open();
     judged(&lab, |_| {
-        let manifest = || lab.on("master0", "cat /etc/kubernetes/manifests/kube-apiserver.yaml");
-        let before = manifest();
+        let manifest =
+            || lab.on("master0", "cat /etc/kubernetes/manifests/* /etc/kubernetes/kubelet.conf; kubelet --version");
+        let before = lab.on("master0", "cat /etc/kubernetes/manifests/kube-apiserver.yaml");
         let flag = r#"[{"op": "add", "path": "/spec/containers/0/command/-", "value": "--no-such-flag"}]"#;
         let bundle = lab.bundle_with(&[("patches/kube-apiserver+json.json", flag)]);
-        let run = lab.start_upgrade(&bundle, &[]).end().exits(1).lacks(&["step=drain"]);
+        let by_kubeadm = lab.write("two-passes.toml", &with_kubeadms_swap("grace = '6m'"));
+        let swapped = lab.start_upgrade(&bundle, &["--playbook", &by_kubeadm]).end().exits(1).lacks(&["step=drain"]);
+        swapped.has(&["check=restarts"]).says("the previous kube-apiserver was put back and is healthy");
+        lab.wait_for_control_plane();
+        assert_eq!(lab.on("master0", "cat /etc/kubernetes/manifests/kube-apiserver.yaml"), before);
+        let before = manifest();
+
+        let run =
+            lab.start_upgrade(&bundle, &["--allow", "playbook"]).end().exits(1).lacks(&["host=worker0", "step=drain"]);
         assert_eq!(manifest(), before);
         assert!(lab.on("master0", "kubectl get --raw /version").contains(OLD));
 
@@ -78,7 +87,7 @@ fn ch3_an_api_server_that_crashes_is_put_back_and_the_cause_is_named() {
         }
         let diagnosed = attempt(upkeel().arg("diagnose").arg(run.folder())).unwrap();
         assert!(diagnosed.contains("master0: cause: kube-apiserver does not know the flag"), "{diagnosed}");
-        run.says("the previous kube-apiserver was put back and is healthy")
+        run.says("the previous control plane is back, and is serving")
             .has(&["event=diagnosis", "cause=kube-apiserver does not know the flag --no-such-flag"])
     });
 }

@@ -23,7 +23,10 @@ fn only_what_was_announced_changes_on_a_plain_cluster() {
     edited.says("newly-applied", "kube-scheduler does not run with yet: --bind-address=0.0.0.0");
     edited.says("newly-applied", "podPidsLimit: 9999");
     // kubeadm goes on without the laptop, and overwrites what it cannot be kept from.
-    lab.start_agreed(&edited.command("upgrade")).until(&A_COMPONENT_IS_UPGRADED).signal(Signal::KILL).end();
+    lab.start_agreed(&edited.command("upgrade"))
+        .until(&["step=kubeadm-apply", "line=are equal"])
+        .signal(Signal::KILL)
+        .end();
     lab.wait_on(
         "master0",
         "kubectl -n kube-system get rolebinding kubeadm:kubelet-config -o yaml | grep bootstrappers",

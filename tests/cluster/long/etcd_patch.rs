@@ -33,7 +33,8 @@ fn three_members_are_patched_in_turn_though_the_run_is_killed() {
     let upgrade = |bundle| lab.start_agreed(&["upgrade", "--to", NEXT, "--bundle", bundle]);
     upgrade("bad").end().exits(3).has(&["check=rehearsal", "message=etcd:3.5.26-0 exits with status 1"]);
     let unrehearsed = lab.start_agreed(&["upgrade", "--to", NEXT, "--bundle", "bad", "--skip-rehearsal"]);
-    let failed = unrehearsed.end().exits(1).says("keeps crashing").says("the previous etcd is back, and is serving");
+    let failed =
+        unrehearsed.end().exits(1).says("keeps crashing").says("the previous control plane is back, and is serving");
     failed.lacks(&["step=patch-etcd", "host=master1"]);
     assert_eq!(versions(&lab), [&*older; 3]);
     lab.wait_for_control_plane();
@@ -41,7 +42,7 @@ fn three_members_are_patched_in_turn_though_the_run_is_killed() {
     let writer = Writer::start(Connection::New);
     upgrade("good")
         .until(&["event=step_started", "step=patch-etcd", "host=master1"])
-        .until(&["step=patch-etcd", "activity=waiting for etcd"])
+        .until(&["step=patch-etcd", "activity=waiting for the new kube-apiserver"])
         .signal(Signal::KILL)
         .end();
     let halfway = versions(&lab);

@@ -1,6 +1,9 @@
 //! Upgrades that go wrong, and the state that they leave.
 
-use crate::harness::lab::{Lab, release};
+use crate::harness::{
+    lab::{Lab, release},
+    run::with_kubeadms_swap,
+};
 
 /// Before any manifest has moved, and during etcd's swap.
 #[test]
@@ -18,9 +21,7 @@ fn kubeadm_is_stopped_only_where_that_is_safe() {
     stuck.says("master0: kubeadm-apply timed out after 30s while pulling images; kubeadm was stopped before it moved any manifest");
     assert_eq!(manifests(), before);
 
-    let hurried = include_str!("../../../playbooks/upgrade.toml")
-        .replace("{ uses = \"kubeadm-apply\" }", "{ uses = 'kubeadm-apply', grace = '1s' }");
-    let hurried = lab.write("hurried.toml", &hurried);
+    let hurried = lab.write("hurried.toml", &with_kubeadms_swap("grace = '1s'"));
     let run = lab
         .start_upgrade(&release(), &["--playbook", &hurried])
         .until(&["line=Moving new manifest to \"/etc/kubernetes/manifests/etcd.yaml\""]);

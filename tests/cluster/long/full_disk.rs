@@ -1,6 +1,9 @@
 //! A disk that fills up under kubeadm.
 
-use crate::harness::lab::{Lab, release};
+use crate::harness::{
+    lab::{Lab, release},
+    run::with_kubeadms_swap,
+};
 
 const FULL: &str = "the disk at /var/lib/upkeel is full";
 
@@ -29,9 +32,7 @@ fn a_full_disk_and_a_timeout_do_not_interrupt_the_etcd_swap() {
     let lab = Lab::fresh(1, 0);
     lab.on("master0", SMALL_DISK);
     // kubeadm waits 150 s for etcd, so this timeout falls inside the swap.
-    let hurried = include_str!("../../../playbooks/upgrade.toml")
-        .replace("{ uses = \"kubeadm-apply\" }", "{ uses = 'kubeadm-apply', timeout = '80s', grace = '1s' }");
-    let hurried = lab.write("hurried.toml", &hurried);
+    let hurried = lab.write("hurried.toml", &with_kubeadms_swap("timeout = '80s', grace = '1s'"));
     let run = lab.start_upgrade(&release(), &["--playbook", &hurried, "--allow", "disk"]);
     let run = run.until(&["step=kubeadm-apply", "line=installed /usr/bin/kubeadm"]);
     lab.on("master0", FILL);

@@ -6,7 +6,7 @@ use crate::harness::{
     run::{Ended, Signal, let_it_last},
 };
 
-const SWAP: [&str; 1] = ["line=Moving new manifest to \"/etc/kubernetes/manifests/kube-apiserver.yaml\""];
+const SWAP: [&str; 1] = ["activity=waiting for the new kube-apiserver"];
 const DRAIN: [&str; 3] = ["host=worker0", "step=drain", "line=evicting"];
 
 fn starts(run: &Ended, host: &str, step: &str) -> usize {
@@ -26,8 +26,8 @@ fn killed_in_each_stage_and_the_tunnel_frozen() {
         &["step=push", "activity=sending kubelet"],
         &["step=backup", "line=taking an etcd snapshot"],
         &SWAP,
-        &["host=master1", "line=Moving new manifest"],
-        &["host=master1", "step=kubelet", "line=restarting the kubelet"],
+        &["host=master1", "activity=rendering the manifests"],
+        &["host=master1", "step=kubelet", "event=step_started"],
         &["step=manifests", "event=step_started"],
         &DRAIN,
     ];
@@ -59,18 +59,15 @@ fn killed_in_each_stage_and_the_tunnel_frozen() {
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn ssh_cut_and_suspended_and_one_ctrl_c_in_a_swap_and_in_a_drain() {
     let lab = Lab::fresh(1, 2);
-    let run = lab.start_upgrade(&release(), &[]).until(&["line=Moving new manifest"]);
+    let run = lab.start_upgrade(&release(), &[]).until(&["activity=rendering the manifests"]);
     lab.control(&["cut", "master0"]);
     let_it_last(60);
     lab.control(&["mend", "master0"]);
     let run = run.until(&["message=master0: connected again"]).until(&SWAP).interrupt(1).end().exits(130);
-    let log = lab.on("master0", "cat $(dirname $(grep -l step=kubeadm-apply /var/lib/upkeel/jobs/*/meta))/log");
-    assert_eq!(
-        run.recorded("steps/master0/kubeadm-apply.log").trim(),
-        log.replace("upkeel[doing]: ", "upkeel: ").replace("upkeel[notice]: ", "upkeel: ")
-    );
-    run.has(&["step=kubeadm-apply", "outcome=ok"]).has(&["step=health", "outcome=ok"]).lacks(&["step=drain"]);
-
+    run.assert_log_is_whole(&lab, "master0", "kubeadm-apply");
+    run.has(&["step=kubeadm-apply", "outcome=ok"])
+        .has(&["step=health", "outcome=ok"])
+        .lacks(&["host=worker", "step=drain"]);
     // sshd gives up on a sleeping laptop, as it would after a closed lid.
     let run = lab.start_upgrade(&release(), &["--timeout", "drain=2m"]).until(&DRAIN).signal(Signal::STOP);
     let_it_last(180);
@@ -90,10 +87,11 @@ fn ssh_cut_and_suspended_and_one_ctrl_c_in_a_swap_and_in_a_drain() {
 fn two_ctrl_c_in_a_swap_and_in_a_drain_and_then_a_worker_reboots() {
     let lab = Lab::fresh(1, 1);
     let run = lab.start_upgrade(&release(), &[]).until(&SWAP).interrupt(2).end().exits(130);
-    run.has(&["step=kubeadm-apply", "outcome=ok", "message=left to finish"]).lacks(&["step=health"]);
+    run.has(&["step=kubeadm-apply", "outcome=cancelled", "message=the new control plane is running"])
+        .lacks(&["step=health"]);
 
     let run = lab.start_upgrade(&release(), &[]).until(&DRAIN).interrupt(2).end().exits(130);
-    run.has(&["step=drain", "outcome=cancelled", "message=not left cordoned"]).lacks(&["step=kubeadm"]);
+    run.has(&["step=drain", "outcome=cancelled", "message=not left cordoned"]).lacks(&["step=kubeadm-node"]);
     assert!(!lab.is_cordoned("worker0"));
 
     let run = lab.start_upgrade(&release(), &[]).until(&["host=worker0", "line=restarting the kubelet"]);

@@ -65,7 +65,7 @@ fn three_control_planes_stopped_after_master0() {
     let lab = Lab::quick(OLD, 3, 1);
     let before = lab.way_back();
     lab.start_upgrade(&release(), &[])
-        .until(&["step=kubeadm-apply", "line=Moving new manifest"])
+        .until(&["step=kubeadm-apply", "activity=stopping kube-apiserver"])
         .interrupt(1)
         .end()
         .exits(130);
@@ -74,7 +74,7 @@ fn three_control_planes_stopped_after_master0() {
     let others =
         || ["master1", "master2", "worker0"].map(|host| lab.on(host, "pgrep -x 'kubelet|etcd|kube-apiserver'"));
     let untouched = others();
-    lab.start_agreed(&["rollback"]).end().exits(0).lacks(&["step=drain"]);
+    lab.start_agreed(&["rollback"]).end().exits(0).lacks(&["host=worker0", "step=drain"]);
     assert_eq!(others(), untouched);
     lab.assert_at(OLD);
     assert_eq!(lab.way_back(), before);

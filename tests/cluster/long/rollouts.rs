@@ -4,7 +4,7 @@ use crate::harness::{
     lab::Lab,
     state::is_ready,
     watch::{Peak, cordoned},
-    workload::{budget, deployment},
+    workload::{budget, deployment, recreated},
 };
 
 const CYCLE: &str = "[[stage]]\nname = 'cycle'\nhosts = 'workers'\nstrategy = 'rolling'
@@ -23,7 +23,7 @@ fn zones_replicas_steering_and_a_blocked_node() {
     lab.apply(&deployment("apart", 2, (5, 0), "topologySpreadConstraints: [{maxSkew: 1, topologyKey: rack, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: apart}}}],"));
     lab.kubectl("rollout status deployment apart");
     lab.kubectl("cordon worker3");
-    lab.apply(&(deployment("together", 2, (5, 0), "") + &deployment("alone", 1, (0, 0), "")));
+    lab.apply(&(deployment("together", 2, (5, 0), "") + &recreated("alone", (0, 0))));
     lab.kubectl("wait --for=condition=Available deployment --all");
     lab.kubectl("rollout status deployment together");
     lab.kubectl("uncordon worker0 worker2 worker3 worker4");
@@ -43,7 +43,7 @@ fn zones_replicas_steering_and_a_blocked_node() {
     lab.assert_tidy();
 
     lab.kubectl("cordon worker0 worker2 worker3 worker4");
-    lab.apply(&(deployment("stuck", 1, (0, 0), "") + &budget("stuck", 0)));
+    lab.apply(&(recreated("stuck", (0, 0)) + &budget("stuck", 0)));
     lab.kubectl("rollout status deployment stuck");
     lab.kubectl("uncordon worker0 worker2 worker3");
     let before = lab.placement("stuck");

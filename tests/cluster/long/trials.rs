@@ -65,7 +65,9 @@ fn from_1_32_with_each_command_killed() {
                 hop.start(&["--trial", "--skip-rehearsal"]).until(&["activity=waiting for the new kube-apiserver"])
             }
             "rollback" => hop.rollback().until(&["host=master1", "line=waiting for the previous kube-apiserver"]),
-            "finish" => hop.start(&[]).until(&["host=master1", "step=kubeadm-node", "line=Moving new manifest"]),
+            "finish" => {
+                hop.start(&[]).until(&["host=master1", "step=kubeadm-node", "activity=stopping kube-apiserver"])
+            }
             _ => return,
         };
         let killed = run.signal(Signal::KILL).end();

@@ -63,7 +63,7 @@ fn the_cluster_is_upgraded_and_the_same_command_then_does_nothing() {
     assert_eq!(lab.on("worker0", "cd /var/lib/upkeel; ls stage; rm stage/waiting; rmdir stage"), "waiting");
     lab.assert_upgraded();
     history.assert_as_promised(&lab, 1);
-    assert_eq!(fs::read_to_string(lab.scratch.path().join("gates")).unwrap(), "master0\nmaster0\nmaster0\nworker0\n");
+    assert_eq!(fs::read_to_string(lab.scratch.path().join("gates")).unwrap(), "master0\nmaster0\nworker0\n");
     assert_eq!(lab.get("daemonset agent")["status"]["numberReady"], 2);
     assert_eq!(lab.get("-n kube-system pod kube-scheduler-master0")["metadata"]["annotations"]["patched"], "yes");
     for host in lab.hosts() {

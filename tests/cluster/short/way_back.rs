@@ -16,7 +16,11 @@ fn a_rollback_undoes_the_upgrade_that_is_meant_and_nothing_else() {
     // The first try ends before kubeadm has moved anything.
     upgrade(&["--skip-rehearsal", "--timeout", "kubeadm-apply=1s"]).exits(1).has(&["step=backup", "outcome=ok"]);
     lab.kubectl("create configmap between-the-tries");
-    upgrade(&[]).exits(0).was_rehearsed_and_probed().says("2 restarts of etcd and the API server");
+    upgrade(&["--no-drain"])
+        .exits(0)
+        .says("no host is drained")
+        .was_rehearsed_and_probed()
+        .says("1 restart of its pods");
     lab.on("master0", &format!("grep -qa /configmaps/default/between-the-tries {backup}"));
 
     let edit = "kubectl -n kube-system get cm coredns -o yaml | sed 's/^    \\.:53 {/    # a later edit\\n&/' | kubectl replace -f -";

@@ -141,6 +141,7 @@ impl CopiedCluster {
         let was_cordoned = pods::node_is_cordoned(&self.api.node(node).await?);
         self.set_cordon(node, true).await?;
         let while_drained = self.settle(going, keep_a_replica, &workloads, &mut drain.refused).await?;
+        self.api.take_back_released(node).await?;
         self.set_cordon(node, false).await?;
 
         let mut stuck = BTreeMap::new();
@@ -177,6 +178,17 @@ impl CopiedCluster {
         Ok(drain)
     }
 
+    /// As a real drain does, with the pod as it is now.
+    async fn evict(&self, listed: &Pod, keep_a_replica: bool) -> Result<Option<String>, Error> {
+        let now: Option<Pod> = self.api.get(listed.namespace().as_deref(), &listed.name_any()).await?;
+        let pod = now.as_ref().filter(|pod| pod.uid() == listed.uid()).unwrap_or(listed);
+        match self.api.surge(pod).await? {
+            Some(awaited) => Ok(Some(awaited)),
+            None if keep_a_replica => self.api.evict_sparing(pod).await,
+            None => self.api.evict(pod).await,
+        }
+    }
+
     async fn set_cordon(&self, node: &str, cordoned: bool) -> Result<(), Error> {
         let patch = json!({"spec": {"unschedulable": cordoned}});
         self.api.send(Method::PATCH, &format!("/api/v1/nodes/{node}"), &patch).await.map(drop)
@@ -209,8 +221,7 @@ impl CopiedCluster {
             let count = going.len();
             refused.clear();
             for pod in std::mem::take(&mut going) {
-                let answer =
-                    if keep_a_replica { self.api.evict_sparing(&pod).await } else { self.api.evict(&pod).await };
+                let answer = self.evict(&pod, keep_a_replica).await;
                 match answer.unwrap_or_else(|error| Some(error.message)) {
                     None => self.remove(&pod).await?,
                     Some(why) => {

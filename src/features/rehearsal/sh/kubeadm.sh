@@ -21,4 +21,6 @@ for name in systemctl crictl; do
   printf '#!/bin/sh\n' >"$COPY/bin/$name"
   chmod +x "$COPY/bin/$name"
 done
-PATH=$COPY/bin:$PATH exec "$kubeadm" "$@"
+PATH=$COPY/bin:$PATH
+[ -n "$recipe" ] || exec "$kubeadm" "$@"
+work_ahead "$kubeadm" "$staged" "$@"

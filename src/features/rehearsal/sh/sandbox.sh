@@ -5,6 +5,7 @@
 #   aim SERVER                 points every kubeconfig at the copy's own API server
 #   retag FROM TO              changes the image in etcd's manifest
 #   manifest COMPONENT TEXT
+#   place WORK COMPONENT...    installs the manifests that kubeadm has rendered
 #   certificate FILE
 #   mark, and later written    prints the files that were written in between
 #   helm KUBECTL               prints each Helm release's name, with the API version and kind of each of its objects
@@ -37,6 +38,11 @@ case $1 in
   aim) sed -i "s|^\( *server:\).*|\1 $2|" /etc/kubernetes/*.conf ;;
   retag) sed -i "s|$2|$3|" "$MANIFESTS/etcd.yaml" ;;
   manifest) printf %s "$3" | write "$MANIFESTS/$2.yaml" ;;
+  place)
+    rendered=$TOP/stage/$2/manifests
+    shift 2
+    for component; do write "$MANIFESTS/$component.yaml" <"$rendered/$component.yaml"; done
+    ;;
   certificate) sed -n '/-BEGIN CERTIFICATE-/,/-END CERTIFICATE-/p' "$2" ;;
   mark) touch "$COPY/mark" ;;
   written)

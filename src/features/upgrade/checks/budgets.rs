@@ -23,6 +23,7 @@ pub fn check(review: &mut Review) {
     let open =
         cluster.nodes.iter().filter(|(_, node)| node.taints.is_empty() && (!node.cordoned || node.drained_by_us));
     let open: Vec<&String> = open.map(|(name, _)| name).collect();
+    let surging = |node: &String| cluster.nodes.get(node).map_or(&[][..], |node| &node.surging);
     let mut managed: BTreeMap<(&String, &String), BTreeSet<&String>> = BTreeMap::new();
     for (host, node) in drained.iter().filter_map(|(host, facts)| Some((host, facts.node_name.as_ref()?))) {
         let mut covered = BTreeMap::new();
@@ -45,6 +46,9 @@ pub fn check(review: &mut Review) {
                 } else if budget.allowed == 0 {
                     managed.entry((operator, &manager.lifted)).or_default().insert(name);
                 }
+            } else if budget.allows_with_a_spare && pods.iter().all(|pod| surging(node).contains(pod)) && open != [node]
+            {
+                // The replacement that is started first makes room in the budget.
             } else if budget.never_allows {
                 let message = format!("the budget {name} never allows {listed} to be evicted");
                 let fix = "add a replica, or loosen the budget";

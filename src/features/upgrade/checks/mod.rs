@@ -22,6 +22,7 @@ mod order;
 mod own_stages;
 mod relay;
 mod release;
+mod restarts;
 mod skew;
 mod static_pods;
 #[cfg(test)]
@@ -67,6 +68,8 @@ pub fn all() -> Vec<Check<Hop>> {
         Check::firm("trial", after_trial::check),
         Check::firm("order", order::check).foreseeable().of_the_arguments(),
         Check::firm("stages", own_stages::check),
+        Check::firm("restarts", restarts::control_planes).foreseeable(),
+        Check::firm("no-drain", restarts::no_drain).of_the_arguments(),
         Check::firm("packages", installation::packages).foreseeable(),
         Check::allowable("old-packages", installation::old_packages),
         Check::firm(supply, |r: &mut Review| upkeep::checks::supply(r, &r.needs().upkeep)).foreseeable(),

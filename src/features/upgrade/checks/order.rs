@@ -30,7 +30,9 @@ pub fn check(review: &mut Review) {
             let action = &step.action;
             let runs_kubeadm = action.goal() == Some(Goal::Kubeadm);
             let place = order.iter().position(|name| *name == host);
-            let ahead = order.iter().take(place.filter(|_| runs_kubeadm).unwrap_or(order.len()));
+            let is_in_its_drain =
+                needs.one_pass.contains(host) && (action.is(&specs::KUBELET) || upkeep::STEPS.contains(&action.spec()));
+            let ahead = order.iter().take(place.filter(|_| runs_kubeadm || is_in_its_drain).unwrap_or(order.len()));
             let needs_none = matches!(action.goal(), Some(Goal::EtcdPatch | Goal::Objects));
             let waits_for: Vec<&&str> = ahead.filter(|name| old.contains(**name) && !needs_none).collect();
             let core = action.goal().is_some();

@@ -42,7 +42,7 @@ impl Case {
     }
 
     /// Sets a value, adding its key if need be. A path that ends in `/-` appends.
-    fn set(&mut self, base: &str, path: &str, value: Value) {
+    pub fn set(&mut self, base: &str, path: &str, value: Value) {
         let patch = json!([{"op": "add", "path": format!("{base}/{path}"), "value": value}]);
         json_patch::patch(&mut self.survey, &serde_json::from_value::<json_patch::Patch>(patch).unwrap()).unwrap();
     }
@@ -61,7 +61,7 @@ impl Case {
         self.set(container, "command/-", flag.into());
     }
 
-    fn aim_at(&mut self, version: &str) {
+    pub fn aim_at(&mut self, version: &str) {
         self.request.hop.target = Some(version.parse().unwrap());
     }
 
@@ -72,7 +72,7 @@ impl Case {
         }
     }
 
-    fn plan(&self) -> Plan {
+    pub fn plan(&self) -> Plan {
         self.request.plan(&serde_json::from_value(self.survey.clone()).unwrap())
     }
 }

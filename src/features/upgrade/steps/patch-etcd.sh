@@ -1,6 +1,6 @@
 # shellcheck shell=sh
-# usage: patch|restore HOP IMAGE, with static-pod.sh's variables.
-# Puts the previous manifest back unless the new etcd stays ready.
+# usage: patch|restore HOP IMAGE, with control-plane.sh's variables.
+# Puts the previous manifest back unless the control plane stays ready with the new etcd.
 
 hop=$2 image=$3 live=$MANIFESTS/etcd.yaml
 before=$TOP/previous/$hop/etcd.before next=$TOP/previous/$hop/etcd.next
@@ -16,7 +16,11 @@ keep_old() {
   append "$PREVIOUS/written" "$sums" || die "cannot write $PREVIOUS/written: $(disk_trouble "$PREVIOUS")"
 }
 
-[ "$1" != restore ] || put_previous_pod_back
+list_kept() { kept_as "$before" "$live"; }
+
+install_files() { put_in_place "$next" "$live" "$(stat -L -c %a "$live")"; }
+
+[ "$1" != restore ] || put_previous_back "control plane" "$CONTROL_PLANE_IS_BACK"
 was=$(image_of "$live")
 [ -n "$was" ] || die "$live names no image"
-[ "$was" = "$image" ] || replace_pod "etcd ${image##*:}"
+[ "$was" = "$image" ] || replace_control_plane "etcd ${image##*:}"

@@ -1,6 +1,6 @@
 //! Moves one etcd member to a later patch release, by changing the image in its manifest and nothing else.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
     action::{Completion, Effect, Goal, Mark, Requires, RunsOn, StepSpec},
@@ -43,8 +43,9 @@ impl Perform for PatchEtcd {
         let payload = |mode: &str| {
             let script = feature_script!("upgrade/steps/patch-etcd", after "runtime", after "owner", after "place", after "repositories",
         after "package-install", after "install", after "processes", after "unblock", after "crash", after "starts",
-            after "programs", after "replace", after "static-pod");
-            Payload::of(&static_pod::about(script, here, "etcd").args([mode, &hop_name(self.hop), image]))
+            after "programs", after "replace", after "service", after "step-out", after "pod-ready", after "kubelet-files",
+                after "control-plane");
+            Payload::of(&static_pod::about_all(script, here, &BTreeMap::new()).args([mode, &hop_name(self.hop), image]))
         };
         job::run(here, &payload("patch")?, job::Extent::Part).await?;
         if let Err(failure) = has_joined(here, image).await {

@@ -11,7 +11,7 @@ use crate::{
     model::{Failure, Program, Version},
     steps::{
         HostStep, Perform, Steps, job,
-        kubelet::script,
+        kubelet::{script, script_for},
         ready,
         wait::{self, Setback},
     },
@@ -31,6 +31,8 @@ pub const KUBECTL: StepSpec = StepSpec {
 
 pub struct SwapKubelet {
     pub target: Version,
+    /// It talks only to the API server on its own host.
+    pub has_own_server: bool,
 }
 
 #[async_trait::async_trait]
@@ -42,12 +44,13 @@ impl Perform for SwapKubelet {
     async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {
         let (cluster, target) = (here.cluster, self.target);
         let [new, kubectl] = [Program::Kubelet, Program::Kubectl].map(|program| supply(here, program));
-        wait::retry(here.context, || api_servers_are_new(cluster, target)).await?;
+        let only = self.has_own_server.then(|| here.host.name());
+        wait::retry(here.context, || api_servers_are_new(cluster, target, only)).await?;
         // The job puts the previous kubelet back by itself if it fails or is stopped.
-        job::run(here, &swap(target, new, kubectl)?, job::Extent::Whole).await?;
+        job::run(here, &swap(here, target, new, kubectl)?, job::Extent::Whole).await?;
         match ready::new_kubelet_is_back(here, target).await {
             Ok(()) => Ok(Done::OK),
-            Err(failure) => Err(job::undo(here, failure, &restore(target)?, "the new kubelet is running").await),
+            Err(failure) => Err(job::undo(here, failure, &restore(here, target)?, "the new kubelet is running").await),
         }
     }
 }
@@ -67,7 +70,7 @@ impl Perform for SwapKubectl {
 }
 
 /// Where the host gets the program's new version from.
-pub(super) fn supply(here: HostStep<'_>, program: Program) -> Supply<'_> {
+pub fn supply(here: HostStep<'_>, program: Program) -> Supply<'_> {
     let Some(lacks) = here.plan.pushes.get(here.host.name()) else { return Supply::Nothing };
     match lacks.binary(program, &here.facts.arch) {
         // A kubectl that was staged only for the supervisor's use is not installed.
@@ -79,10 +82,11 @@ pub(super) fn supply(here: HostStep<'_>, program: Program) -> Supply<'_> {
 }
 
 /// The plan saw to this already. It is asked again because a kubelet ahead of an API server breaks pods.
-async fn api_servers_are_new(cluster: &Cluster, target: Version) -> Result<(), Setback> {
+async fn api_servers_are_new(cluster: &Cluster, target: Version, only: Option<&str>) -> Result<(), Setback> {
     for (host, server) in cluster.api_servers().await {
         if let Ok(ApiServer { version, .. }) = server
             && version < target
+            && only.is_none_or(|own| own == host)
         {
             return Err(Failure::Failed(format!("the API server on {host} is still at {version}")).into());
         }
@@ -90,8 +94,8 @@ async fn api_servers_are_new(cluster: &Cluster, target: Version) -> Result<(), S
     Ok(())
 }
 
-fn swap(target: Version, kubelet: Supply, kubectl: Supply) -> Result<Payload, host::Error> {
-    let script = script().args(["swap", &hop_name(target)]);
+fn swap(here: HostStep<'_>, target: Version, kubelet: Supply, kubectl: Supply) -> Result<Payload, host::Error> {
+    let script = script_for(here, target).args(["swap", &hop_name(target)]);
     Payload::of(&script.args([kubelet.argument(), kubectl.argument()]))
 }
 
@@ -99,6 +103,6 @@ fn only_kubectl(kubectl: Supply) -> Result<Payload, host::Error> {
     Payload::of(&script().args(["kubectl", &kubectl.argument()]))
 }
 
-fn restore(target: Version) -> Result<Payload, host::Error> {
-    Payload::of(&script().args(["restore", &hop_name(target)]))
+fn restore(here: HostStep<'_>, target: Version) -> Result<Payload, host::Error> {
+    Payload::of(&script_for(here, target).args(["restore", &hop_name(target)]))
 }

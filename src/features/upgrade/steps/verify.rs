@@ -9,9 +9,10 @@ use crate::{
     steps::{HostStep, Perform, Steps, addons::rolled_out, health, ready, wait},
 };
 
-/// The addons are judged from master0 only.
 pub struct Verify {
     pub target: Version,
+    /// One control plane does, once all of them are upgraded.
+    pub judges_addons: bool,
     /// kubeadm's.
     pub skipped_phases: Vec<String>,
 }
@@ -38,7 +39,7 @@ impl Perform for Verify {
             };
             wait::retry(here.context, reported).await?;
         }
-        if here.options.inventory.is_master0(host) {
+        if self.judges_addons {
             versions.extend(addons(here, &self.skipped_phases).await?);
         }
         match versions.into_iter().find(|(_, version)| *version != Some(target)) {

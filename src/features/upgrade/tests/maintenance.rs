@@ -234,6 +234,7 @@ fn the_run_that_only_ends_an_upgrade_still_names_the_way_back() {
 fn the_brief_says_what_is_down_and_a_blocked_plan_keeps_its_steps() {
     let plan = plan_with(&SimulatedFleet::new(1, 2), |_, survey| {
         let on = |nodes: &[&str]| Workload {
+            surges: false,
             nodes: nodes.iter().map(|node| (format!("{node}.example"), 1)).collect(),
             unmanaged: false,
         };
@@ -245,7 +246,7 @@ fn the_brief_says_what_is_down_and_a_blocked_plan_keeps_its_steps() {
     let brief = plan.brief.as_ref().unwrap();
     let effects = Vec::from_iter(brief.workloads.iter().map(|one| (one.workload.as_str(), one.effect)));
     assert_eq!(effects, [("a/db", Felt::Down), ("a/job-x", Felt::GivenTime), ("a/web", Felt::Moves)]);
-    assert_eq!(brief.api.times_away, 2, "etcd restarts too");
+    assert_eq!(brief.api.times_away, 1);
     assert!(plan.is_blocked() && workers_stage(&plan).starts_with("w1, w2"));
     assert!(report::markdown::render("t", "v", &plan).contains("| kubelet | v1.32.3 | v1.33.4 | m1, w1, w2 |"));
 }

@@ -11,6 +11,7 @@ TOP=/var/lib/upkeel
 # These two are in memory, so they can be written when the disk is full.
 LIVE_JOBS=/run/upkeel-jobs
 UNRECORDED=/run/upkeel-unrecorded
+KEEPALIVED_IS_STOPPED=/run/upkeel-stopped-keepalived
 # Each of these is for only some of the scripts.
 # shellcheck disable=SC2034
 {

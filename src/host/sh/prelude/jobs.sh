@@ -52,3 +52,10 @@ forget_jobs() {
   done
   rm -rf "$@"
 }
+
+# Starts a keepalived that a job has stopped, however that job ended.
+resume_keepalived() {
+  [ -e "$KEEPALIVED_IS_STOPPED" ] || return 0
+  systemctl start keepalived || { leaves "keepalived was stopped, and is NOT running" && return 0; }
+  rm -f "$KEEPALIVED_IS_STOPPED" || true
+}

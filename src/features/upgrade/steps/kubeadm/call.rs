@@ -9,7 +9,7 @@ use crate::{
     bundle::Patches,
     facts::{HostFacts, hop_name},
     features::rehearsal::sandbox,
-    host::{Copy, Error, Payload, Supply, TOP, feature_script, prelude},
+    host::{Ahead, Copy, Error, Payload, Supply, TOP, feature_script, prelude},
     model::Version,
 };
 
@@ -31,12 +31,26 @@ pub struct KubeadmOptions {
 impl KubeadmOptions {
     pub fn runs_health_job(&self) -> bool {
         let ignored = |name: &String| name.eq_ignore_ascii_case("CreateJob") || name.eq_ignore_ascii_case("all");
-        !self.ignore_preflight_errors.iter().any(ignored) && !self.skip_phases.iter().any(|phase| phase == "preflight")
+        !self.ignore_preflight_errors.iter().any(ignored) && !self.skips("preflight")
     }
+
+    /// Whether the admin has kubeadm skip this phase.
+    pub fn skips(&self, phase: &str) -> bool {
+        self.skip_phases.iter().any(|skipped| skipped == phase)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// Its checks, the kubelet's files, the certificates and the manifests, before a control plane's one restart.
+    Ahead,
+    /// `upgrade apply` or `upgrade node`.
+    Upgrade,
 }
 
 pub struct Call<'a> {
     pub kubeadm: &'a Kubeadm,
+    pub part: Part,
     pub work: &'a str,
     pub timeout: Duration,
 }
@@ -49,10 +63,21 @@ impl Call<'_> {
     /// `kubectl` is a path on the host.
     pub fn payload(&self, facts: &HostFacts, kubeadm: Supply, kubectl: String) -> Result<Payload, Error> {
         let record = self.kubeadm.object_record.as_deref().unwrap_or_default();
-        let renewed = self.kubeadm.sole_renewals.as_ref().map(|names| names.join(" ")).unwrap_or_default();
         let script = feature_script!("upgrade/steps/kubeadm/kubeadm", after "runtime", after "owner", after "place", after "repositories",
-        after "package-install", after "install", after "skipped-releases")
-            .set("hop", hop_name(self.target())).set("work", self.work).set("supply", kubeadm.argument()).set("configuration", self.configuration()).set("object_record", record).set("certificates", renewed).set("stripped_flags", self.kubeadm.options.stripped_flags.join(" ")).set("instance_socket", self.instance_socket(facts))
+            after "package-install", after "install", after "skipped-releases", after "kubeadm-ahead");
+        let renewed = self.kubeadm.sole_renewals.clone().filter(|_| self.kubeadm.restart.is_none());
+        let only_renewing = Ahead { certificates: renewed.unwrap_or_default(), ..Ahead::default() };
+        let script = self
+            .ahead()
+            .unwrap_or(&only_renewing)
+            .tell(script)
+            .set("hop", hop_name(self.target()))
+            .set("work", self.work)
+            .set("supply", kubeadm.argument())
+            .set("configuration", self.configuration())
+            .set("object_record", record)
+            .set("stripped_flags", self.kubeadm.options.stripped_flags.join(" "))
+            .set("instance_socket", self.instance_socket(facts))
             .args(self.arguments());
         let mut meta = vec![("kubectl", kubectl), ("node", facts.node_name.clone().unwrap_or_default())];
         meta.push(("hop", hop_name(self.target())));
@@ -81,6 +106,7 @@ impl Call<'_> {
             configuration: configuration.to_string(),
             stripped_flags: self.kubeadm.options.stripped_flags.join(" "),
             instance_socket: self.instance_socket(facts),
+            ahead: self.ahead(),
             patches,
             arguments: self.arguments(),
         }
@@ -100,7 +126,11 @@ impl Call<'_> {
     }
 
     fn renews(&self) -> bool {
-        self.kubeadm.sole_renewals.is_none()
+        self.kubeadm.sole_renewals.is_none() && self.kubeadm.restart.is_none()
+    }
+
+    fn ahead(&self) -> Option<&Ahead> {
+        self.kubeadm.restart.as_ref().filter(|_| self.part == Part::Ahead).map(|restart| &restart.ahead)
     }
 
     /// Only a configuration file can set kubeadm's timeouts, and only from 1.31.
@@ -111,13 +141,37 @@ impl Call<'_> {
         json!({
             "apiVersion": "kubeadm.k8s.io/v1beta4",
             "kind": "UpgradeConfiguration",
-            "apply": {"patches": patches, "forceUpgrade": self.kubeadm.options.force, "certificateRenewal": self.renews()},
+            "apply": {
+                "kubernetesVersion": self.target(),
+                "patches": patches,
+                "forceUpgrade": self.kubeadm.options.force,
+                "certificateRenewal": self.renews(),
+            },
             "node": {"patches": patches, "certificateRenewal": self.renews()},
             "timeouts": {"upgradeManifests": format!("{}s", each.as_secs())},
         })
     }
 
     fn arguments(&self) -> Vec<String> {
+        let mut arguments = match self.part {
+            Part::Ahead if self.kubeadm.options.skips("preflight") => return vec![],
+            Part::Ahead => self.preflight_arguments(),
+            Part::Upgrade => self.upgrade_arguments(),
+        };
+        let ignored = &self.kubeadm.options.ignore_preflight_errors;
+        if !ignored.is_empty() {
+            arguments.push(format!("--ignore-preflight-errors={}", ignored.join(",")));
+        }
+        arguments
+    }
+
+    fn preflight_arguments(&self) -> Vec<String> {
+        let words =
+            if self.kubeadm.apply { "upgrade apply phase preflight --yes" } else { "upgrade node phase preflight" };
+        words.split(' ').map(String::from).chain([format!("--config={}", self.staged("kubeadm.yaml"))]).collect()
+    }
+
+    fn upgrade_arguments(&self) -> Vec<String> {
         let mut arguments = vec!["upgrade".to_owned()];
         arguments.extend(if self.kubeadm.apply {
             vec!["apply".into(), self.target().to_string(), "--yes".into()]
@@ -140,12 +194,11 @@ impl Call<'_> {
         if self.kubeadm.is_too_early_for_addons {
             phases.push("addon");
         }
+        if self.kubeadm.restart.is_some() && !phases.contains(&"preflight") {
+            phases.push("preflight");
+        }
         if !phases.is_empty() {
             arguments.push(format!("--skip-phases={}", phases.join(",")));
-        }
-        if !self.kubeadm.options.ignore_preflight_errors.is_empty() {
-            arguments
-                .push(format!("--ignore-preflight-errors={}", self.kubeadm.options.ignore_preflight_errors.join(",")));
         }
         arguments
     }
@@ -207,8 +260,9 @@ mod tests {
                 object_record: None,
                 sole_renewals: Some(vec![]),
                 is_too_early_for_addons: false,
+                restart: None,
             };
-            Call { kubeadm, work: "w", timeout: Duration::ZERO }
+            Call { kubeadm, part: Part::Upgrade, work: "w", timeout: Duration::ZERO }
                 .arguments()
                 .join(" ")
                 .replace("/var/lib/upkeel/stage/w/", "")

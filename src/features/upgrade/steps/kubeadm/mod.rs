@@ -5,10 +5,12 @@ mod call;
 #[cfg(target_os = "linux")]
 mod crash_tests;
 mod phase;
+mod restart;
 
-pub use call::{Call, KubeadmOptions};
+pub use call::{Call, KubeadmOptions, Part};
 use parking_lot::Mutex;
 use phase::KubeadmPhase;
+pub use restart::Restart;
 
 use super::programs::supply;
 use crate::{
@@ -40,6 +42,8 @@ pub struct Kubeadm {
     /// kubeadm goes by the API servers' images, so at the end of a trial it would upgrade the addons while some servers
     /// still emulate.
     pub is_too_early_for_addons: bool,
+    /// With this, upkeel replaces the manifests and the kubelet, and kubeadm then finds them in place.
+    pub restart: Option<Restart>,
 }
 
 #[async_trait::async_trait]
@@ -52,9 +56,9 @@ impl Perform for Kubeadm {
         let (cluster, release) = (here.cluster, &self.release);
         let context = here.context;
         let step = &context.step;
-        let tries = here.facts.jobs.iter().filter(|job| job.step == step.name).count();
+        let tries = here.facts.jobs.iter().filter(|job| job.step == step.name && job.trouble.is_some()).count();
         // Each try restarts an unchanged etcd, and by the third the kubelet's back-off outlasts kubeadm's patience.
-        if tries >= 2 && here.host.host().is_control_plane() {
+        if tries >= 2 && self.restart.is_none() && here.host.host().is_control_plane() {
             context.activity("restarting the kubelet to clear its back-off");
             job::run(here, &only_restart()?, job::Extent::Part).await?;
             ready::node_is_back(here, None).await?;
@@ -63,14 +67,31 @@ impl Perform for Kubeadm {
             let refusal = |why| format!("waiting for kubeadm's health-check Job to be admitted: {why}");
             wait::retry(context, || async { met(cluster.admission(release.pause()).await?.map(refusal)) }).await?;
         }
-        for file in &self.rewrites {
-            job::run(here, &rewrite(file)?, job::Extent::Part).await?;
+        if let Some(restart) = &self.restart {
+            self.run(here, Part::Ahead).await?;
+            restart.make(here, release.version).await?;
+        } else {
+            for file in &self.rewrites {
+                job::run(here, &rewrite(file)?, job::Extent::Part).await?;
+            }
         }
         let holds_addons = self.options.holds_addons && here.host.host().is_control_plane();
         if holds_addons {
             wait::retry(context, || cluster.hold_addons(release.pause())).await?;
         }
-        let call = Call { kubeadm: self, work: &here.claim.work, timeout: step.timeout };
+        // After a failure kubeadm may still be at work, so the pod stays for the next run, or a rollback, to remove.
+        let done = self.run(here, Part::Upgrade).await?;
+        if holds_addons {
+            wait::retry(context, || cluster.release_addons()).await?;
+        }
+        Ok(done)
+    }
+}
+
+impl Kubeadm {
+    async fn run(&self, here: HostStep<'_>, part: Part) -> Result<Done, Failure> {
+        let context = here.context;
+        let call = Call { kubeadm: self, part, work: &here.claim.work, timeout: context.step.timeout };
         context.activity("starting kubeadm");
         let reached = Mutex::new(None);
         let observe = |line: &str| {
@@ -81,15 +102,10 @@ impl Perform for Kubeadm {
         };
         let payload =
             call.payload(here.facts, supply(here, Program::Kubeadm), static_pod::kubectl(here).unwrap_or_default())?;
-        let result =
-            job::run_as(here, &job::new_id(), &payload, job::Extent::Whole, Lines::observed(context, &observe)).await;
-        // After a failure kubeadm may still be at work, so the pod stays for the next run, or a rollback, to remove.
-        if holds_addons && result.is_ok() {
-            wait::retry(context, || cluster.release_addons()).await?;
-        }
-        match result {
+        let extent = if part == Part::Ahead { job::Extent::Part } else { job::Extent::Whole };
+        match job::run_as(here, &job::new_id(), &payload, extent, Lines::observed(context, &observe)).await {
             Err(failure) if reached.into_inner() == Some(KubeadmPhase::PullingImages) => {
-                Err(with_missing_images(here, release, failure).await)
+                Err(with_missing_images(here, &self.release, failure).await)
             }
             result => result,
         }
