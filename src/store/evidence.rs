@@ -6,10 +6,15 @@ use std::{
     path::Path,
 };
 
+use flate2::read::MultiGzDecoder;
+
 use crate::model::source::entries;
 
-/// Only the end of a longer log is read.
+/// Of a longer file only the end is read, and of a longer stream only the start.
 const MOST_BYTES: u64 = 16 << 20;
+
+/// The first line of such a log.
+pub const CUT_LOG: &str = "[this log is too long, so a part of it was left out]";
 
 pub type Pieces = Vec<(String, String)>;
 
@@ -47,10 +52,18 @@ fn name(path: &Path) -> String {
 
 fn tail(path: &Path) -> io::Result<String> {
     let mut file = File::open(path)?;
-    let mut bytes = Vec::new();
-    if file.metadata()?.len() > MOST_BYTES {
+    let is_gzipped = path.extension().is_some_and(|extension| extension == "gz");
+    let is_cut_at_its_start = !is_gzipped && file.metadata()?.len() > MOST_BYTES;
+    if is_cut_at_its_start {
         file.seek(SeekFrom::End(-MOST_BYTES.cast_signed()))?;
     }
-    file.take(MOST_BYTES).read_to_end(&mut bytes)?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    let source: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+    let mut bytes = Vec::new();
+    source.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    Ok(if is_cut_at_its_start || bytes.len() as u64 > MOST_BYTES {
+        format!("{CUT_LOG}\n{text}")
+    } else {
+        text.into_owned()
+    })
 }

@@ -15,7 +15,7 @@ use std::{
 
 pub use backup::BackupCopy;
 pub use earlier::last_unfinished_upgrade;
-pub use evidence::read_evidence;
+pub use evidence::{CUT_LOG, read_evidence};
 pub use run::RunFolder;
 
 /// `$XDG_STATE_HOME/upkeel`, or `~/.local/state/upkeel`.

@@ -15,7 +15,9 @@ const LONGEST_ERROR: usize = 4000;
 static PHASE: Pattern = pattern!(r"^(?:error execution phase ([\w/-]+): |\[([\w/-]+)\] FATAL:? )");
 static PROGRESS: Pattern = pattern!(r"^\[([a-z][\w/-]*)\] ");
 static PREFLIGHT: Pattern = pattern!(r"^\[preflight\] Some fatal errors occurred: ?");
-static LIST_ITEM: Pattern = pattern!(r"^\s*(?:[-*] |\[ERROR )");
+static LIST_ITEM: Pattern = pattern!(r"^\s*(?:[-*] |\[ERROR |\S* ?:? *(?:(?:Pre)?Depends|Conflicts|Breaks): )");
+/// apt gives the reason on the next line.
+static APT_FETCH: Pattern = pattern!(r"^Err:\d+ ");
 /// kubeadm's error is whatever stands before this: an offer of the stack trace, or the trace.
 static AFTER_KUBEADMS_ERROR: Pattern =
     pattern!(r"^(?:To see the stack trace of this error|k8s\.io/kubernetes/cmd/kubeadm/)");
@@ -79,6 +81,9 @@ fn read(lines: Vec<Line>) -> Vec<Entry> {
             }
         }
         let mut message = message::read(&line.text);
+        if APT_FETCH.matches(&message.error) {
+            message.error.push(':');
+        }
         if PREFLIGHT.matches(&message.error) {
             message.level = Level::Fatal;
         }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{
     knowledge::KNOWN,
     pattern::{Pattern, pattern},
+    wrappers,
 };
 
 /// Nothing that explains a failure is longer, apart from Ansible's results.
@@ -60,6 +61,9 @@ pub fn lines(log: &str) -> Vec<Line> {
             None => lines.push(line),
         }
         partial = goes_on;
+    }
+    if let Some(prefixes) = wrappers::prefixes(lines.iter().map(|line| line.text.as_str())) {
+        lines.iter_mut().for_each(|line| line.text = prefixes.replace(&line.text, "").into_owned());
     }
     lines
 }

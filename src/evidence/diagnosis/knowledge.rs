@@ -18,6 +18,7 @@ pub struct Knowledge {
     symptoms: Vec<Listed>,
     vague: Vec<Listed>,
     signatures: BTreeMap<String, Vec<Listed>>,
+    usual_fixes: BTreeMap<String, String>,
     rule: Vec<Rule>,
 }
 
@@ -80,6 +81,11 @@ impl Knowledge {
         };
         let found = self.signatures.keys().filter(|program| stands_alone(program));
         found.min_by_key(|program| name.find(program.as_str())).map(String::as_str)
+    }
+
+    /// For an error that no rule knows.
+    pub fn usual_fix(&self, program: Option<&str>) -> &str {
+        program.and_then(|program| self.usual_fixes.get(program)).map_or("correct what the error names", String::as_str)
     }
 
     pub fn rule(&self, error: &str) -> Option<&Rule> {

@@ -37,6 +37,7 @@ static PAIR: Pattern = pattern!(r#"^ *([\w.-]+)=(?:"((?:[^"\\]|\\.)*)"?|<(.*)|([
 static ALARMING: Pattern = pattern!(
     r"(?i)\b(?:errors?|fail(?:ed|ure|s)?|fatal|denied|forbidden|refused|cannot|can't|can not|couldn't|could not|unable|invalid|not found|no such|timed out)\b"
 );
+static WARNING: Pattern = pattern!(r"^\s*(?:\[WARNING\b|W\d{4} |W: |(?i:warning):)");
 static ANNOUNCEMENT: Pattern = pattern!(r"^(?:(?:[Ee]rror|ERROR|[Ff]atal|FATAL|command failed): )+");
 
 /// From the gravest down.
@@ -65,8 +66,19 @@ pub fn read(line: &str) -> Message {
     message
 }
 
+pub fn has_a_format(line: &str) -> bool {
+    KLOG.matches(line) || LOGFMT.matches(line) || line.starts_with('{')
+}
+
+/// Whether the line calls itself a warning.
+pub fn is_a_warning(line: &str) -> bool {
+    WARNING.matches(line)
+}
+
 fn plain(text: &str) -> Message {
-    let level = if KNOWN.is_fatal(text) {
+    let level = if is_a_warning(text) {
+        Level::Doubt
+    } else if KNOWN.is_fatal(text) {
         Level::Fatal
     } else if KNOWN.rule(text).is_some() {
         Level::Error

@@ -13,6 +13,7 @@ mod speakers;
 #[cfg(test)]
 mod tests;
 mod wording;
+mod wrappers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +22,7 @@ use jiff::Timestamp;
 use knowledge::{KNOWN, Worth};
 use message::Level;
 
-use crate::model::Diagnosis;
+use crate::{model::Diagnosis, store::CUT_LOG};
 
 /// The logs of an evidence folder, from the closest to the step.
 const LOGS: &[&str] = &["step.log", "jobs/", "kept-pods/", "pods/", "kubelet.log", "containerd.log"];
@@ -40,10 +41,34 @@ pub fn diagnose(pieces: &Pieces) -> Diagnosis {
     match (facts::full_disk(pieces), found) {
         (Some(disk), Some(found)) => joined(disk, &found),
         (Some(only), None) | (None, Some(only)) => only,
-        (None, None) => {
-            Diagnosis { cause: "no known cause fits".into(), evidence: String::new(), fix: "read the evidence".into() }
-        }
+        (None, None) => unread(pieces).unwrap_or_else(|| Diagnosis {
+            cause: "no known cause fits".into(),
+            evidence: String::new(),
+            fix: "read the evidence".into(),
+        }),
     }
+}
+
+/// Says so if the logs were not all read, since the cause may then be in what was not.
+fn unread(pieces: &Pieces) -> Option<Diagnosis> {
+    let said = |cause: String, fix: &str| Some(Diagnosis { cause, evidence: String::new(), fix: fix.into() });
+    if pieces.iter().all(|(_, text)| text.trim().is_empty()) {
+        return said(
+            "the log is empty".into(),
+            "save it again with its standard error too, as with 2>&1, or run `upkeel logs`",
+        );
+    }
+    if let Some((name, _)) = pieces.iter().find(|(_, text)| text.starts_with(CUT_LOG)) {
+        return said(
+            format!("only a part of {name} was read, and that has no error"),
+            "cut out the time of the failure, and diagnose that",
+        );
+    }
+    let (name, _) = pieces.iter().find(|(_, text)| text.contains('\0'))?;
+    said(
+        format!("{name} is not text, so it was not read"),
+        "unpack it first; for a journal's file, use `journalctl --file`",
+    )
 }
 
 fn piece<'a>(pieces: &'a Pieces, name: &str) -> Option<&'a str> {
@@ -60,6 +85,10 @@ fn gather(pieces: &Pieces, ending: &str) -> Vec<Complaint> {
     logs.sort_by_key(|(name, _)| rank(name));
     let mut complaints: Vec<Complaint> = logs.iter().flat_map(|(name, text)| complaints::find(name, text)).collect();
     complaints.retain(|complaint| complaint.worth != Worth::Routine);
+    // kubeadm has gone on in spite of these.
+    if complaints.iter().any(|complaint| complaint.level <= Level::Error) {
+        complaints.retain(|complaint| !complaint.line.starts_with("[WARNING "));
+    }
     if let Some(began) = piece(pieces, "step-began.txt").and_then(|text| text.trim().parse().ok()) {
         drop_noise(&mut complaints, began, ending);
     }
@@ -127,7 +156,10 @@ fn from_logs(complaints: &[Complaint]) -> Option<Diagnosis> {
         main =
             complaints.iter().find(|other| other.worth <= main.worth && is_known_and_persists(other)).unwrap_or(main);
     }
-    let found = wording::explain(main);
+    let mut found = wording::explain(main);
+    if message::is_a_warning(&main.line) && complaints.iter().all(|other| other.level > Level::Error) {
+        found.cause = format!("there is no error, only a warning: {}", found.cause);
+    }
     if let Some(reason) = known_reason(complaints, main) {
         return Some(joined(wording::explain(reason), &found));
     }
@@ -147,7 +179,9 @@ fn from_logs(complaints: &[Complaint]) -> Option<Diagnosis> {
 fn known_reason<'a>(complaints: &'a [Complaint], fatal: &Complaint) -> Option<&'a Complaint> {
     let before = complaints.iter().take_while(|other| !std::ptr::eq(*other, fatal)).last()?;
     let fits = before.program == fatal.program && before.level == Level::Error && before.worth == Worth::Specific;
-    (fatal.level == Level::Fatal && fits && is_known(before) && !is_known(fatal)).then_some(before)
+    let rule = KNOWN.rule(&before.error)?;
+    let has_no_other_cause = KNOWN.rule(&fatal.error).is_none_or(|its_own| std::ptr::eq(its_own, rule));
+    (fatal.level == Level::Fatal && fits && has_no_other_cause).then_some(before)
 }
 
 fn is_known(complaint: &Complaint) -> bool {

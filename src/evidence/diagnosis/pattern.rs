@@ -32,7 +32,13 @@ impl Pattern {
     }
 
     pub fn remove_from(&self, text: &str) -> String {
-        self.0.as_ref().map_or_else(|| text.to_owned(), |regex| regex.replace_all(text, "").into_owned())
+        self.replace_in(text, "")
+    }
+
+    pub fn replace_in(&self, text: &str, with: &str) -> String {
+        self.0
+            .as_ref()
+            .map_or_else(|| text.to_owned(), |regex| regex.replace_all(text, regex::NoExpand(with)).into_owned())
     }
 }
 

@@ -182,3 +182,88 @@ fn a_healthy_log_has_no_cause() {
     let log = "I0101 00:00:00.000000 7 server.go:1] \"Started kubelet\"\nFlag --x has been deprecated, use the file";
     assert_eq!(cause(log), "no known cause fits");
 }
+
+fn fix(log: &str) -> String {
+    diagnose(&[("saved.txt".into(), log.into())]).fix
+}
+
+#[test]
+fn a_package_managers_reason_is_told_from_its_last_line() {
+    let apt = "Reading package lists...\nThe following packages have unmet dependencies:\n \
+        kubelet : Depends: kubernetes-cni (>= 9.1) but 8.0 is to be installed\nE: Unable to correct problems, you have held broken packages.";
+    assert!(
+        cause(apt).contains("kubernetes-cni (>= 9.1)") && fix(apt).contains("fitting kubernetes-cni"),
+        "{}",
+        cause(apt)
+    );
+    let dnf = "Error: \n Problem: cannot install the best candidate\n  - nothing provides cri-tools >= 9 needed by kubeadm\n(try to add '--skip-broken')";
+    assert!(fix(dnf).contains("fitting cri-tools"), "{}", cause(dnf));
+    let key = "Err:2 https://packages.invalid  InRelease\n  The following signatures were invalid: EXPKEYSIG 12AB\nE: Some index files failed to download.";
+    assert!(cause(key).contains("EXPKEYSIG") && fix(key).contains("signing key"), "{}", cause(key));
+}
+
+#[test]
+fn a_wrappers_prefix_and_last_line_are_seen_through() {
+    let lines = [
+        "[preflight] Running pre-flight checks",
+        "error execution phase preflight: the lock is held",
+        "To see the stack trace of this error",
+    ];
+    let bare = cause(&lines.join("\n"));
+    for prefix in ["    master: ", "[10.0.0.N] ", "null_resource.up[N] (remote-exec): ", "10.0.0.1:22\t", "node-N  | "]
+    {
+        let wrapped =
+            (1..).zip(lines).map(|(number, line)| format!("{}{line}\n", prefix.replace('N', &number.to_string())));
+        let log = wrapped.collect::<String>() + "Error: Process exited with status 1";
+        assert_eq!(cause(&log), bare, "{log}");
+    }
+}
+
+#[test]
+fn a_warning_or_an_ignored_check_is_never_the_cause_of_an_error() {
+    let warnings = "W0101 00:00:01.000000 7 utils.go:69] The recommended value for \"clusterDNS\" in \"KubeletConfiguration\" is: [1]\n\
+        [preflight] The system verification failed. Printing the output from the verification:\n\
+        \t[WARNING Swap]: running with swap on is not supported\n";
+    assert_eq!(
+        cause(&format!("{warnings}error: timed out waiting for the condition")),
+        "timed out waiting for the condition"
+    );
+    assert!(cause(warnings).starts_with("there is no error, only a warning: ") && cause(warnings).contains("swap"));
+}
+
+#[test]
+fn the_fix_is_for_what_is_really_wrong() {
+    for (log, word) in [
+        (r#"Error: failed calling webhook "a.b": Post "https://a.svc/x": Proxy Authentication Required"#, "NO_PROXY"),
+        ("Error: part of the existing bootstrap client certificate is expired: 2020-01-01", "kubelet.conf"),
+        (
+            "Error: x509: certificate has expired or is not yet valid: current time 2020-01-01T00:00:00Z is before 2021",
+            "clock is wrong",
+        ),
+        (
+            "Error: x509: certificate has expired or is not yet valid: current time 2022-01-01T00:00:00Z is after 2021",
+            "certs renew",
+        ),
+        ("error when evicting pods/a: Cannot evict pod as it would violate the pod's disruption budget.", "get pdb"),
+        ("Error: kubelet is configured to not run on a host using cgroup v1", "failCgroupV1"),
+        (r#"Error: failed to pull image "a/b:1": 429 Too Many Requests"#, "limits pulls"),
+    ] {
+        assert!(fix(log).contains(word), "{log}: {}", fix(log));
+    }
+}
+
+#[test]
+fn a_log_that_was_not_read_is_called_so() {
+    let folder = tempfile::tempdir().unwrap();
+    let cause_in = |name: &str, bytes: &[u8]| {
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+        diagnose(&crate::store::read_evidence(&folder.path().join(name)).unwrap()[0].1).cause
+    };
+    let mut packer = flate2::write::GzEncoder::new(vec![], flate2::Compression::fast());
+    std::io::Write::write_all(&mut packer, b"Error: the lock is held\n").unwrap();
+    let packed = packer.finish().unwrap();
+    assert_eq!(cause_in("a.log.gz", &packed), "the lock is held");
+    assert!(cause_in("a.log", &packed).contains("is not text"));
+    assert_eq!(cause_in("b.log", b"\n"), "the log is empty");
+    assert!(cause_in("c.log", &vec![b' '; 17 << 20]).starts_with("only a part of c.log was read"));
+}

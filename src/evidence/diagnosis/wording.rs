@@ -30,7 +30,7 @@ pub fn explain(complaint: &Complaint) -> Diagnosis {
     }
     let rule = KNOWN.rule(&complaint.error);
     let Some((rule, found)) = rule.and_then(|rule| Some((rule, rule.pattern.captures(&complaint.error)?))) else {
-        return Diagnosis { cause: said, evidence, fix: "correct what the error names".into() };
+        return Diagnosis { cause: said, evidence, fix: KNOWN.usual_fix(complaint.program.as_deref()).into() };
     };
     // The log's own words go in last, so that nothing in them is taken for a variable.
     let fill = |template: &str| {
