@@ -9,6 +9,7 @@ pub mod markdown;
 pub mod plan;
 pub mod status;
 mod table;
+mod verdict;
 pub mod watch;
 
 use std::{

@@ -68,8 +68,13 @@ fn for_a_shell(word: &str) -> String {
 }
 
 pub fn render(plan: &Plan) -> String {
-    let mut out = findings(&plan.findings);
-    if !out.is_empty() && !plan.stages.is_empty() {
+    let verdict = plan.brief.iter().flat_map(|brief| super::verdict::lines(plan, brief));
+    let mut out: String = verdict.map(|(head, said)| format!("{:14}{said}\n", format!("{head}:"))).collect();
+    if !out.is_empty() {
+        out.push('\n');
+    }
+    out.push_str(&findings(&plan.findings));
+    if !plan.findings.is_empty() && !plan.stages.is_empty() {
         out.push('\n');
     }
     for hop in plan.hops() {

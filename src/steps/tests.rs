@@ -279,7 +279,7 @@ async fn an_earlier_runs_cordon_outlasts_a_drain_that_is_cancelled() {
     let (_, tally) = bench.run_with(&bench.api.cluster("m"), "workers", DRAIN, interrupt).await;
     assert_eq!(tally.half_done, [half_done("w1", "drain", Cordon::Present)]);
     assert!(bench.api.is_cordoned("w1"));
-    assert_eq!(bench.api.marks("w1"), OURS);
+    assert_eq!(bench.api.marks("w1"), [OURS[0], OURS[1], "upkeel/excluded-from-load-balancers"]);
 }
 
 #[tokio::test(start_paused = true)]

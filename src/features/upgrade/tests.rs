@@ -183,7 +183,7 @@ fn hosts_left_out_get_only_the_addon_images_and_are_reported() {
         assert_eq!(plan.pushes[left_out].files().map(Artifact::name).collect::<Vec<_>>(), ["kube-proxy"]);
     }
     assert_eq!(plan.unfinished, ["m2", "m1", "w1", "w2"]);
-    assert!(!plan.inputs::<steps::Verify>()[0].1.judges_addons);
+    assert!(!plan.inputs::<super::steps::Verify>()[0].1.judges_addons);
     assert_eq!(Vec::from_iter(plan.finishing), ["m3"]);
 }
 

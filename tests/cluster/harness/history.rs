@@ -87,7 +87,7 @@ impl Seen {
         if self.ready_web_pods.iter().any(evicted) {
             self.left_by_evictions.push(ready.len());
         }
-        // kubeadm's own swaps can cause this, with no eviction; docs/upgrades.md says how.
+        // Where kubeadm swaps, a kubelet's restart can cause this with no eviction.
         if ready.len() < BUDGETED && self.ready_web_pods.len() >= BUDGETED {
             println!("{}: only {} web pods are ready", jiff::Timestamp::now(), ready.len());
         }

@@ -1,7 +1,7 @@
 //! Workloads with one replica, and the traffic that comes from outside.
 
 use crate::harness::{
-    lab::Lab,
+    lab::{Lab, NEW, release},
     run::Signal,
     state::{is_ready, items},
     watch::Peak,
@@ -25,14 +25,18 @@ fn a_lone_replica_is_replaced_first_unless_two_may_never_run() {
     lab.kubectl("uncordon master0");
     lab.kubectl(&format!("label node master0 {NO_TRAFFIC}-"));
     let (first, generation) = (lab.placement("lone"), lab.get("deployment lone")["metadata"]["generation"].clone());
+    let plan = || lab.upkeel(&["plan", "--to", NEW, "--bundle", &release()]);
     lab.inventory("drain.surge = false");
-    lab.upkeel(&["plan", "--playbook", &playbook]).exits(3).says("the budget default/lone never allows");
+    plan().exits(3).says("the budget default/lone never allows");
     lab.inventory("");
+    plan().exits(0).says("replaced before it is evicted, if another Node has room: default/lone");
+    // A plan keeps the kubeadm that it asked, for the upgrade.
+    lab.on("master0", "rm -r /var/lib/upkeel/stage");
 
     // A drain that is given up leaves the pod that was there, as its ReplicaSet's only one.
     lab.kubectl("create pdb stop --selector=app=lone --min-available=9");
     lab.kubectl("delete pdb lone");
-    let stopped = lab.start_playbook(&playbook, &["--allow", "budgets"]).until(&["activity=starting its replacement"]);
+    let stopped = lab.start_playbook(&playbook, &[]).until(&["activity=starting its replacement"]);
     assert!(!lab.get("node worker0")["metadata"]["labels"][NO_TRAFFIC].is_null());
     stopped.interrupt(2).end().exits(130);
     lab.wait_on("master0", "test $(kubectl get pods -l app=lone -o name | wc -l) = 1");
