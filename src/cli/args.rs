@@ -193,7 +193,7 @@ impl Destination {
         options.no_drain = self.no_drain;
         let inventory = &mut options.inventory;
         if self.to.is_none() && !inventory.has_upkeep() {
-            let hint = "give --to <VERSION>, or add [os] or [runtime] to the inventory to update only the hosts";
+            let hint = "give --to <VERSION>, which `upkeel check` advises, or add [os] or [runtime] to the inventory to update only the hosts";
             return Err(InputError::new("there is no version to upgrade to").hint(hint));
         }
         inventory.rollout.drain_every_hop |= self.drain_every_hop;

@@ -6,7 +6,7 @@ use clap::{CommandFactory, Parser};
 
 use super::Cli;
 use crate::{
-    inventory::Inventory,
+    inventory::{Inventory, Support},
     model::source::Source,
     playbook::{Playbook, Purpose},
 };
@@ -37,6 +37,8 @@ fn inventories_and_playbooks_parse() {
         let text = text.replace("/var/tmp/kubelab/ssh_config", "/dev/null");
         let error = if text.contains("[[stage") || text.contains("extends") {
             Playbook::parse(&Source::new(&path, &text), Purpose::Upgrade).err()
+        } else if text.contains("[[add_on]]") {
+            Support::built_in().unwrap().with(&Source::new(&path, &text)).err()
         } else {
             let hosts = if text.contains("control_planes") {
                 ""

@@ -3,6 +3,7 @@
 mod args;
 mod bundle;
 mod certs;
+mod check;
 mod diagnose;
 mod discover;
 mod etcd;
@@ -50,6 +51,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show where each cluster stands, where to go next, and what would block any upgrade
+    #[command(after_help = "Examples:\n  upkeel check -i prod.toml\n  upkeel check -i prod.toml -i staging.toml")]
+    Check(check::Args),
     /// Check everything and show what an upgrade would do
     #[command(
         after_help = "Examples:\n  upkeel plan -i prod.toml --to v1.33.4 --bundle ./v1.33.4\n  upkeel plan -i prod.toml --to v1.33.4 --output markdown >change.md\n  upkeel plan -i prod.toml --playbook rolling-reboot.toml"
@@ -138,6 +142,7 @@ pub fn main() -> ExitCode {
     };
     let exit = runtime.block_on(async {
         match cli.command {
+            Command::Check(args) => check::run(args).await,
             Command::Plan(args) => plan::run(args).await,
             Command::Rehearse(args) => plan::rehearse(args).await,
             Command::Probe(args) => probe::run(args).await,

@@ -72,7 +72,8 @@ async fn preview(
     form: Form,
 ) -> Exit {
     let live = common.open(options, operation, "plan", Recording::Nothing)?;
-    Ok(show(&live, &live.preview(operation).await?, subject, form))
+    let (plan, _) = live.preview(operation).await?;
+    Ok(show(&live, &plan, subject, form))
 }
 
 pub async fn rehearse(args: Args) -> Exit {

@@ -54,6 +54,7 @@ fn node_facts(node: &Node) -> NodeFacts {
             .collect(),
         drained_by_us: marked(drain::CORDONED) || marked(drain::EVICTED),
         labels: node.labels().clone(),
+        parts: requests::parts(node),
         ..NodeFacts::default()
     };
     match requests::allocatable(node) {

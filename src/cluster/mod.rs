@@ -23,6 +23,7 @@ mod reverting;
 mod rewrite;
 mod sampler;
 mod selectors;
+mod software;
 mod stalled;
 pub mod storage;
 mod surge;

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{Cluster, Error};
 use crate::model::Json;
 
+const PAGE: usize = 250;
 const WHOLE: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
@@ -33,20 +34,38 @@ impl Cluster {
 
     /// A list's items. `query` is empty, or selectors that need no escaping.
     pub(super) async fn items(&self, path: &str, query: &str) -> Result<Vec<Value>, Error> {
-        self.items_as(path, query, WHOLE).await
+        self.items_as(path, query, WHOLE, PAGE, Value::clone).await
     }
 
     /// As `items`, with nothing but each one's `metadata`.
     pub(super) async fn headers(&self, path: &str, query: &str) -> Result<Vec<Value>, Error> {
-        self.items_as(path, query, METADATA).await
+        self.items_as(path, query, METADATA, PAGE, Value::clone).await
     }
 
-    async fn items_as(&self, path: &str, query: &str, accept: &str) -> Result<Vec<Value>, Error> {
+    /// As `items`, a few at a time, with only what `keep` takes from each.
+    pub(super) async fn large_items<T>(
+        &self,
+        path: &str,
+        query: &str,
+        at_once: usize,
+        keep: impl Fn(&Value) -> T,
+    ) -> Result<Vec<T>, Error> {
+        self.items_as(path, query, WHOLE, at_once, keep).await
+    }
+
+    async fn items_as<T>(
+        &self,
+        path: &str,
+        query: &str,
+        accept: &str,
+        limit: usize,
+        keep: impl Fn(&Value) -> T,
+    ) -> Result<Vec<T>, Error> {
         let mut items = Vec::new();
         let mut token = String::new();
         loop {
-            let page = self.json_as(&format!("{path}?limit=250&continue={token}&{query}"), accept).await?;
-            items.extend_from_slice(page.items("/items"));
+            let page = self.json_as(&format!("{path}?limit={limit}&continue={token}&{query}"), accept).await?;
+            items.extend(page.items("/items").iter().map(&keep));
             match page.text("/metadata/continue") {
                 None | Some("") => return Ok(items),
                 Some(next) => token = next.to_owned(),

@@ -8,8 +8,10 @@ use k8s_openapi::api::{
 };
 use kube::{ResourceExt, api::ListParams};
 
-use super::{Cluster, Error, Lookout, Pending, pods, replicas, storage::operators, trimmed::Pod, view::NodeAndPods};
-use crate::model::{Expected, Unready, Version, text};
+use super::{
+    Cluster, Error, Lookout, Pending, pods, replicas, requests, storage::operators, trimmed::Pod, view::NodeAndPods,
+};
+use crate::model::{Expected, Parts, Unready, Version, text};
 
 /// What tells a Node's present status from one posted before its kubelet restarted.
 pub struct Fresh<'a> {
@@ -49,6 +51,7 @@ impl Return<'_> {
         pods_reported(&seen.pods, self.booted)
             .or_else(|| daemon_pods_ready(&seen.pods, &self.excused.daemons))
             .or_else(|| static_pods_ready(&seen.pods, &self.excused.static_pods, &self.expected.static_pods))
+            .or_else(|| Parts::joined(&Parts::default(), &self.expected.parts).awaited(&requests::parts(&seen.node)))
             .or_else(|| data_pods_ready(seen, &self.expected.operators))
             .or_else(|| replacements_ready(seen).filter(|_| self.was_drained))
     }

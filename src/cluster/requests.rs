@@ -6,7 +6,7 @@ use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::api::resource::Quantit
 use kube_quantity::ParsedQuantity;
 
 use super::trimmed::{Container, Pod};
-use crate::model::{Answer, Resources};
+use crate::model::{Answer, Parts, Resources};
 
 fn number(quantity: &Quantity) -> Option<f64> {
     ParsedQuantity::try_from(quantity).ok()?.to_bytes_f64()
@@ -24,6 +24,21 @@ fn resources(amounts: Option<&BTreeMap<String, Quantity>>) -> Answer<Resources> 
 /// The error is the amount that cannot be read, such as `cpu "lots"`.
 pub fn allocatable(node: &Node) -> Answer<Resources> {
     resources(node.status.as_ref().and_then(|status| status.allocatable.as_ref()))
+}
+
+/// A Node's devices, huge pages and CSI drivers. Resources under `kubernetes.io` are not devices, and may change by the minute.
+pub fn parts(node: &Node) -> Parts {
+    let is_a_part =
+        |name: &str| name.starts_with("hugepages-") || (name.contains('/') && !name.contains("kubernetes.io/"));
+    let offered = node.status.iter().flat_map(|status| status.allocatable.iter().flatten());
+    let amounts = offered.filter_map(|(name, amount)| Some((name.clone(), number(amount)? as u64)));
+    let drivers = node.metadata.annotations.as_ref().and_then(|all| all.get("csi.volume.kubernetes.io/nodeid"));
+    let drivers: Option<BTreeMap<String, String>> = drivers.and_then(|text| serde_json::from_str(text).ok());
+    Parts {
+        resources: amounts.filter(|(name, amount)| is_a_part(name) && *amount > 0).collect(),
+        csi_drivers: drivers.unwrap_or_default().into_keys().collect(),
+        ..Parts::default()
+    }
 }
 
 /// Containers and sidecars add up. An init container runs alone, so only the largest can matter. What the

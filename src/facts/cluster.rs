@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::DefaultWrites;
-use crate::model::{Answer, Resources, Version};
+use crate::model::{Answer, Parts, Resources, Version};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -180,6 +180,8 @@ pub struct NodeFacts {
     /// Pods that are the only ready replica of a workload that has more.
     pub last_replicas: Vec<String>,
     pub labels: BTreeMap<String, String>,
+    /// Those that the Node shows.
+    pub parts: Parts,
     /// What the pods that a drain would evict request, and what no pod has requested.
     pub evictable: Resources,
     pub free: Resources,

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Restoring, TrialRecord};
-use crate::model::{Image, Journal, Manager, Program, Timings, Version, image_version, split_image, stored_image};
+use crate::model::{
+    Image, Journal, Manager, Parts, Program, Timings, Version, image_version, split_image, stored_image,
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,6 +28,8 @@ pub struct HostFacts {
     pub running_kubelet: Option<Version>,
     /// An etcd runs here outside any pod.
     pub runs_etcd: bool,
+    /// Those that the host knows of.
+    pub parts: Parts,
     pub missing_tools: Vec<String>,
     pub runtime_socket: String,
     /// Where the kubelet asks for images, if that is not the runtime itself. sealos has a shim there, which renames them.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Budget, Etcd, KubeadmObject};
+use super::{Budget, Etcd, KubeadmObject, Software};
 use crate::model::{Answer, Json, Version, flags};
 
 /// Pods as JSON, by component.
@@ -36,6 +36,9 @@ pub struct Inspection {
     /// What kubeadm's preflight says against CoreDNS, by the name of its check.
     #[serde(default)]
     pub coredns_refusals: BTreeMap<String, String>,
+    /// An upgrade asks for this only if it moves a control plane.
+    #[serde(default)]
+    pub software: Option<Answer<Software>>,
 }
 
 /// What kubeadm's ConfigMaps say.

@@ -10,6 +10,7 @@ mod kubeadm_objects;
 mod release;
 mod renewal;
 mod restore_point;
+mod software;
 mod survey;
 mod trial;
 
@@ -22,5 +23,6 @@ pub use inspection::*;
 pub use kubeadm_objects::{KubeadmObject, ObjectPhase, ObjectRecord, RenderedObjects};
 pub use release::Release;
 pub use restore_point::*;
+pub use software::{Chart, Software};
 pub use survey::*;
 pub use trial::*;

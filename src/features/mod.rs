@@ -1,6 +1,7 @@
 //! Each feature, with its facts, checks, stages, steps, shell and tests.
 
 pub mod certs;
+pub mod checkup;
 pub mod etcd;
 pub mod exec;
 pub mod probe;

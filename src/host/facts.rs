@@ -8,13 +8,14 @@ use x509_parser::pem::Pem;
 use super::{Error, Remote, TOP, decode, manifest, script, value};
 use crate::{
     facts::{HostFacts, JobPhase, JobRecord, Lock, RestorePhase, Restoring, StaticPod, TrialRecord},
-    model::{Journal, Manager, Program, Timings, Version, go_architecture},
+    model::{Journal, Manager, Parts, Program, Timings, Version, go_architecture},
 };
 
 impl Remote {
     pub async fn facts(&self) -> Result<HostFacts, Error> {
-        parse(&self.once(&script!("facts", after "describe", after "runtime", after "programs", after "owner")).await?)
-            .map_err(Error::Host)
+        let script =
+            script!("facts", after "describe", after "runtime", after "programs", after "owner", after "parts");
+        parse(&self.once(&script).await?).map_err(Error::Host)
     }
 
     /// Far quicker than all the facts, but with no image's ID.
@@ -22,6 +23,10 @@ impl Remote {
         parse(&self.once(&script!("manifest-facts", after "describe")).await?)
             .map(|facts| facts.manifests)
             .map_err(Error::Host)
+    }
+
+    pub async fn parts(&self) -> Result<Parts, Error> {
+        parse(&self.once(&script!("part-facts", after "parts")).await?).map(|facts| facts.parts).map_err(Error::Host)
     }
 }
 
@@ -64,6 +69,16 @@ fn parse(text: &str) -> Result<HostFacts, String> {
                 }
             }
             "running" => facts.running_kubelet = Version::find(rest),
+            "part" => {
+                let names = match first {
+                    "mount" => &mut facts.parts.mounts,
+                    "link" => &mut facts.parts.links,
+                    "active" => &mut facts.parts.services,
+                    "failed" => &mut facts.parts.failed_services,
+                    _ => continue,
+                };
+                names.insert(second.into());
+            }
             "runs-etcd" => facts.runs_etcd = true,
             "socket" => facts.runtime_socket = rest.into(),
             "runtime" => facts.images = Some(Default::default()),

@@ -6,13 +6,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Inventory, KubeadmSettings, MaxUnavailable,
+    Inventory, KubeadmSettings, MaxUnavailable, Support,
     hosts::{self, Entry, port, word},
     maintenance::{self, Drain, Notify, Os, Runtime},
 };
 use crate::model::{
     InputError, Sources, SshSettings,
-    source::Source,
+    source::{MAX_BYTES, Source},
     text,
     written::{Spanned, Text, Texts},
 };
@@ -57,6 +57,7 @@ pub struct File {
     notify: Notify,
     kubeadm: Kubeadm,
     backup: Backup,
+    checks: Checks,
     /// Each step's timeout, by its name.
     #[schemars(with = "BTreeMap<String, Time>")]
     timeouts: BTreeMap<String, Spanned<String>>,
@@ -167,6 +168,14 @@ struct Backup {
     recipient: Text,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Checks {
+    /// A file with your own ends of life, and the releases that your add-ons support.
+    #[schemars(example = &"support.toml")]
+    support: Text,
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
 enum Amount {
@@ -224,6 +233,10 @@ pub fn parse(source: &Source) -> Result<Inventory, InputError> {
             renew_certificates: file.kubeadm.renew_certificates,
         },
         recipient: file.backup.recipient.map(|value| recipient(source, &value)).transpose()?,
+        support: match existing(source, &file.checks.support)? {
+            Some(path) => Support::built_in()?.with(&Source::read(&path, MAX_BYTES)?)?,
+            None => Support::built_in()?,
+        },
         timeouts: file.timeouts.iter().map(timeout).collect::<Result<_, InputError>>()?,
     };
     if let Some(written) = &file.rollout.canary {

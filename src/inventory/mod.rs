@@ -7,6 +7,7 @@ mod import;
 mod maintenance;
 mod range;
 mod select;
+mod support;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ use std::{
 pub use draft::Draft;
 pub use import::import;
 pub use select::Selector;
+pub use support::Support;
 
 use crate::model::{
     Host, InputError, Role, Sources, SshSettings, Version,
@@ -52,6 +54,7 @@ pub struct Inventory {
     pub kubeadm: KubeadmSettings,
     /// The age recipient of the laptop's copy of the backup.
     pub recipient: Option<String>,
+    pub support: Support,
     /// By step name, each with its line in the file.
     pub timeouts: BTreeMap<String, (Duration, usize)>,
 }

@@ -51,6 +51,7 @@ pub struct Expected {
     pub static_pods: BTreeSet<String>,
     /// The storage operators that had a pod here.
     pub operators: BTreeSet<String>,
+    pub parts: super::Parts,
 }
 
 /// The playbook that the work was begun with. Steps are given by their keys in the journal.

@@ -7,7 +7,7 @@ use std::{
 
 use serde::Serialize;
 
-use super::{FleetState, Plan, Task};
+use super::{AddOn, FleetState, Plan, Task};
 use crate::{
     action::{Action, Effect, Goal, Mark},
     facts::{Hold, NodeFacts, Workload},
@@ -19,6 +19,8 @@ pub struct Brief {
     pub cluster: String,
     pub versions: Vec<Replacement>,
     pub images: Vec<Replacement>,
+    /// Judged against the last hop.
+    pub add_ons: Vec<AddOn>,
     pub workloads: Vec<Impact>,
     pub api: Api,
     pub estimate: Estimate,

@@ -1,5 +1,6 @@
 //! Plans, their builder, and the checks that operations share. There is no I/O here.
 
+mod add_ons;
 mod brief;
 mod builder;
 mod canaries;
@@ -11,10 +12,12 @@ mod notes;
 mod options;
 pub mod playbook;
 mod review;
+pub mod standing;
 #[cfg(test)]
 mod tests;
 mod types;
 
+pub use add_ons::{AddOn, HELM_RELEASE, add_ons};
 pub use brief::{Brief, Felt, Impact, Replacement};
 pub use builder::{Assignment, Pace, PlanBuilder, Stage, Stance};
 pub use canaries::Canaries;

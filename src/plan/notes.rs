@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{FleetState, Plan};
 use crate::{
     action::Completion,
-    model::{Host, Note, PlaybookNote, Unready},
+    model::{Host, Note, Parts, PlaybookNote, Unready},
 };
 
 pub fn of(state: &FleetState, plan: &Plan) -> BTreeMap<String, Note> {
@@ -88,6 +88,13 @@ fn add_expected(state: &FleetState, host: &Host, note: &mut Note) {
     expected.static_pods.retain(|name| !may_be_refused && !is_allowed(state, host, name));
     expected.operators.extend(node.returning.iter().cloned());
     expected.operators.retain(|operator| !allow.covers("storage", operator));
+    // Until the work reaches a host, its parts are the admin's to change.
+    let journal = state.journal(host);
+    let was_reached = state.is_drained(host) || journal.began("kubelet") || journal.began("reboot");
+    if !was_reached {
+        expected.parts = state.parts_now(host);
+    }
+    expected.parts.retain(|name| !allow.covers("host-parts", name) && !allow.names("host-parts", &host.name));
 }
 
 /// Storage is the whole cluster's, so once the work has reached any host, only the hosts' notes can tell what was before.
@@ -110,6 +117,11 @@ impl FleetState<'_> {
         let notes = self.options.inventory.hosts.iter().filter_map(|host| self.journal(host).note.as_ref());
         all.extend(notes.flat_map(|note| note.concentrations.clone()));
         all
+    }
+
+    pub fn parts_now(&self, host: &Host) -> Parts {
+        let both = self.survey.host(&host.name).zip(self.survey.node(&host.name));
+        both.map(|(facts, node)| Parts::joined(&facts.parts, &node.parts)).unwrap_or_default()
     }
 
     /// All but the storage, which is not one host's.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::table;
 use crate::{
     model::{clock, text},
-    plan::{Brief, Felt, Impact, Replacement},
+    plan::{AddOn, Brief, Felt, Impact, Replacement},
 };
 
 const MOST_HOSTS: usize = 8;
@@ -13,6 +13,23 @@ const MOST_WORKLOADS: usize = 20;
 
 pub fn cells(row: &Replacement, most_hosts: usize) -> [String; 4] {
     [row.what.clone(), row.before.clone(), row.after.clone(), text::list(&row.hosts, most_hosts)]
+}
+
+pub fn add_on_cells(row: &AddOn) -> [String; 4] {
+    let mut kubernetes = row.kubernetes.clone().unwrap_or("unknown".into());
+    if row.fits == Some(false) {
+        kubernetes.push_str(", so it does not fit");
+    }
+    kubernetes.extend(row.end_of_life.map(|date| format!("; end of life {date}")));
+    [row.name.clone(), row.kind.clone(), row.version.clone(), kubernetes]
+}
+
+/// It is empty if there are none.
+pub fn add_ons(rows: &[AddOn]) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    table(["", "KIND", "VERSION", "FOR KUBERNETES"], rows.iter().map(add_on_cells))
 }
 
 pub fn fate(impact: &Impact) -> String {
@@ -44,6 +61,7 @@ pub fn render(brief: &Brief) -> String {
             section(head, table(["", "BEFORE", "AFTER", "ON"], rows.iter().map(|row| cells(row, MOST_HOSTS))));
         }
     }
+    section("Add-ons", add_ons(&brief.add_ons));
     let alike = brief.workloads.chunk_by(|one, other| fate(one) == fate(other));
     let line = |impacts: &[Impact]| {
         format!("{}: {}\n", fate(&impacts[0]), text::list(impacts.iter().map(|one| &one.workload), MOST_WORKLOADS))

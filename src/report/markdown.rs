@@ -78,6 +78,8 @@ fn add_brief(out: &mut String, brief: &Brief) {
         let rows = rows.iter().map(|row| brief::cells(row, MOST_HOSTS));
         section(out, head, &table(["What", "Before", "After", "Hosts"], rows));
     }
+    let add_ons = brief.add_ons.iter().map(brief::add_on_cells);
+    section(out, "Add-ons", &table(["What", "Kind", "Version", "For Kubernetes"], add_ons));
     section(out, "The API", &escaped(&brief.api.detail));
     let workloads = brief
         .workloads

@@ -7,6 +7,7 @@ mod lines;
 mod live;
 pub mod markdown;
 pub mod plan;
+pub mod standing;
 pub mod status;
 mod table;
 mod verdict;

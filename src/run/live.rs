@@ -191,7 +191,7 @@ impl Live {
         self.connections.recorder.chronicle.keep_timings(timings);
     }
 
-    pub async fn preview<O: Operation>(&self, operation: &O) -> Result<Plan, InputError> {
+    pub async fn preview<O: Operation>(&self, operation: &O) -> Result<(Plan, Survey), InputError> {
         Runner::new(self, &*self.connections.recorder, &self.options, &Controls::default()).preview(operation).await
     }
 

@@ -80,8 +80,8 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
     }
 
     /// What `run` would show first, once no job of an earlier run is left. It changes nothing.
-    pub async fn preview(&self, operation: &O) -> Result<Plan, InputError> {
-        Ok(self.propose(operation, false).await?.plan)
+    pub async fn preview(&self, operation: &O) -> Result<(Plan, Survey), InputError> {
+        self.propose(operation, false).await.map(|proposal| (proposal.plan, proposal.survey))
     }
 
     /// As `preview`, but under the lock it runs the one harmless stage of this name, whose findings join the plan's.

@@ -140,6 +140,7 @@ pub async fn steer(cluster: &Cluster, pending: &HashSet<&str>) -> Answer<()> {
 pub async fn uncordon(here: HostStep<'_>) -> Result<Done, Failure> {
     let node = here.node_name()?;
     super::ready::node_is_back(here, None).await?;
+    super::ready::host_is_whole(here).await?;
     here.context.report(Progress::Cordon(Cordon::Unknown));
     if wait::retry(here.context, || here.cluster.uncordon(node)).await? {
         here.context.report(Progress::Cordon(Cordon::Absent));

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     cluster::{Fresh, Return},
     engine::Done,
-    model::{Failure, Version},
+    model::{Failure, Parts, Version},
 };
 
 const MOST_RESTARTS: u64 = 2;
@@ -18,6 +18,9 @@ const MOST_RESTARTS: u64 = 2;
 pub async fn run(here: HostStep<'_>, in_hand: bool) -> Result<Done, Failure> {
     let node = here.node_name()?;
     let booted = node_is_back(here, None).await?;
+    if !in_hand {
+        host_is_whole(here).await?;
+    }
     let note = here.plan.notes.get(here.host.name());
     let expected = note.map(|note| note.expected.clone()).unwrap_or_default();
     let excused = here.plan.excused(here.host.name());
@@ -25,6 +28,16 @@ pub async fn run(here: HostStep<'_>, in_hand: bool) -> Result<Done, Failure> {
     let lookout = here.cluster.lookout(node);
     wait::on_news(here.context, &lookout, || awaited.is_complete(&lookout)).await?;
     wait::retry(here.context, || here.cluster.forget_evictions(node)).await.map(|()| Done::OK)
+}
+
+/// Waits for the mounts, links and services that the host had. A drained Node must not take pods without them.
+pub async fn host_is_whole(here: HostStep<'_>) -> Result<(), Failure> {
+    let Some(note) = here.plan.notes.get(here.host.name()) else { return Ok(()) };
+    let expected = Parts::joined(&note.expected.parts, &Parts::default());
+    if expected == Parts::default() {
+        return Ok(());
+    }
+    wait::retry(here.context, || async { met(expected.awaited(&here.host.parts().await?)) }).await
 }
 
 /// Waits for a Ready status that the kubelet now running has posted. Returns when the host booted.

@@ -3,10 +3,12 @@
 mod api;
 mod connect;
 mod hosts;
+mod inspection;
 
 pub use api::{alpha_gates, cluster, default_writes, manifests};
 pub use connect::{Reach, connect};
 pub use hosts::{hosts, hosts_until, hosts_with_progress};
+pub use inspection::{inspection, software};
 
 use crate::{
     cluster::Error,

@@ -63,6 +63,7 @@ mod short {
     mod release;
     mod safety_nets;
     pub mod ssh;
+    mod standing;
     mod successive_jobs;
     mod surge;
     mod transfer;

@@ -8,7 +8,7 @@ use crate::{
     facts::{HostFacts, hop_name},
     features::upkeep,
     model::{Host, Program, Version, image_version, split_image, text},
-    plan::{Brief, FleetState, Plan, Replacement},
+    plan::{Brief, FleetState, Plan, Replacement, add_ons},
 };
 
 pub fn of(state: &FleetState, hop: &Hop, plan: &Plan) -> Option<Brief> {
@@ -26,6 +26,7 @@ pub fn of(state: &FleetState, hop: &Hop, plan: &Plan) -> Option<Brief> {
             note_image(&mut brief, plan, name, image, None);
         }
     }
+    brief.add_ons = plan.last_hop().target.map(|target| add_ons(state, target)).unwrap_or_default();
     brief.way_back = way_back(state, plan);
     Some(brief)
 }

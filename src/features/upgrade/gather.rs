@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     bundle::{Bundle, runtime::RuntimeFile},
-    facts::{HostFacts, Release, Survey, hop_name},
+    facts::{HostFacts, Inspection, Release, Survey, hop_name},
     features::upkeep::{self, Upkeep},
     fetch::{Fetcher, Folder},
     host::Remote,
@@ -98,7 +98,15 @@ impl Gatherer<'_> {
         {
             let bundle = &hop.bundle;
             let inspector = Inspector { fleet, cluster, survey: self.now, release, bundle, first: first.name() };
-            survey.inspection = Some(inspector.inspect(&hosts, &control_planes).await);
+            let software = async {
+                if control_planes.is_empty() {
+                    None
+                } else {
+                    Some(survey::software(cluster, &options.inventory.support).await)
+                }
+            };
+            let (inspection, software) = tokio::join!(inspector.inspect(&hosts, &control_planes), software);
+            survey.inspection = Some(Inspection { software, ..inspection });
         }
         Ok(hop)
     }

@@ -21,10 +21,9 @@ use crate::{
     },
     host::{self, Copy, Fleet, Recipe, Remote, bounded},
     model::{Answer, Manager, Program, Version},
-    survey::{HOSTS_AT_ONCE, asked},
+    survey::{self, HOSTS_AT_ONCE, asked},
 };
 
-const HOST_TIME: Duration = Duration::from_secs(120);
 /// Long enough to send a binary over a slow link.
 const STAGING_TIME: Duration = Duration::from_secs(30 * 60);
 pub struct Inspector<'a> {
@@ -41,37 +40,19 @@ impl Inspector<'_> {
     /// Inspects `hosts`, and renders the manifests of `control_planes`, which are among them.
     pub async fn inspect(&self, hosts: &BTreeSet<&str>, control_planes: &BTreeSet<&str>) -> Inspection {
         let cluster = self.cluster;
-        let certificates = self.survey.certificates_dir();
-        let inspect =
-            async |remote: &Remote| (remote.name().to_owned(), bounded(HOST_TIME, remote.inspect(certificates)).await);
-        let remotes = stream::iter(hosts.iter().filter_map(|host| self.fleet.get(*host)));
-        let (hosts, etcd, settings, deprecated_apis, budgets, admission) = tokio::join!(
-            remotes.map(&inspect).buffer_unordered(HOSTS_AT_ONCE).collect(),
-            cluster.etcd(),
-            asked(|| cluster.settings()),
-            cluster.deprecated_apis(),
-            asked(|| cluster.budgets()),
+        let remotes = hosts.iter().filter_map(|host| self.fleet.get(*host)).collect();
+        let (mut inspection, admission) = tokio::join!(
+            survey::inspection(remotes, cluster, self.survey.certificates_dir()),
             asked(|| cluster.admission(self.release.pause())),
         );
-        let hosts: BTreeMap<String, _> = hosts;
-        let irreplaceable =
-            stream::iter(hosts.keys()).map(|host| self.old_packages(host)).buffer_unordered(HOSTS_AT_ONCE);
-        let repositories = stream::iter(hosts.keys()).map(|host| self.repository(host)).buffer_unordered(HOSTS_AT_ONCE);
-        let (first_host, own_settings) = (hosts.get(self.first).cloned().and_then(Result::ok), settings.clone());
-        let mut inspection = Inspection {
-            repositories: repositories.filter_map(std::future::ready).collect().await,
-            irreplaceable: irreplaceable.filter_map(std::future::ready).collect().await,
-            hosts,
-            etcd,
-            settings,
-            deprecated_apis,
-            budgets,
-            admission,
-            renderings: BTreeMap::new(),
-            refusals: Ok(BTreeMap::new()),
-            objects: None,
-            coredns_refusals: BTreeMap::new(),
-        };
+        inspection.admission = admission;
+        let hosts = || stream::iter(inspection.hosts.keys());
+        let repositories = hosts().map(|host| self.repository(host)).buffer_unordered(HOSTS_AT_ONCE);
+        inspection.repositories = repositories.filter_map(std::future::ready).collect().await;
+        let irreplaceable = hosts().map(|host| self.old_packages(host)).buffer_unordered(HOSTS_AT_ONCE);
+        inspection.irreplaceable = irreplaceable.filter_map(std::future::ready).collect().await;
+        let first_host = inspection.hosts.get(self.first).cloned().and_then(Result::ok);
+        let own_settings = inspection.settings.clone();
         let render_and_try_gates = async {
             let render = async |host: &&str| ((*host).to_owned(), self.render(host, &inspection).await);
             let renderings = join_all(control_planes.iter().map(render)).await;

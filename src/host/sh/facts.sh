@@ -54,6 +54,7 @@ if [ -S "$SOCKET" ] && images=$(whole_images 2>/dev/null); then
 fi
 echo "image-socket $(image_socket)"
 
+print_parts
 describe_manifests
 grep -lsx etcd /proc/[0-9]*/comm | while read -r file; do
   grep -qs kubepods "${file%/comm}/cgroup" || echo "runs-etcd"

@@ -4,6 +4,7 @@ mod api;
 mod daemons;
 mod drain;
 mod health;
+mod host_parts;
 mod lock;
 mod node_match;
 mod playbook;
@@ -94,5 +95,6 @@ fn nodes<F>() -> Vec<Check<F>> {
         Check::allowable("selectors", drain::selectors).with_api().foreseeable(),
         Check::allowable("capacity", rollout::capacity).with_api().foreseeable(),
         daemons(),
+        Check::allowable("host-parts", host_parts::check).with_api(),
     ]
 }

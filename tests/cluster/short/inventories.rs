@@ -18,7 +18,7 @@ fn two_commands_lead_from_nothing_to_a_plan() {
     assert!(found.contains(r#"{ host = "worker0", address = "10.77.0.20", user = "ops" }"#), "{found}");
     lab.upkeel(&["plan", "-i", &lab.write("found.toml", &found), "--to", NEW, "--bundle", &release()])
         .exits(0)
-        .says("boss: gate, kubeadm-apply");
+        .says("boss: gate, drain, kubeadm-apply");
     lab.on("master0", "rm -r /var/lib/upkeel/stage");
     lab.upkeel(&["inventory", "discover", "-F", &config, "-J", "boss", "root@10.77.0.20"]).exits(1);
 }

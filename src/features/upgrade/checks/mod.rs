@@ -24,6 +24,7 @@ mod relay;
 mod release;
 mod restarts;
 mod skew;
+mod software;
 mod static_pods;
 #[cfg(test)]
 pub mod tests;
@@ -94,6 +95,8 @@ pub fn all() -> Vec<Check<Hop>> {
         Check::allowable("host-fit", host_fit::check).foreseeable(),
         Check::allowable("release", release::known).foreseeable().of_the_arguments(),
         Check::allowable("removed-apis", release::removed_apis).foreseeable(),
+        Check::allowable("charts", software::charts).foreseeable(),
+        Check::firm("support", software::supported).foreseeable(),
         Check::allowable("budgets", budgets::check).foreseeable(),
         Check::allowable("health-job", health_job::check).passing(),
         Check::allowable("node-name", names::node_name).foreseeable(),
