@@ -38,7 +38,7 @@ impl Parts {
             ("the mount", &self.mounts - &now.mounts),
             ("the network link", &self.links - &now.links),
             // One that has merely stopped may have been started on demand.
-            ("the failed service", &self.services & &now.failed_services),
+            ("the service", &self.services & &now.failed_services),
         ];
         for (kind, names) in kinds {
             lost.extend(names.into_iter().map(|name| (name.clone(), format!("{kind} {name}"))));

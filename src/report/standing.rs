@@ -42,7 +42,7 @@ fn in_full(standing: &Standing, today: Date) -> String {
     let Standing { cluster, advice, etcd, .. } = standing;
     let verdict = match blockers(standing) {
         Some(checks) => format!("Any upgrade of {cluster} would be blocked. See below for: {checks}."),
-        None => format!("Nothing blocks every upgrade of {cluster}. `upkeel plan` checks a target."),
+        None => format!("Nothing blocks {cluster} as it stands. `upkeel plan` also checks a target."),
     };
     let next = match advice.route.split_first() {
         None => format!("None: {}.", advice.why),

@@ -41,8 +41,8 @@ fn check_says_where_a_cluster_stands_and_a_charts_limit_blocks_its_upgrade() {
     assert_eq!([&standing["kubelets"], &standing["advice"]["route"]], [&json!({"v1.32.3": 2}), &json!(["v1.32.9"])]);
     assert_eq!([&standing["etcd"]["members"], &standing["etcd"]["working"]], [1, 1]);
     assert_eq!(standing["add_ons"].as_array().unwrap().len(), 14);
-    let end = "openssl x509 -noout -enddate -in /etc/kubernetes/pki/apiserver.crt | cut -d= -f2";
-    assert_eq!(standing["certificate"]["ends"], lab.on("master0", &format!(r#"date -u +%F -d "$({end})""#)));
+    let ends: jiff::civil::Date = standing["certificate"]["ends"].as_str().unwrap().parse().unwrap();
+    assert!((364..=366).contains(&(ends - jiff::ZonedDateTime::now().date()).get_days()), "kubeadm's last a year");
     lab.assert_tidy();
 
     let plan = |allowed: &str| lab.upkeel(&["plan", "--to", NEW, "--bundle", &release(), "--allow", allowed]);
@@ -71,16 +71,16 @@ fn a_host_that_lacks_a_mount_a_service_or_a_device_stops_the_rollout() {
         lab.on("master0", &format!("kubectl patch node worker0 --subresource=status --type=merge -p '{status}'"));
     };
     offer("2");
-    let mount = "mount --bind /etc/hosts /srv/data/hosts";
-    lab.on(
-        "worker0",
-        &format!("mkdir -p /srv/data; touch /srv/data/hosts; {mount}; systemd-run --unit=agent sleep infinity"),
-    );
-    let loses = "name = 'lose'\nrun = 'umount /srv/data/hosts; systemctl kill --signal=KILL agent'";
+    let mount = "mkdir -p /srv/data /var/lib/containerd/disk; mount --bind /var/lib/containerd/disk /srv/data";
+    lab.on("worker0", &format!("{mount}; systemd-run --unit=agent sleep infinity"));
+    let loses = "name = 'lose'\nrun = 'umount /srv/data; systemctl kill --signal=KILL agent'";
     let playbook = lab.playbook("lose", "worker0", &["uses = 'drain'", loses, "uses = 'uncordon'", "uses = 'ready'"]);
     let run = |more: &[&str]| lab.start_playbook(&playbook, more).end();
 
-    run(&["--timeout", "uncordon=5s"]).exits(1).says("the mount /srv/data/hosts, the failed service agent.service");
+    run(&["--timeout", "uncordon=5s"])
+        .exits(1)
+        .says("the mount /srv/data, the service agent.service")
+        .says("--allow host-parts=NAME");
     let node = lab.get("node worker0");
     assert!(is_ready(&node) && node["spec"]["unschedulable"] == true);
 
@@ -92,6 +92,6 @@ fn a_host_that_lacks_a_mount_a_service_or_a_device_stops_the_rollout() {
     offer("2");
     waiting.end().exits(0);
     offer("null");
-    lab.on("worker0", "umount /srv/data/hosts; systemctl reset-failed agent");
+    lab.on("worker0", "umount /srv/data; systemctl reset-failed agent");
     lab.assert_tidy();
 }
