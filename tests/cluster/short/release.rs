@@ -37,7 +37,13 @@ fn a_releases_calls_are_answered_as_they_were() {
         let lab = Lab::shared();
         lab.move_the_service_to_the_worker();
         let now = release.repeat("lab", upkeel().get_program(), lab.scratch.path());
-        assert_eq!(own_steps(&now), own_steps(&release.answers("lab")));
+        let (then, renamed) = (release.answers("lab"), json!("master0"));
+        let mut expected = own_steps(&then);
+        // The changelog has this difference: a control plane's kubelet goes with its one restart.
+        for [_, stage, ..] in expected.iter_mut().filter(|[_, stage, ..]| *stage == "control-plane-kubelets") {
+            *stage = &renamed;
+        }
+        assert_eq!(own_steps(&now), expected);
         lab.assert_tidy();
     }
 }
