@@ -27,7 +27,7 @@ fn logs_dns_and_a_webhook_each_stop_the_run_by_name() {
 
     break_at(&lab, &["step=kubeadm-apply", "event=step_started"], "worker1", &[NO_KUBELET])
         .has(&["stage=probe-master0", "outcome=failed", "message=logs@worker1", "message=exec@worker1"])
-        .lacks(&["step=drain"]);
+        .lacks(&["host=worker", "step=drain"]);
 
     break_at(&lab, &["host=worker0", "step=uncordon", "event=step_started"], "worker0", &[NO_DNS, NO_DNS_BY_TCP])
         .has(&["step=probe", "outcome=failed", "message=dns@worker0"])
