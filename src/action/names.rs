@@ -15,8 +15,10 @@ const WAY_BACK: [&str; 8] = [
 ];
 
 /// The steps that no playbook names. upkeel adds them where the cluster or the inventory calls for them.
-const ADDED: [&str; 15] = [
+const ADDED: [&str; 17] = [
     "rehearse",
+    "try-kubelet",
+    "restart-controllers",
     "probe",
     "patch-etcd",
     "write-objects",

@@ -186,11 +186,15 @@ pub struct Destination {
     /// Only try the next minor release: its control plane runs as the present one, and a rollback keeps etcd's data
     #[arg(long, requires = "to", conflicts_with = "playbook")]
     pub trial: bool,
+    /// In a trial, do not restart a replica of each controller against the new API servers
+    #[arg(long, requires = "trial")]
+    skip_controllers: bool,
 }
 
 impl Destination {
     pub async fn upgrade(&self, options: &mut Options) -> Result<Upgrade, InputError> {
         options.no_drain = self.no_drain;
+        options.skips_controllers = self.skip_controllers;
         let inventory = &mut options.inventory;
         if self.to.is_none() && !inventory.has_upkeep() {
             let hint = "give --to <VERSION>, which `upkeel check` advises, or add [os] or [runtime] to the inventory to update only the hosts";

@@ -98,7 +98,7 @@ async fn in_a_copy(
         Ok(mut plan) => {
             if plan.is_blocked() && !plan.findings.iter().any(|finding| finding.check == REHEARSAL) {
                 reporter.remark("Nothing was rehearsed: that needs a plan with no blocker.");
-            } else if !plan.stages.is_empty() && plan.stages.iter().all(|stage| stage.name != rehearsal::SPEC.name) {
+            } else if !plan.stages.is_empty() && plan.steps().all(|(_, step)| !step.action.is(&rehearsal::SPEC)) {
                 plan.add_findings(&[nothing_to_rehearse()]);
             }
             Ok(show(&live, &plan, subject, form))
@@ -111,7 +111,7 @@ async fn in_a_copy(
 }
 
 fn nothing_to_rehearse() -> Finding {
-    let message = "nothing was rehearsed: a copy is made only before the first control plane has moved to the target";
+    let message = "no control plane and no drain was rehearsed: a copy is made only before the first control plane has moved to the target";
     let fix = "`upkeel plan` runs the other checks, and `upkeel upgrade` goes on without a rehearsal";
     Finding::blocker(REHEARSAL, None, message.into(), fix.into())
 }

@@ -72,7 +72,7 @@ pub fn known_checks() -> BTreeMap<&'static str, bool> {
     let mut known = described(upgrade::checks::all());
     known.extend(described(trial::checks::all()));
     // These two are steps, whose findings come while the run goes on.
-    known.extend([(REHEARSAL, true), (probe::SPEC.name, true)]);
+    known.extend([(REHEARSAL, true), (probe::SPEC.name, true), (trial::controllers::CHECK, true)]);
     known.extend(described(rollback::Rollback { restore_etcd: true, to: None }.checks()));
     known.extend(described(etcd::Restore { snapshot: None }.checks()));
     known

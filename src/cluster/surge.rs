@@ -84,7 +84,7 @@ fn allows_a_second(deployment: &Value) -> bool {
 }
 
 /// The claims that a second pod of this spec would share with the first. `None` if something else forbids a second.
-fn shared_claims(spec: &Value) -> Option<Vec<String>> {
+pub(super) fn shared_claims(spec: &Value) -> Option<Vec<String>> {
     let containers = spec.items("/containers").iter().chain(spec.items("/initContainers"));
     let has_host_port = containers.flat_map(|one| one.items("/ports")).any(|port| port.get("hostPort").is_some());
     let has_own_device = spec.items("/resourceClaims").iter().any(|claim| claim.get("resourceClaimName").is_some());
@@ -198,7 +198,11 @@ impl Cluster {
 
     /// Gives the Node's released pods back to their ReplicaSets. Each of those then drops its newer pod.
     pub async fn take_back_released(&self, node: &str) -> Result<(), Error> {
-        for pod in self.pods_on(node).await?.iter().filter(|pod| !pods::is_leaving(pod)) {
+        self.take_back(&self.pods_on(node).await?).await
+    }
+
+    pub(super) async fn take_back(&self, all: &[Pod]) -> Result<(), Error> {
+        for pod in all.iter().filter(|pod| !pods::is_leaving(pod)) {
             if let Some(release) = release_of(pod) {
                 self.relabel(pod, Some(release.hash), None).await?;
             }

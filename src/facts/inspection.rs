@@ -85,6 +85,8 @@ pub struct HostInspection {
     pub no_cri: bool,
     pub systemd_cgroups: Option<bool>,
     pub sandbox_image: Option<String>,
+    /// The programs that the pods' network is configured with, and that the runtime cannot find.
+    pub missing_network_plugins: BTreeSet<String>,
 }
 
 /// The kubelet's configuration as kubeadm writes it.

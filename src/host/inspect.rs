@@ -1,13 +1,14 @@
 //! Reads what the checks need to know about a host.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use regex::Regex;
+use serde_json::Value;
 
 use super::{Error, Remote, decode, facts::certificates, script, yaml};
 use crate::{
     facts::{Certificate, Disk, HostInspection, ManifestFile},
-    model::{Version, normal_image},
+    model::{Json, Version, normal_image},
 };
 
 impl Remote {
@@ -40,6 +41,7 @@ fn milliseconds(printed: &str) -> Result<i64, Error> {
 
 fn parse(text: &str) -> HostInspection {
     let mut host = HostInspection::default();
+    let mut network_plugins = BTreeSet::new();
     for line in text.lines() {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["certificate", path, pem] => host.certificates.extend(certificate(decode(path), pem)),
@@ -70,6 +72,8 @@ fn parse(text: &str) -> HostInspection {
             ["kubelet-file", file, text] => {
                 host.kubelet_flags.extend(flags(file, &decode(text)).into_iter().map(|flag| (flag, file.into())))
             }
+            ["network", text] => host.missing_network_plugins.extend(plugins_of(&decode(text))),
+            ["network-plugin", name] => network_plugins.extend([name]),
             ["no-cri", _] => host.no_cri = true,
             ["selinux", _] => host.selinux = true,
             ["swap", _] => host.swap = true,
@@ -77,7 +81,15 @@ fn parse(text: &str) -> HostInspection {
             _ => {}
         }
     }
+    host.missing_network_plugins.retain(|name| !network_plugins.contains(name.as_str()));
     host
+}
+
+/// The programs that a CNI configuration names.
+fn plugins_of(text: &str) -> Vec<String> {
+    let network: Value = serde_json::from_str(text).unwrap_or_default();
+    let plugins = network.items("/plugins").iter().chain([&network]);
+    plugins.flat_map(|plugin| [plugin.text("/type"), plugin.text("/ipam/type")]).flatten().map(String::from).collect()
 }
 
 /// The first certificate of a chain, or the longest-lived of a bundle of CAs.
@@ -117,6 +129,13 @@ mod tests {
     use base64::{Engine, engine::general_purpose::STANDARD};
 
     use super::*;
+
+    #[test]
+    fn a_network_plugin_that_is_named_and_not_there_is_missing() {
+        let network = r#"{"plugins": [{"type": "calico", "ipam": {"type": "host-local"}, "policy": {"type": "k8s"}}]}"#;
+        let text = format!("network {}\nnetwork-plugin calico\n", STANDARD.encode(network));
+        assert_eq!(parse(&text).missing_network_plugins, ["host-local".to_owned()].into());
+    }
 
     #[test]
     fn drop_ins_are_merged_as_the_kubelet_does() {

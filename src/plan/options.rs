@@ -21,6 +21,8 @@ pub struct Options {
     pub max_unavailable: MaxUnavailable,
     /// Kubelets are replaced under their running pods.
     pub no_drain: bool,
+    /// A trial restarts no controller.
+    pub skips_controllers: bool,
     /// The end of the maintenance window.
     pub until: Option<Deadline>,
     /// Whether there is a terminal to ask a question on.
@@ -41,6 +43,7 @@ impl Options {
             timeouts: BTreeMap::new(),
             max_unavailable: inventory.max_unavailable,
             no_drain: false,
+            skips_controllers: false,
             until: None,
             can_ask: false,
             admin: String::new(),

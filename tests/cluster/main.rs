@@ -25,6 +25,7 @@ mod harness {
     pub mod packages;
     pub mod repeat;
     pub mod run;
+    pub mod sealed;
     pub mod secrets;
     pub mod state;
     pub mod terminal;
@@ -82,6 +83,7 @@ mod long {
     mod builders;
     mod certs;
     mod chaos;
+    mod devices;
     mod edits;
     mod etcd_patch;
     mod failures;
@@ -95,6 +97,7 @@ mod long {
     mod manual;
     mod newer_hosts;
     mod newer_releases;
+    mod newest;
     mod one_restart;
     mod operators;
     mod packaging;

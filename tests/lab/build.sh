@@ -115,6 +115,21 @@ build_release() {
   touch "$release/.done"
 }
 
+# newest_of SPEC: prints the newest release that fits a conda specification.
+newest_of() {
+  conda_install "$LAB/conda/newest" "$1" >&2
+  "$LAB/conda/newest/bin/kubeadm" version -o short
+}
+
+# Prints the newest release that the registry offers, after the newest of the minor release before it.
+newest() {
+  local last minor
+  flock 7
+  last=$(newest_of kubernetes-server)
+  IFS=. read -r _ minor _ <<<"$last"
+  echo "$(newest_of "kubernetes-server=1.$((minor - 1))") $last"
+}
+
 build_missing() {
   flock 7
   "$here/need" mmdebstrap debian-archive-keyring runc iproute2 nftables openssh-client gcc libc6-dev python3
@@ -125,6 +140,12 @@ build_missing() {
 
 # All labs share what is built, and take turns to build it.
 build() {
+  local versions=("$@")
   mkdir -p "$BUILT"
-  LAB=$BUILT build_missing "$@" 7>"$BUILT/building"
+  if [[ $* == newest ]]; then
+    read -ra versions <<<"$(LAB=$BUILT newest 7>"$BUILT/building")"
+    ((${#versions[@]} == 2)) || { say "the newest releases could not be found"; exit 1; }
+    echo "${versions[*]}"
+  fi
+  LAB=$BUILT build_missing "${versions[@]}" 7>"$BUILT/building"
 }

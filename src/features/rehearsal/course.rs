@@ -21,6 +21,13 @@ use crate::{
 
 const API_PATIENCE: Duration = Duration::from_secs(30);
 
+/// How far a copy is taken. The drains come out the same in any.
+#[derive(Clone, Copy)]
+pub enum Reach {
+    ControlPlane,
+    WithDrains,
+}
+
 pub struct Course<'a> {
     pub execution: Execution<'a>,
     pub here: HostStep<'a>,
@@ -37,7 +44,7 @@ pub async fn patiently<T, F: Future<Output = Result<T, cluster::Error>>>(
 }
 
 impl Course<'_> {
-    pub async fn run(&self, change: &dyn RehearsedChange, left_out: &[Webhook]) -> Result<(), Halt> {
+    pub async fn run(&self, change: &dyn RehearsedChange, reach: Reach, left_out: &[Webhook]) -> Result<(), Halt> {
         let context = self.here.context;
         let mut kubelet = Kubelet::new(self);
         let copy = self.start(&mut kubelet, left_out).await?;
@@ -45,7 +52,10 @@ impl Course<'_> {
         let before = compare::CopyContents::read(self, &copy, &kubelet).await?;
         self.sandbox.mark().await?;
         change.make(self, &copy, &mut kubelet, &before).await?;
-        drains::rehearse(self, &copy, left_out).await
+        match reach {
+            Reach::WithDrains => drains::rehearse(self, &copy, left_out).await,
+            Reach::ControlPlane => Ok(()),
+        }
     }
 
     /// Saves logs in the run folder. Gives words that say where, to follow a sentence.

@@ -11,6 +11,7 @@ use super::{
     observation::{Halt, Observation},
     pod,
     sandbox::Look,
+    webhooks,
 };
 use crate::{
     cluster::Endpoint,
@@ -198,7 +199,14 @@ impl<'a> Kubelet<'a> {
         let told = match &running.previous {
             None if component == API_SERVER => copy.api.ready_nodes().await.map(drop),
             None => Ok(()),
-            Some(_) => copy.mirror(component, course.here.node_name()?, pod::image(&running.pod), &running.hash).await,
+            Some(_) => {
+                let node = course.here.node_name()?;
+                match copy.api.mirror_pod_refusal(&running.pod, node).await {
+                    Ok(None) => copy.mirror(component, node, pod::image(&running.pod), &running.hash).await,
+                    Ok(Some(why)) => return Err(course.seen.fault(webhooks::refused_mirror_pod(component, &why))),
+                    Err(error) => Err(error),
+                }
+            }
         };
         match told {
             Ok(()) => running.is_up = true,

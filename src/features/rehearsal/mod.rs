@@ -3,18 +3,24 @@
 pub mod compare;
 pub mod copy;
 mod course;
+mod differences;
 mod drains;
 mod kubelet;
 mod observation;
 mod original;
 pub mod pod;
 pub mod sandbox;
+pub mod sealed_kubelet;
 mod webhooks;
 
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use compare::CopyContents;
 use copy::CopiedCluster;
+use course::Reach;
 pub use course::{Course, patiently};
 use jiff::{SignedDuration, Timestamp};
 pub use kubelet::{KILLED, Kubelet, ORDER};
@@ -50,7 +56,8 @@ const RECENT: SignedDuration = SignedDuration::from_hours(12);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 pub struct Rehearse {
-    pub change: Box<dyn RehearsedChange>,
+    /// By control plane. Those that are set up otherwise than the step's own host get copies too.
+    pub changes: BTreeMap<String, Box<dyn RehearsedChange>>,
     /// A recent rehearsal does not count.
     pub afresh: bool,
 }
@@ -72,6 +79,13 @@ pub trait RehearsedChange: Send + Sync {
         kubelet: &mut Kubelet<'_>,
         before: &CopyContents,
     ) -> Result<(), Halt>;
+}
+
+/// A control plane that gets a copy.
+struct Copied<'a> {
+    here: HostStep<'a>,
+    change: &'a dyn RehearsedChange,
+    setup: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -133,7 +147,8 @@ impl Steps<'_> {
         let cluster = here.cluster;
         let context = here.context;
         let webhooks = context.cancellable(cluster.webhooks()).await?;
-        let inputs = self.inputs(here, rehearsal, &webhooks);
+        let copies = context.cancellable(self.copies(here, rehearsal)).await?;
+        let inputs = self.inputs(here, &copies, &webhooks);
         let earlier: Option<Remembered> = self.memo(here, memos::REHEARSED, &inputs).await?;
         // What blocked may have been put right since, in a way that the inputs do not show.
         if let Some(Remembered { time, seen: earlier }) = earlier.filter(|_| !rehearsal.afresh)
@@ -145,10 +160,42 @@ impl Steps<'_> {
         }
         self.drop_memo(here, memos::REHEARSED).await?;
         let left_out = context.cancellable(webhooks::examine(cluster, &webhooks, &self.drained_nodes(), seen)).await?;
-        self.in_a_copy(here, rehearsal, &left_out, seen).await?;
+        if !left_out.is_empty() {
+            context.cancellable(webhooks::ask_about_mirror_pods(cluster, here.survey, seen)).await?;
+        }
+        let mut copies = copies.iter();
+        if let Some(own) = copies.next() {
+            self.in_a_copy(own, Reach::WithDrains, &left_out, seen).await?;
+        }
+        for other in copies {
+            let (host, its_own) = (other.here.host.name(), Observations::default());
+            context.output(format!("{host} is set up otherwise, so it is copied too"));
+            let result = self.in_a_copy(other, Reach::ControlPlane, &left_out, &its_own).await;
+            its_own.all().into_iter().filter_map(|one| one.of_another(host)).for_each(|one| seen.add(one));
+            result.map_err(|halt| match halt {
+                Halt::Cannot(why) => Halt::Cannot(format!("on {host}, {why}")),
+                Halt::Fault => Halt::Fault,
+            })?;
+        }
         let remembered = Remembered { time: Timestamp::now(), seen: seen.all() };
         self.keep_memo(here, memos::REHEARSED, &inputs, &remembered).await?;
         Ok(Done::OK)
+    }
+
+    /// The step's own host, and then one control plane of each other setup.
+    async fn copies<'h>(&'h self, here: HostStep<'h>, rehearsal: &'h Rehearse) -> Result<Vec<Copied<'h>>, Failure> {
+        let mut changes = Vec::from_iter(&rehearsal.changes);
+        changes.sort_by_key(|(name, _)| *name != here.host.name());
+        let mut copies = Vec::new();
+        let mut setups = BTreeSet::new();
+        for (name, change) in changes {
+            let (Some(host), Some(facts)) = (self.execution.fleet.get(name), here.survey.host(name)) else { continue };
+            let setup = differences::setup(host, facts, here.survey, change.as_ref()).await?;
+            if setups.insert(setup.clone()) {
+                copies.push(Copied { here: HostStep { host, facts, ..here }, change: change.as_ref(), setup });
+            }
+        }
+        Ok(copies)
     }
 
     fn drained_nodes(&self) -> Vec<&str> {
@@ -157,7 +204,7 @@ impl Steps<'_> {
     }
 
     /// Stands for all that a rehearsal's result depends on, apart from the workloads.
-    fn inputs(&self, here: HostStep<'_>, rehearsal: &Rehearse, webhooks: &[Webhook]) -> String {
+    fn inputs(&self, here: HostStep<'_>, copies: &[Copied], webhooks: &[Webhook]) -> String {
         let Execution { plan, survey, options, .. } = self.execution;
         let hops: Vec<_> = plan
             .hops()
@@ -171,22 +218,24 @@ impl Steps<'_> {
         let nodes = survey.cluster.iter().flat_map(|cluster| &cluster.nodes);
         let nodes: Vec<_> = nodes.map(|(name, node)| json!([name, node.labels, node.taints, node.cordoned])).collect();
         let sparing = options.allow.covers("replicas", here.host.name());
-        let (change, drains) = (rehearsal.change.fingerprint(), drains::hosts(plan));
+        let setups: BTreeSet<&String> = copies.iter().map(|copied| &copied.setup).collect();
+        let drains = drains::hosts(plan);
         text::short_hash(
-            json!([hops, change, survey.settings(), manifests, nodes, webhooks, drains, sparing]).to_string(),
+            json!([hops, setups, survey.settings(), manifests, nodes, webhooks, drains, sparing]).to_string(),
         )
     }
 
     /// Builds the copy, takes it through the upgrade, and ends it.
     async fn in_a_copy(
         &self,
-        here: HostStep<'_>,
-        rehearsal: &Rehearse,
+        copied: &Copied<'_>,
+        reach: Reach,
         left_out: &[Webhook],
         seen: &Observations,
     ) -> Result<(), Halt> {
+        let Copied { here, change, .. } = *copied;
         let context = here.context;
-        let supplies = self.supply_hops(here, &rehearsal.change.further_images()).await?;
+        let supplies = self.supply_hops(here, &change.further_images()).await?;
         let id = job::new_id();
         let sandbox = Sandbox::new(here.host, &id);
         let payload = sandbox.payload(here.claim, &supplies.original(here)?)?;
@@ -202,7 +251,7 @@ impl Steps<'_> {
         let held = tokio::select! {
             never = heartbeat => never,
             held = &mut holding => held,
-            ended = Box::pin(course.run(&*rehearsal.change, left_out)) => {
+            ended = Box::pin(course.run(change, reach, left_out)) => {
                 result = ended;
                 let (_, held) = tokio::join!(sandbox.end(), holding);
                 held

@@ -47,9 +47,15 @@ impl Observation {
         Self { host: Some(host.into()), ..self }
     }
 
+    /// For what only the copy of another control plane shows. Its remarks would repeat the first copy's.
+    pub(super) fn of_another(self, host: &str) -> Option<Self> {
+        (self.severity == Severity::Blocker).then(|| self.on(host))
+    }
+
     pub fn finding(&self, allow: &Allowances) -> Finding {
         let is_blocker = self.severity == Severity::Blocker;
-        let allowed = is_blocker && allow.covers(REHEARSAL, &self.subject);
+        let on_any_host = self.subject.split('@').next().unwrap_or_default();
+        let allowed = is_blocker && (allow.covers(REHEARSAL, &self.subject) || allow.covers(REHEARSAL, on_any_host));
         let blocks = is_blocker && !allowed;
         let message = format!("{}{}", self.message, if allowed { " (allowed)" } else { "" });
         Finding {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
+    differences,
     observation::Halt,
     sandbox::{HOST, Original},
 };
@@ -92,11 +93,7 @@ impl Supplies {
     pub fn original<'a>(&'a self, here: HostStep<'a>) -> Result<Original<'a>, Halt> {
         let inspection = here.survey.inspection.as_ref().ok_or_else(|| cannot("the cluster was not inspected"))?;
         let host = here.host.name();
-        let inspected = inspection.hosts.get(host).into_iter().flatten();
-        let live = inspected.flat_map(|host| &host.manifest_files).map(|file| &file.pod);
-        let next =
-            inspection.renderings.get(host).into_iter().flatten().flat_map(|rendering| rendering.patched.values());
-        let volumes = live.chain(next).flat_map(|pod| pod.items("/spec/volumes"));
+        let volumes = differences::manifests(here.survey, host).flat_map(|pod| pod.items("/spec/volumes"));
         let mut paths: BTreeSet<&str> = volumes.filter_map(|volume| volume.text("/hostPath/path")).collect();
         paths.extend(self.facts.programs.values().map(|installed| installed.path.as_str()));
         paths.insert(here.survey.certificates_dir());

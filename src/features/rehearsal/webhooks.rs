@@ -2,10 +2,15 @@
 
 use futures::future::join_all;
 
-use super::observation::{Observation, Observations};
+use super::{
+    differences,
+    observation::{Observation, Observations},
+    patiently,
+};
 use crate::{
     cluster::{self, Cluster, Webhook},
-    model::text,
+    facts::Survey,
+    model::{Json, text},
 };
 
 /// Notes the webhooks that a drain takes down. Gives those that the copy must do without: all but the ones that are
@@ -46,4 +51,28 @@ pub async fn examine(
         seen.add(Observation::remark(message, fix));
     }
     Ok(left_out)
+}
+
+pub fn refused_mirror_pod(component: &str, why: &str) -> Observation {
+    let message =
+        format!("the kubelet may not create the new {component}'s mirror pod, which the upgrade waits for: {why}");
+    Observation::blocker("mirror-pods", message, "leave kube-system, or the group system:nodes, out of that policy")
+}
+
+/// Puts the control planes' next mirror pods to the real cluster, whose webhooks can answer.
+pub async fn ask_about_mirror_pods(
+    cluster: &Cluster,
+    survey: &Survey,
+    seen: &Observations,
+) -> Result<(), cluster::Error> {
+    for (host, facts) in survey.reachable() {
+        let Some(node) = &facts.node_name else { continue };
+        for manifest in differences::rendered(survey, host) {
+            if let Some(why) = patiently(|| cluster.mirror_pod_refusal(manifest, node)).await? {
+                seen.add(refused_mirror_pod(manifest.text("/metadata/name").unwrap_or_default(), &why).on(host));
+                break;
+            }
+        }
+    }
+    Ok(())
 }

@@ -2,6 +2,7 @@
 //! can keep etcd's data. An ordinary upgrade finishes the trial; its `after_trial.rs` has what that must know.
 
 pub mod checks;
+pub mod controllers;
 pub mod manifest;
 pub mod rehearsed;
 mod stages;
@@ -120,7 +121,10 @@ impl Operation for Trial {
             format!("{cluster} is trying {to}.")
         };
         let command = &options.command;
-        let finish = command.without(&[FLAG, "--yes", "-y", "--skip-rehearsal"], &["--limit", "--exclude", "--until"]);
+        let finish = command.without(
+            &[FLAG, "--yes", "-y", "--skip-rehearsal", "--skip-controllers"],
+            &["--limit", "--exclude", "--until"],
+        );
         let rollback = ["rollback".into(), "-i".into(), options.inventory.path.display().to_string()];
         let lines = [
             headline,

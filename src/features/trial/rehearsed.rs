@@ -1,6 +1,6 @@
 //! Takes the copy into a trial, and back out of it on the same data.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::steps::HostTrial;
 use crate::{
@@ -18,7 +18,7 @@ pub struct RehearsedTrial(pub HostTrial);
 #[async_trait::async_trait]
 impl RehearsedChange for RehearsedTrial {
     fn fingerprint(&self) -> Value {
-        "trial".into()
+        json!(["trial", Vec::from_iter(self.0.manifests.iter().map(|file| &file.pod))])
     }
 
     fn further_images(&self) -> Vec<&str> {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{
-    checks, manifest,
+    checks,
+    controllers::RestartControllers,
+    manifest,
     rehearsed::RehearsedTrial,
     settled_version,
     steps::{Emulate, HostTrial, TryFlags},
@@ -13,7 +15,7 @@ use crate::{
     facts::{COMPONENTS, HostFacts, ManifestFile},
     features::{
         probe::{Moment, Probe},
-        rehearsal::{self, Rehearse},
+        rehearsal::{self, Rehearse, RehearsedChange},
         upgrade::{Hop, Needs, Rehearsing},
     },
     model::{Contents, Host, Program, Version, merge::differences},
@@ -97,7 +99,9 @@ pub fn plan(state: &FleetState, hop: &Hop, target: Version) -> Plan {
     add_rehearsal_and_probe(&mut builder, &needs, &work, !pushes.is_empty());
     builder.stage("push", Pace::Bounded, changing().map(|host| (host, supply(host))));
     builder.stage("try-flags", Pace::Bounded, changing().map(|host| (host, vec![TryFlags(work.on(host)).action()])));
-    add_changes(&mut builder, &needs, &work, &due, !pushes.is_empty());
+    // A controller may reach any API server.
+    let asks_controllers = left_out.is_empty() && !state.options.skips_controllers;
+    add_changes(&mut builder, &needs, &work, &due, !pushes.is_empty(), asks_controllers);
     Plan {
         target: Some(target),
         images: state.survey.images().to_vec(),
@@ -143,14 +147,25 @@ fn probe(builder: &mut PlanBuilder, needs: &Needs, stage: &str, moment: Option<M
 /// The stages that run before the admin is asked.
 fn add_rehearsal_and_probe(builder: &mut PlanBuilder, needs: &Needs, work: &TrialWork, swaps: bool) {
     let afresh = needs.hop.rehearsing == Rehearsing::Always;
-    let rehearse = |host| Rehearse { change: Box::new(RehearsedTrial(work.on(host))), afresh }.action();
+    let change = |(host, _): (&Host, _)| -> (String, Box<dyn RehearsedChange>) {
+        (host.name.clone(), Box::new(RehearsedTrial(work.on(host))))
+    };
+    let changes = needs.control_planes().filter(|(host, _)| needs.is_selected(host)).map(change).collect();
+    let rehearse = Rehearse { changes, afresh }.action();
     let rehearser = needs.rehearser().filter(|_| swaps && needs.survey.trial().is_none());
-    builder.stage(rehearsal::SPEC.name, Pace::Serial, rehearser.map(|host| (host, vec![rehearse(host)])));
+    builder.stage(rehearsal::SPEC.name, Pace::Serial, rehearser.map(|host| (host, vec![rehearse])));
     probe(builder, needs, "probe-start", needs.first_probe().filter(|_| swaps));
 }
 
 /// From the backup to the clean-up.
-fn add_changes(builder: &mut PlanBuilder, needs: &Needs, work: &TrialWork, due: &[&Host], swaps: bool) {
+fn add_changes(
+    builder: &mut PlanBuilder,
+    needs: &Needs,
+    work: &TrialWork,
+    due: &[&Host],
+    swaps: bool,
+    asks_controllers: bool,
+) {
     let state = builder.state;
     let all = || state.control_planes().map(|(host, _)| host);
     let has_leftovers = state.control_planes().any(|(_, facts)| facts.jobs.iter().any(|job| job.locked));
@@ -173,6 +188,8 @@ fn add_changes(builder: &mut PlanBuilder, needs: &Needs, work: &TrialWork, due: 
     probe(builder, needs, "probe-first", (!others.is_empty()).then_some(Moment::Midway));
     builder.add(STAGE, Pace::Serial, others);
     probe(builder, needs, "probe-end", Some(Moment::End));
+    let asker = needs.prober().filter(|_| asks_controllers);
+    builder.stage("controllers", Pace::Serial, asker.map(|host| (host, vec![RestartControllers.action()])));
     // The journal of a host that the limit leaves half done is still needed.
     let is_finished = |host: &&Host| state.is_selected(host) || state.journal(host).is_empty();
     builder.stage("clean-up", Pace::Bounded, all().filter(is_finished).map(|host| (host, vec![Action::CleanUp])));

@@ -2,7 +2,7 @@
 
 use super::{
     needs::Needs,
-    steps::{PATCH_ETCD, WRITE_ADDONS, WRITE_OBJECTS},
+    steps::{PATCH_ETCD, TRY_KUBELET, WRITE_ADDONS, WRITE_OBJECTS},
 };
 use crate::{
     action::{Action, Goal, PlannedStep, StepSpec, specs},
@@ -34,8 +34,10 @@ fn table(needs: &Needs) -> Vec<(Place, PlaybookStage)> {
     let probe = |name, moment| stage(name, Probe(moment).action());
     let at_once = |stage| PlaybookStage { strategy: Strategy::Parallel, ..stage };
     let everywhere = |stage| PlaybookStage { hosts: Hosts { selector: Selector::all(), place: None }, ..stage };
+    let mut rehearse = stage(rehearsal::SPEC.name, Action::Unbound(&TRY_KUBELET));
+    rehearse.steps.extend(stage(rehearsal::SPEC.name, Action::Unbound(&rehearsal::SPEC)).steps);
     let rows = [
-        (Place::Start, Some(stage(rehearsal::SPEC.name, Action::Unbound(&rehearsal::SPEC)))),
+        (Place::Start, Some(everywhere(at_once(rehearse)))),
         (Place::Start, needs.first_probe().map(|moment| probe("probe-start", moment))),
         // push
         (

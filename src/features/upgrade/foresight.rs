@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Gatherer, Hop, checks, needs::Needs, plan, rehearsed::RehearsedHop, route};
+use super::{Gatherer, Hop, checks, needs::Needs, plan, rehearsed::RehearsedHop, route, steps::NextKubelet};
 use crate::{
     facts::Survey,
     features::upkeep,
@@ -15,6 +15,8 @@ pub struct Foreseen {
     pub plan: Plan,
     /// By the control plane that may be copied.
     pub rehearsed: BTreeMap<String, RehearsedHop>,
+    /// By the host that gets one.
+    pub kubelets: BTreeMap<String, NextKubelet>,
 }
 
 /// The first hop on the way to `target`, with the others foreseen.
@@ -55,6 +57,8 @@ impl Hop {
             .control_planes()
             .filter_map(|(host, _)| Some((host.name.clone(), needs.rehearsed_hop(host)?)))
             .collect();
+        let kubelets =
+            needs.nodes().filter_map(|(host, _)| Some((host.name.clone(), needs.next_kubelet(host)?))).collect();
         let checks: Vec<_> = checks::all().into_iter().filter(|check| check.foreseeable).collect();
         plan.findings = review(&state.resumed_if(is_resumed), self, &plan, &checks);
         // What is handled at every hop has been said of the first. A worker, and any host's upkeep, may only come now.
@@ -64,6 +68,6 @@ impl Hop {
                 || finding.host.as_ref().is_some_and(is_a_workers)
                 || upkeep::checks::NAMES.contains(&finding.check.as_str())
         });
-        Foreseen { plan, rehearsed }
+        Foreseen { plan, rehearsed, kubelets }
     }
 }

@@ -1,13 +1,16 @@
 //! When an upgrade is rehearsed and probed, from which host, and what it does to the copy.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
 
 use super::{
-    Rehearsing,
+    RELEASES, Rehearsing,
     needs::Needs,
-    steps::kubeadm::{Call, Kubeadm, KubeadmOptions, Part},
+    steps::{
+        NextKubelet, TryKubelets,
+        kubeadm::{Call, Kubeadm, KubeadmOptions, Part},
+    },
 };
 use crate::{
     action::{Goal, specs},
@@ -22,6 +25,7 @@ use crate::{
             compare::{self, CopyContents},
             copy::CopiedCluster,
             patiently, pod,
+            sealed_kubelet::Configuration,
         },
     },
     model::{Host, clock, merge::Rewrite, text, upgrade_journal},
@@ -55,11 +59,18 @@ impl<'a> Needs<'a> {
         hosts.filter(|host| self.is_selected(host)).min_by_key(|host| leads(host))
     }
 
-    /// This hop and the later ones, for a copy of this control plane.
+    /// This hop and the later ones, for a copy of this control plane and of any other that the run upgrades.
     pub fn rehearsal(&self, host: &Host) -> Option<Rehearse> {
-        let later = self.hop.later.iter().map(|hop| hop.rehearsed.get(&host.name).cloned());
-        let hops = [self.rehearsed_hop(host)].into_iter().chain(later).collect::<Option<_>>()?;
-        Some(Rehearse { change: Box::new(RehearsedHops(hops)), afresh: self.hop.rehearsing == Rehearsing::Always })
+        let change = |host: &Host| {
+            let later = self.hop.later.iter().map(|hop| hop.rehearsed.get(&host.name).cloned());
+            let hops = [self.rehearsed_hop(host)].into_iter().chain(later).collect::<Option<_>>()?;
+            let change: Box<dyn RehearsedChange> = Box::new(RehearsedHops(hops));
+            Some((host.name.clone(), change))
+        };
+        let selected = self.control_planes().map(|(host, _)| host).filter(|host| self.is_selected(host));
+        let changes: BTreeMap<_, _> = selected.filter_map(change).collect();
+        let afresh = self.hop.rehearsing == Rehearsing::Always;
+        changes.contains_key(&host.name).then_some(Rehearse { changes, afresh })
     }
 
     pub fn rehearsed_hop(&self, host: &Host) -> Option<RehearsedHop> {
@@ -71,6 +82,37 @@ impl<'a> Needs<'a> {
         }
         let objects = [self.objects.others(self.applies()), self.objects.addons()].concat();
         Some(RehearsedHop { etcd_patch: self.etcd_patch(), kubeadm, patches: self.patches(&host.name), objects })
+    }
+
+    /// What this hop gives the host, if that is a new kubelet.
+    pub fn next_kubelet(&self, host: &Host) -> Option<NextKubelet> {
+        let facts = self.survey.host(&host.name).filter(|_| self.is_selected(host) && self.kubelet(host))?;
+        let version = self.hop.target?;
+        let is_configured =
+            self.inspected(&host.name)?.reads_kubeadms_file() && !self.kubeadm_options().skips("kubelet-config");
+        let configuration = Configuration {
+            shared: self.survey.settings()?.kubelet.clone(),
+            patches: self.patches(&host.name),
+            runtime_socket: facts.runtime_socket.clone(),
+        };
+        let stripped = RELEASES.stripped_flag.iter().filter(|flag| version >= flag.since);
+        Some(NextKubelet {
+            version,
+            lacks: self.lacks(host, facts),
+            configuration: is_configured.then_some(configuration),
+            stripped_flags: stripped.map(|flag| flag.flag.clone()).collect(),
+            containerd: self.options.inventory.containerd.zip(self.upkeep.swap(host).cloned()),
+        })
+    }
+
+    /// The kubelets of this hop and the later ones. A host that is half done does not wait for any to be tried.
+    pub fn kubelets_to_try(&self, host: &Host) -> Option<TryKubelets> {
+        if self.hop.rehearsing == Rehearsing::Never || (self.is_resumed() && self.any_host_is_half_done()) {
+            return None;
+        }
+        let later = self.hop.later.iter().filter_map(|hop| hop.kubelets.get(&host.name).cloned());
+        let all: Vec<NextKubelet> = self.next_kubelet(host).into_iter().chain(later).collect();
+        (!all.is_empty()).then_some(TryKubelets(all))
     }
 
     /// The probes are of the whole cluster, and are run in this host's name.
@@ -93,7 +135,9 @@ impl RehearsedChange for RehearsedHops {
     fn fingerprint(&self) -> Value {
         let of_hop = |hop: &RehearsedHop| {
             let KubeadmOptions { skip_phases, withheld_phases, ignore_preflight_errors, .. } = &hop.kubeadm.options;
-            json!([hop.patches.0, skip_phases, withheld_phases, ignore_preflight_errors])
+            // The kubelets are tried by themselves.
+            let patches = hop.patches.0.iter().filter(|(name, _)| !name.starts_with("kubeletconfiguration!upkeel"));
+            json!([Vec::from_iter(patches), skip_phases, withheld_phases, ignore_preflight_errors])
         };
         self.0.iter().map(of_hop).collect()
     }

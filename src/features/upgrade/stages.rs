@@ -167,6 +167,7 @@ impl Remaining for RemainingWork<'_> {
         let is = |chosen: Option<&Host>| chosen.is_some_and(|chosen| chosen.name == host.name);
         match *chore.spec() {
             rehearsal::SPEC => self.upgrading && is(self.needs.rehearser()),
+            steps::TRY_KUBELET => self.needs.kubelets_to_try(host).is_some(),
             probe::SPEC => {
                 let is_the_last = matches!(chore.inputs(), Some(Probe(Moment::End)));
                 let is_wanted = if is_the_last { self.active } else { self.upgrading };
@@ -200,6 +201,7 @@ impl Remaining for RemainingWork<'_> {
         let hop = needs.hop;
         Some(match *spec {
             rehearsal::SPEC => needs.rehearsal(host)?.action(),
+            steps::TRY_KUBELET => needs.kubelets_to_try(host)?.action(),
             specs::PUSH => Push { patches: needs.patches(&host.name), further_image: needs.etcd_patch() }.action(),
             specs::BACKUP => {
                 let is_retaken = needs.retakes_backups();

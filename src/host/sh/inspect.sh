@@ -4,6 +4,19 @@
 # certificate PATH: standard input, with all but its certificates left out.
 certificate() { certificates | encoded "certificate $(printf %s "$1" | base64 | tr -d '\n')"; }
 
+# containerd takes the first file. Flannel keeps the one that it hands on to other plugins.
+describe_network() {
+  file=$(find "$(cri_setting 'cni\.conf_dir')/" -maxdepth 1 -xtype f 2>/dev/null | grep -E '\.(conf|conflist|json)$' | sort | sed -n 1p)
+  [ -n "$file" ] || return 0
+  encoded network <"$file" || true
+  if grep -qs '"flannel"' "$file"; then
+    find /var/lib/cni/flannel -type f -exec cat {} \; -quit 2>/dev/null | encoded network
+  fi
+  for folder in $({ cri_setting 'cni\.bin_dir' && cri_setting 'cni\.bin_dirs'; } | tr '][,' '   '); do
+    find -L "$folder" -maxdepth 1 -type f -perm /111 -printf 'network-plugin %f\n' 2>/dev/null || true
+  done
+}
+
 remember_kubelet
 for name in ca apiserver apiserver-kubelet-client apiserver-etcd-client front-proxy-ca front-proxy-client \
   etcd/ca etcd/server etcd/peer etcd/healthcheck-client; do
@@ -26,6 +39,7 @@ else
   echo "containerd $(containerd_version)"
   containerd plugins ls 2>/dev/null | lists_cri || echo "no-cri yes"
   images=$(containerd_setting '\.root')
+  describe_network
 fi
 
 # disk PURPOSE PATH: the file system that the path is on, or would be.

@@ -7,7 +7,7 @@ use std::{
 
 use crate::harness::{
     lab::{Lab, NEW, release},
-    run::let_it_last,
+    run::{Signal, let_it_last},
 };
 
 /// Prints the seconds that the API takes to list the Nodes, and the KiB that the copy's processes hold.
@@ -72,4 +72,22 @@ fn at_ten_times_the_objects() {
     }
     lab.kubectl(&format!("create -f {}", lab.write("more.yaml", &more)));
     measure(&lab, 10 * count);
+}
+
+/// The copy runs beside them, so the last one's end is the most that they can have added.
+#[test]
+#[ignore = "a benchmark; see docs/performance.md"]
+fn sealed_kubelets_on_six_hosts() {
+    let lab = Lab::fresh(3, 3);
+    let run = lab.start_rehearsed_upgrade(&release(), &[]).until(&["event=stage_started", "stage=probe-start"]);
+    let run = run.signal(Signal::INT).end();
+    let time = |pattern: &[&str]| {
+        let last = run.events(pattern).pop().unwrap();
+        last["time"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
+    };
+    assert_eq!(run.events(&["step=try-kubelet", "outcome=ok"]).len(), 6);
+    let begun = time(&["event=stage_started", "stage=rehearse"]);
+    let [kubelets, whole] = ["step=try-kubelet", "step=rehearse"]
+        .map(|step| time(&["event=step_finished", step]).duration_since(begun).as_secs_f64());
+    println!("RESULT six kubelets were sent and tried in {kubelets:.1} s, of the rehearsal's {whole:.1} s");
 }

@@ -80,3 +80,28 @@ impl Hop<'_> {
         }
     }
 }
+
+/// It asks for the API server's version as it starts, and never again.
+const PICKY: &str = r#"---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: picky}}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: picky},
+  roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: picky}]}
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: picky}, spec: {selector: {matchLabels: {app: picky}},
+  template: {metadata: {labels: {app: picky}}, spec: {serviceAccountName: picky, terminationGracePeriodSeconds: 1,
+    volumes: [{name: bin, hostPath: {path: /usr/bin}}, {name: lib, hostPath: {path: /usr/lib}}, {name: lib64, hostPath: {path: /usr/lib64}}],
+    containers: [{name: picky, image: 'lab.local/busybox:1', imagePullPolicy: Never,
+      volumeMounts: [{name: bin, mountPath: /host}, {name: lib, mountPath: /lib}, {name: lib64, mountPath: /lib64}],
+      readinessProbe: {exec: {command: [/bin/busybox, test, -e, /started]}, periodSeconds: 1},
+      args: [sh, -c, "/host/kubectl get --raw /version | busybox grep VERSION || { echo this API server is not supported; exit 1; };
+        busybox touch /started; exec busybox sleep 9999"]}]}}}}"#;
+
+impl Lab {
+    /// Returns its one pod, as `pod/NAME`.
+    pub fn add_a_controller_that_needs(&self, version: &str) -> String {
+        self.apply(&PICKY.replace("VERSION", version));
+        self.kubectl("rollout status deployment picky");
+        self.kubectl("get pods -l app=picky -o name")
+    }
+}

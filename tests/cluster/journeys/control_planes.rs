@@ -72,8 +72,18 @@ fn ch2_an_upgrade_is_killed_cut_off_and_cancelled_and_a_kubelet_is_put_back() {
         let upgrade = |more: &[&str]| lab.start_rehearsed_upgrade(&bundle, more);
         let backup = || lab.on("master0", "sha256sum /var/lib/upkeel/backups/before-*[0-9]/etcd.db");
 
+        // master2 is never the first to be copied. Its scheduler has read this file already.
+        lab.on("master2", "cd /etc/kubernetes; mv scheduler.conf /root; echo 'users: [' >scheduler.conf");
+        let blocked =
+            upgrade(&[]).end().exits(3).has(&["check=rehearsal", "message=on master2", "message=kube-scheduler"]);
+        assert_eq!(blocked.events(&["line=is set up otherwise"]).len(), 1);
+        lab.on("master2", "mv /root/scheduler.conf /etc/kubernetes");
+
         let killed = upgrade(&[]).until(&["step=kubeadm-apply", API_SERVER_SWAP]).signal(Signal::KILL).end();
-        killed.has(&["step=rehearse", "outcome=ok"]).has(&["stage=probe-start", "outcome=ok"]);
+        killed
+            .lacks(&["line=is set up otherwise"])
+            .has(&["step=rehearse", "outcome=ok"])
+            .has(&["stage=probe-start", "outcome=ok"]);
         let first_backup = backup();
 
         cut_off_and_stopped(&lab, judge, upgrade(&[]));
@@ -85,7 +95,7 @@ fn ch2_an_upgrade_is_killed_cut_off_and_cancelled_and_a_kubelet_is_put_back() {
 
         lab.workers.iter().for_each(|host| drop(lab.on(host, DROPPED_GATE)));
         judge.hears(upgrade(&[]).end().exits(3)).has(&["check=flags", "host=worker0"]);
-        kubelet_is_put_back(&lab, judge, || upgrade(&["--allow", "flags"]).end());
+        kubelet_is_put_back(&lab, judge, || upgrade(&["--allow", "flags,rehearsal=kubelet"]).end());
 
         lab.workers.iter().for_each(|host| drop(lab.on(host, "rm /etc/default/kubelet")));
         let last = upgrade(&[]).end().exits(0).has(&["stage=probe-end", "outcome=ok"]);

@@ -16,6 +16,19 @@ const NO_SERVICE_RANGES: &str = "---
   clientConfig: {service: {namespace: default, name: uninstalled}},
   rules: [{apiGroups: [networking.k8s.io], apiVersions: ['*'], operations: [CREATE], resources: [servicecidrs, ipaddresses]}]}]}";
 
+/// The copy leaves out the first webhook, since it may fail. So the real cluster is asked, whose policy refuses.
+const NO_MIRROR_PODS: &str = r#"---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: optional}, webhooks: [{
+  name: optional.example.com, admissionReviewVersions: [v1], sideEffects: None, failurePolicy: Ignore,
+  clientConfig: {service: {namespace: default, name: uninstalled}}}]}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: no-scheduler}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods]}]},
+  validations: [{expression: "object.spec.containers[0].name != 'kube-scheduler' || !('system:nodes' in request.userInfo.groups)"}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: no-scheduler},
+  spec: {policyName: no-scheduler, validationActions: [Deny]}}"#;
+
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn ch1_a_trial_serves_the_old_release_and_its_rollback_loses_nothing() {
@@ -23,8 +36,14 @@ fn ch1_a_trial_serves_the_old_release_and_its_rollback_loses_nothing() {
     let hop = Hop { lab: &lab, from: OLD, to: NEW, bundle: release() };
     let counts = judged(&lab, |judge| {
         let (served, untouched, before) = (resources(&lab, 0), bystanders(&lab), manifests(&lab));
-        let trial = judge.hears(hop.start(&["--trial"]).end().exits(0));
-        trial.was_rehearsed_and_probed().says("upkeel rollback -i lab.toml");
+        let picky = lab.add_a_controller_that_needs(OLD);
+        let failed = judge.hears(hop.start(&["--trial"]).end().exits(1)).was_rehearsed_and_probed();
+        let failed =
+            failed.has(&["check=controllers", "message=default/picky does not come back", "message=is not supported"]);
+        failed.lacks(&["check=controllers", "message=coredns"]).has(&["line=restarting kube-system/coredns"]);
+        lab.wait_on("master0", &format!("[ \"$(kubectl get pods -l app=picky -o name)\" = {picky} ]"));
+        lab.kubectl("delete deployment picky");
+        judge.hears(hop.start(&["--trial", "--skip-controllers"]).end().exits(0)).says("upkeel rollback -i lab.toml");
         hop.assert_on_trial();
         assert_eq!((&resources(&lab, 0), &bystanders(&lab)), (&served, &untouched));
 
@@ -41,13 +60,20 @@ fn ch1_a_trial_serves_the_old_release_and_its_rollback_loses_nothing() {
 fn ch2_a_rehearsal_finds_a_fault_before_any_change() {
     let lab = BOOTED.open();
     judged(&lab, |_| {
-        lab.apply(NO_SERVICE_RANGES);
+        lab.apply(&format!("{NO_SERVICE_RANGES}\n{NO_MIRROR_PODS}"));
         let before = (lab.fingerprint(), lab.way_back());
+        lab.assert_the_sealed_kubelet_is_harmless("worker0", || lab.start_rehearsed_upgrade(&release(), &[]));
+        // No check knows that the kubelet of 1.33 then needs getsubids.
+        lab.on("worker0", "useradd --system kubelet");
         let run = lab.upgrade_to(NEW).exits(3).lacks(&["step=backup"]).says("before any change");
         lab.wait_until_the_copy_has_gone();
         assert_eq!((lab.fingerprint(), lab.way_back()), before);
-        lab.kubectl("delete validatingwebhookconfiguration ranges");
+        lab.kubectl(&format!("delete -f {}/objects.yaml", lab.scratch.path().display()));
+        lab.on("worker0", "userdel kubelet");
         run.has(&["check=rehearsal", "severity=blocker", "message=ranges.example.com"])
+            .has(&["allow=rehearsal=mirror-pods", "message=no-scheduler"])
+            .has(&["allow=rehearsal=kubelet@worker0", "message=getsubids"])
+            .has(&["host=master0", "step=try-kubelet", "outcome=ok"])
     });
     lab.leave_at(&BOOTED);
 }

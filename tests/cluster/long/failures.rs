@@ -32,7 +32,7 @@ fn kubeadm_is_stopped_only_where_that_is_safe() {
         .says("kubeadm was ended after its grace of 1s and an overrun for etcd");
     assert!(lab.on("master0", "grep image: /etc/kubernetes/manifests/etcd.yaml").contains("3.5.21"));
 
-    lab.start_upgrade(&release(), &[]).end().exits(0);
+    lab.start_upgrade(&release(), &["--allow", "playbook=hurried"]).end().exits(0);
     lab.assert_upgraded();
 }
 

@@ -1,4 +1,4 @@
-//! The five failures that plain kubeadm meets with silence, all in one cluster.
+//! Failures that plain kubeadm meets with silence, or only when it is too late.
 
 use crate::harness::lab::{Lab, NEW, release};
 
@@ -53,4 +53,27 @@ fn five_failures_are_foreseen_and_four_are_handled() {
     lab.start_upgrade(&release(), &[]).end().exits(0).lacks(&["event=step_started"]);
     lab.kubectl("delete node virtual");
     lab.assert_nodes_at(NEW);
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn reported_faults_are_named_before_any_change() {
+    let lab = Lab::fresh(1, 1);
+    let before = lab.fingerprint();
+    let mut missed = Vec::new();
+    for (name, case) in include_str!("foresight.toml").parse::<toml::Table>().unwrap() {
+        let text = |key: &str| case[key].as_str().unwrap();
+        lab.on(text("node"), text("break"));
+        let run = lab.upkeel(&["rehearse", "--to", NEW, "--bundle", &release(), "--output", "json"]);
+        lab.on(text("node"), text("undo"));
+        let plan: serde_json::Value = serde_json::from_str(&run.stdout).unwrap();
+        let blockers = plan["findings"].as_array().unwrap().iter().filter(|finding| finding["blocks"] == true);
+        let said: Vec<String> = blockers.map(|finding| format!("{} {}", finding["message"], finding["fix"])).collect();
+        println!("{name}: {said:#?}");
+        if run.status != Some(3) || said.is_empty() || !said.iter().all(|blocker| blocker.contains(text("names"))) {
+            missed.push(name);
+        }
+    }
+    assert_eq!(missed, [""; 0]);
+    assert_eq!(lab.fingerprint(), before);
 }

@@ -56,7 +56,7 @@ fn a_full_disk_and_a_timeout_do_not_interrupt_the_etcd_swap() {
     assert!(!status.stdout.contains("went down"), "{}", status.stdout);
 
     lab.on("master0", "rm /var/lib/upkeel/filler");
-    let rerun = lab.start_upgrade(&release(), &["--allow", "disk"]).end().exits(0);
+    let rerun = lab.start_upgrade(&release(), &["--allow", "disk", "--allow", "playbook=hurried"]).end().exits(0);
     assert!(!rerun.stdout.contains("went down"), "{}", rerun.stdout);
     lab.on("master0", "umount /var/lib/upkeel/stage; rmdir /var/lib/upkeel/stage");
     lab.assert_upgraded();

@@ -27,6 +27,9 @@ fn a_worker_with_its_own_kernel_is_signalled_cut_off_upgraded_and_rebooted() {
 
     lab.kubectl(&format!("apply -f {}", project("tests/lab/workload.yaml")));
     lab.kubectl("rollout status deployment web");
+    lab.assert_the_sealed_kubelet_is_harmless("worker0", || lab.start_rehearsed_upgrade(&release(), &[]));
+    let tried = lab.upkeel(&["rehearse", "--to", NEW, "--bundle", &release()]).says("v1.33.4 started");
+    assert!(!tried.stdout.contains("rehearsal=kubelet"), "{}", tried.stdout);
     kubeadm_is_frozen_and_ended(&lab);
     power_is_cut(&lab);
     lab.start_upgrade(&release(), &[]).end().exits(0).has(&["stage=probe-end", "outcome=ok"]);

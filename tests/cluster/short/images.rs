@@ -160,7 +160,7 @@ fn an_image_is_mounted_from_its_content_where_the_snapshotter_is_erofs() {
     let script = format!(
         "cat >/root/mount.sh <<'END'
 {library}
-containerd() {{ ctr --namespace k8s.io \"$@\"; }}
+containerd() {{ [ \"$1 $2\" != 'images mount' ] && ctr --namespace k8s.io \"$@\"; }}
 snapshotter() {{ echo erofs; }}
 trap release_images EXIT
 SNAPSHOTTER=$(mountable_snapshotter)

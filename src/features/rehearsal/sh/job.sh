@@ -108,34 +108,6 @@ copy_etcd() {
   rm "$kept/etcd/etcd.db"
 }
 
-# Prints the mounts that hold any of the paths, outermost first. Nothing of the kernel's or of /run is among them.
-needed_mounts() {
-  real=$({ printf '%s\n' /usr/bin /usr/local/bin /etc/hosts /var/lib/kubelet "$TOP/stage" "$paths" && find /etc/kubernetes/ -maxdepth 3; } |
-    while read -r path; do readlink -m "$path" || true; done | sed 's,$,/,')
-  findmnt -ln -o TARGET | sort -u | while read -r target; do
-    case $target/ in /proc/* | /sys/* | /dev/* | /run/*) continue ;; esac
-    case "
-$real" in *"
-${target%/}/"*) printf '%s\n' "$target" ;; esac
-  done
-}
-
-# findmnt's paths hold no links, so none of this can lead back out of $root.
-copy_files() {
-  index=0
-  needed_mounts | while read -r target; do
-    if [ -d "$target" ]; then
-      mkdir -p "$memory/real/$index"
-      mount --bind "$target" "$memory/real/$index"
-      overlay "$memory/real/$index" "$kept/layers/$index" "$root$target" || die "$target could not be given an overlay"
-      printf '%s\n' "${target%/}" >"$kept/layers/$index/target"
-    else
-      cp "$target" "$root$target"
-    fi
-    index=$((index + 1))
-  done
-}
-
 # Only two kinds of socket are let in: the runtime's, which kubeadm greets, and those that decrypt Secrets.
 copy_sockets() {
   index=0
@@ -154,42 +126,19 @@ prepare() {
   mount_images
   copy_etcd
   doing "copying the control plane's files"
-  copy_files
+  { printf '%s\n' /usr/bin /usr/local/bin /etc/hosts /var/lib/kubelet "$TOP/stage" "$paths" && find /etc/kubernetes/ -maxdepth 3; } |
+    overlay_host "$memory/real" "$kept/layers" "$root"
   copy_sockets
-  ip -o address show scope global | sed 's,.* inet6\? \([^/ ]*\).*,\1,' | sort -u | while read -r address; do
-    if grep -qswF "$address" "$MANIFESTS"/*.yaml; then echo "$address"; fi
-  done >"$kept/addresses"
+  addresses_in "$MANIFESTS"/*.yaml >"$kept/addresses"
   STAGE=sealed exec unshare --net --ipc --pid --fork --kill-child /bin/sh "$0"
-}
-
-# The bridge has no ports, and is there because kubeadm wants a default route. The rule makes a connection fail at once.
-make_network() {
-  ip link set lo up
-  ip link add upkeel-copy type bridge
-  ip link set upkeel-copy up
-  while read -r address; do
-    case $address in
-      *:*) family=-6 more=nodad ;;
-      *) family=-4 more= ;;
-    esac
-    ip $family address add "$address" dev upkeel-copy $more
-    ip $family route replace default dev upkeel-copy
-    ip $family rule add unreachable priority 1 2>/dev/null || true
-  done <"$kept/addresses"
 }
 
 sealed() {
   trap 'exit 0' TERM
-  make_network || die "the copy could not be given a network of its own"
+  make_network <"$kept/addresses" || die "the copy could not be given a network of its own"
   furnish "$root"
   mount --rbind "$memory/run" "$root/run"
-  cd "$root"
-  mkdir .real
-  pivot_root . .real
-  cd /
-  umount -l /.real
-  # From here on no path leads to anything real.
-  rmdir /.real
+  enter "$root"
   bind_at "$COPY/etcd/data" "$data"
   while read -r index socket; do bind_at "$COPY/sockets/$index" "$socket"; done <"$COPY/socket-list"
   echo "$job" >"$COPY/sealed"

@@ -6,7 +6,7 @@
 [ -e "$COPY/sealed" ] || die "this is not the copy"
 kubeadm=$(program kubeadm "$supply") staged=$TOP/stage/$work
 rm -rf "$staged"
-mkdir -p "$staged/patches" "$COPY/bin"
+mkdir -p "$staged/patches"
 printf '%s' "$configuration" >"$staged/kubeadm.yaml"
 umask 022
 strip_flags /var/lib/kubelet/kubeadm-flags.env "$stripped_flags"
@@ -17,10 +17,6 @@ while [ "$1" != -- ]; do
 done
 shift
 # kubeadm restarts the kubelet, and until 1.31 it pulls with crictl.
-for name in systemctl crictl; do
-  printf '#!/bin/sh\n' >"$COPY/bin/$name"
-  chmod +x "$COPY/bin/$name"
-done
-PATH=$COPY/bin:$PATH
+stand_in "$COPY/bin" systemctl crictl
 [ -n "$recipe" ] || exec "$kubeadm" "$@"
 work_ahead "$kubeadm" "$staged" "$@"

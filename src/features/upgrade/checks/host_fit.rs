@@ -6,7 +6,7 @@ use super::Review;
 use crate::{
     facts::{HostInspection, KUBEADMS_KUBELET_CONFIG},
     features::upgrade::{edits::kubelet::effective, gates, releases::RELEASES},
-    model::{Host, Severity},
+    model::{Host, Severity, text},
 };
 
 /// A setting of the kubelet's configuration after the upgrade, unless a patch sets it. `shared` is the ConfigMap's.
@@ -92,6 +92,13 @@ fn kubelet(review: &mut Review, inspected: &[(&Host, &HostInspection)]) {
         if inspection.no_cri {
             let fix = "take cri out of disabled_plugins in its configuration; `ctr plugins ls` shows its state";
             review.block(host, "containerd's CRI plugin is not running, so the kubelet cannot start", fix);
+        }
+        if !inspection.missing_network_plugins.is_empty() {
+            let message = format!(
+                "the pods' network needs the CNI program {}, which containerd cannot find, so no pod can start or be removed",
+                text::list(&inspection.missing_network_plugins, 5)
+            );
+            review.block(host, message, "install it again in the bin_dir that containerd's configuration names");
         }
         if let Some(crio) = inspection.crio.filter(|crio| target.minors_ahead_of(*crio) > 0) {
             let message = format!("CRI-O {crio} is made for an older Kubernetes than {target}");

@@ -12,22 +12,9 @@ kubeadm_config=$flavour/kubeadm.yaml
 init_flags=(--skip-phases preflight)
 join_flags=(--skip-phases preflight)
 
-fetch_grpcio() {
-  flock 7
-  [[ -e $BUILT/grpcio/.done ]] && return
-  say "fetching grpcio"
-  "$here/need" python3-venv
-  rm -rf "$BUILT/grpcio"
-  python3 -m venv "$BUILT/grpcio/venv"
-  "$here/outside" "$BUILT/grpcio/venv/bin/pip" install -q --disable-pip-version-check --only-binary :all: \
-    --target "$BUILT/grpcio/lib" grpcio
-  touch "$BUILT/grpcio/.done"
-}
-
 before_provisioning() {
   local store
   store=$(root_of master0)/var/lib/registry
-  fetch_grpcio 7>"$BUILT/fetching-grpcio"
   install -D -m 644 -t "$store" "$LAB/release/$version"/images/*.tar
   balancer_image "$store/lvscare.tar" ghcr.io/labring/lvscare:v5.0.1
   write_clusterfile
@@ -37,7 +24,7 @@ lay_out() {
   local root endpoint=$VIP
   root=$(root_of "$1")
   copy_files "$1"
-  cp -rT "$BUILT/grpcio/lib" "$root/usr/local/lib/lab"
+  "$here/grpcio" "$root/usr/local/lib/lab"
   [[ $1 == worker* ]] || endpoint=$(address master0)
   printf '%s sealos.hub\n%s apiserver.cluster.local\n' "$(address master0)" "$endpoint" >>"$root/etc/hosts"
   mkdir -p "$root/etc/containerd/certs.d/$HUB"
