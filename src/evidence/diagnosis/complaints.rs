@@ -12,6 +12,9 @@ use super::{
 
 const LONGEST_ERROR: usize = 4000;
 
+/// kubeadm puts this on the same line as an error that is no check's.
+const PREFLIGHTS_ADVICE: &str = "[preflight] If you know what you are doing";
+
 static PHASE: Pattern = pattern!(r"^(?:error execution phase ([\w/-]+): |\[([\w/-]+)\] FATAL:? )");
 static PROGRESS: Pattern = pattern!(r"^\[([a-z][\w/-]*)\] ");
 static PREFLIGHT: Pattern = pattern!(r"^\[preflight\] Some fatal errors occurred: ?");
@@ -171,6 +174,9 @@ fn complaint(file: &str, entry: Entry) -> Complaint {
     if let Some(([], rest)) = PREFLIGHT.split(error) {
         place = Some("its phase preflight".into());
         error = rest;
+    }
+    if let Some((before, _)) = error.split_once(PREFLIGHTS_ADVICE).filter(|(before, _)| !before.is_empty()) {
+        error = before;
     }
     Complaint {
         level: message.level,

@@ -267,3 +267,12 @@ fn a_log_that_was_not_read_is_called_so() {
     assert_eq!(cause_in("b.log", b"\n"), "the log is empty");
     assert!(cause_in("c.log", &vec![b' '; 17 << 20]).starts_with("only a part of c.log was read"));
 }
+
+#[test]
+fn kubeadms_advice_on_an_errors_line_does_not_hide_the_error() {
+    let log = "\t[WARNING Swap]: swap is on
+error execution phase preflight: [preflight] Some fatal errors occurred:
+dial unix /run/gone.sock: no such file[preflight] If you know what you are doing, you can make a check non-fatal
+To see the stack trace of this error execute with --v=5 or higher";
+    assert_eq!(cause(log), "kubeadm failed in its phase preflight: dial unix /run/gone.sock: no such file");
+}

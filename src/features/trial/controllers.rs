@@ -180,7 +180,7 @@ async fn await_replacement(
 
 async fn last_words(here: HostStep<'_>, laptop: &dyn Laptop, pod: &Pod) -> String {
     let log = evidence::redact(&here.cluster.log_of_a_failing_pod(pod).await);
-    let Some(last) = text::last_lines(&log, 1).pop().map(String::from) else { return pods::trouble(pod) };
+    let Some(last) = text::last_lines(&log, 1).pop() else { return pods::trouble(pod) };
     let kept = laptop.keep_evidence("controllers", &[(format!("{}.log", pod.name_any()), log)]);
     let place = kept.map(|folder| format!(" (the log is in {})", folder.display())).unwrap_or_default();
     format!("{} last said: {last}{place}", pods::trouble(pod))
