@@ -1,14 +1,17 @@
 //! Looks at a sealed kubelet from outside, and at the host around it.
 
+use std::collections::BTreeSet;
+
 use super::{
-    lab::Lab,
+    lab::{Lab, eventually},
     run::{Run, Signal},
 };
 
 /// What a kubelet that does not know the host's pods would destroy or change.
 const AT_STAKE: &str = r#"ctr -n k8s.io tasks ls | sort; pgrep -x 'kubelet|containerd'
 find /sys/fs/cgroup/ -type d -path '*kubepods*' | sort; grep kubelet/pods /proc/mounts | sort
-find /var/lib/kubelet /var/log/pods -maxdepth 2 -printf '%p %i\n' | sort; cat /var/lib/kubelet/*.* /var/lib/kubelet/*_state
+find /var/lib/kubelet $(ls /var/lib/kubelet/pods | sed 's,^,/var/log/pods/*_,') -maxdepth 2 -printf '%p %i\n' | sort
+cat /var/lib/kubelet/*.* /var/lib/kubelet/*_state
 cat /proc/sys/kernel/panic /proc/sys/vm/overcommit_memory /etc/containerd/config.toml; ip -o link | cut -d: -f2"#;
 
 /// Holds the sealed kubelet still once it has started, and tries from its place all that it must not be able to do.
@@ -31,6 +34,14 @@ const MOST_BYTES: u64 = 200 << 20;
 impl Lab {
     /// Kills the run while the host's sealed kubelet is at work. That must reach nothing, and end by itself.
     pub fn assert_the_sealed_kubelet_is_harmless(&self, host: &str, start: impl FnOnce() -> Run) {
+        // The real kubelet may still be clearing away a pod that has gone.
+        eventually(|| {
+            let running = format!("get pods -A --field-selector spec.nodeName={host},status.phase=Running");
+            let running = self.kubectl(&format!("{running} -o jsonpath={{.items[*].metadata.uid}}"));
+            let kept = self.on(host, "ls /var/lib/kubelet/pods");
+            let [running, kept] = [&running, &kept].map(|uids| BTreeSet::from_iter(uids.split_whitespace()));
+            if running == kept { Ok(()) } else { Err(format!("{running:?} run, and the host has {kept:?}")) }
+        });
         let before = self.on(host, AT_STAKE);
         assert!(before.contains("RUNNING") && before.contains("kubepods"), "no pod runs there: {before}");
         let run = start();

@@ -2,6 +2,7 @@
 # For the scripts that build a sealed copy of a control plane or of a kubelet, or run inside one.
 
 # The copy's own folder, as its processes see it. The real host has no such path.
+# shellcheck disable=SC2034
 COPY=/run/upkeel-copy
 
 # overlay LOWER LAYER TARGET: shows LOWER at TARGET, with all that is written there kept in the folder LAYER.

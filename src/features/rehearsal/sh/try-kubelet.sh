@@ -40,7 +40,7 @@ unit_settings() {
 
 # Prints an option of systemd-run for each source of the command's variables. Any other variable may hold a password.
 variable_options() {
-  names=$(printf '%s\n' "$start" | grep -o '\${\?[A-Za-z_0-9]*' | tr -d '$' | tr -d '{' | tr '\n' '|')
+  names=$(printf '%s\n' "$start" | grep -o '[$]{\?[A-Za-z_0-9]*' | tr -d '$' | tr -d '{' | tr '\n' '|')
   printf '%s\n' "$unit" | grep -E "^EnvironmentFile=|^Environment=(\$|(.*[\"' ])?(${names}KUBELET_[A-Z_]*)=)" |
     sed "s,$FLAGS_FILE\$,$scratch/flags.env,; s/^/--property=/"
 }

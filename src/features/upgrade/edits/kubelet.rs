@@ -18,18 +18,17 @@ pub fn own_settings(live: &Value, shared: &Value, patched: &BTreeSet<String>) ->
     own
 }
 
+/// Each kubeadm writes out a different set of blanks. Elsewhere "0" may be a processor, and an empty `resolvConf` means none.
+fn is_blank(name: &str, value: &Value) -> bool {
+    value == "0s" || (value == "" && name != "resolvConf") || (value == "0" && name == "infoBufferSize")
+}
+
 fn difference(live: &Value, shared: &Value) -> Map<String, Value> {
     let differing = |(name, value): (&String, &Value)| {
         let other = shared.get(name).unwrap_or(&Value::Null);
         let value = match value {
             Value::Object(_) => Some(difference(value, other)).filter(|nested| !nested.is_empty())?.into(),
-            // Each kubeadm writes out a different set of blanks.
-            _ if value == other
-                || value.is_null()
-                || (other.is_null() && (value == "" || value == "0s" || value == "0")) =>
-            {
-                return None;
-            }
+            _ if value == other || value.is_null() || (other.is_null() && is_blank(name, value)) => return None,
             _ => value.clone(),
         };
         Some((name.clone(), value))

@@ -120,3 +120,11 @@ fn a_flag_that_only_the_configuration_overrides_is_applied_with_what_follows_fro
     assert_eq!(found.newly_applied[0].to_string(), "--bind-address=any");
     assert_eq!(find("kube-apiserver", &bound_to("third"), &rendering, &configuration).stuck.len(), 1);
 }
+
+#[test]
+fn a_kubelet_setting_that_only_looks_blank_is_kept() {
+    let own = json!({"reservedSystemCPUs": "0", "resolvConf": "", "evictionHard": {"nodefs.available": "0"}});
+    let mut live = json!({"syncFrequency": "0s", "logging": {"options": {"json": {"infoBufferSize": "0"}}}});
+    json_patch::merge(&mut live, &own);
+    assert_eq!(serde_json::Value::from(kubelet::own_settings(&live, &json!({}), &Default::default())), own);
+}
