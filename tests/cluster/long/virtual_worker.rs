@@ -74,7 +74,7 @@ fn kubeadm_is_frozen_and_ended(lab: &Lab) {
 
 /// First after kubeadm has written the kubelet's configuration and before that is synced, and then in the kubelet's swap.
 fn power_is_cut(lab: &Lab) {
-    let slow_disk = r#"case "$*" in *" /var/lib/kubelet/config.yaml"*) touch /run/syncing; sleep 900 ;; esac"#;
+    let slow_disk = r#"case "$*" in "/etc/kubernetes "*) touch /run/syncing; sleep 900 ;; esac"#;
     lab.on(
         "worker0",
         &format!("cd /usr/local/bin; echo '{slow_disk}; exec /usr/bin/sync \"$@\"' >sync; chmod +x sync"),
