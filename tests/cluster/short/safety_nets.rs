@@ -23,8 +23,13 @@ fn a_rehearsal_blocks_unless_it_finishes_and_comes_before_the_question() {
     lab.use_up();
     let (release, before) = (release(), lab.fingerprint());
     let rehearse = || lab.upkeel(&["rehearse", "--to", NEW, "--bundle", &release]);
-    lab.kubectl("label namespace kube-system pod-security.kubernetes.io/enforce=baseline");
-    rehearse().exits(3).says("could not be rehearsed to its end").says("PodSecurity").says("--skip-rehearsal");
+    // The real scheduler has read this file already, and the copy's cannot.
+    lab.on("master0", "cd /etc/kubernetes; mv scheduler.conf /root; echo 'users: [' >scheduler.conf");
+    rehearse()
+        .exits(3)
+        .says("could not be rehearsed to its end")
+        .says("the present kube-scheduler")
+        .says("--skip-rehearsal");
     assert_eq!(lab.on("master0", "ls /var/lib/upkeel/jobs 2>/dev/null || true"), "");
 
     let upgrade = ["upgrade", "--to", NEW, "--bundle", &release, "--allow", "rehearsal=unfinished"];
@@ -32,7 +37,7 @@ fn a_rehearsal_blocks_unless_it_finishes_and_comes_before_the_question() {
     let (shown, _) = declined.stderr.split_once("[y/N]").unwrap();
     assert!(shown.contains("could not be rehearsed to its end"), "{shown}");
     declined.has(&["stage=probe-start", "outcome=ok"]).lacks(&["step=push"]);
-    lab.kubectl("label namespace kube-system pod-security.kubernetes.io/enforce-");
+    lab.on("master0", "mv /root/scheduler.conf /etc/kubernetes");
 
     lab.apply(BROKEN_WEBHOOK);
     let run = lab.start_rehearsed_upgrade(&release, &[]).until(&["activity=waiting for the copy's new kube-apiserver"]);
