@@ -37,6 +37,10 @@ static PAIR: Pattern = pattern!(r#"^ *([\w.-]+)=(?:"((?:[^"\\]|\\.)*)"?|<(.*)|([
 static ALARMING: Pattern = pattern!(
     r"(?i)\b(?:errors?|fail(?:ed|ure|s)?|fatal|denied|forbidden|refused|cannot|can't|can not|couldn't|could not|unable|invalid|not found|no such|timed out)\b"
 );
+/// Kubernetes' programs log these as plain errors, and then exit.
+static LAST_WORDS: Pattern = pattern!(
+    r"^(?:command failed|Failed to (?:start (?:ContainerManager|cAdvisor)|initialize internal modules|listen and serve))$"
+);
 static WARNING: Pattern = pattern!(r"^\s*(?:\[WARNING\b|W\d{4} |W: |(?i:warning):)");
 static ANNOUNCEMENT: Pattern = pattern!(r"^(?:(?:[Ee]rror|ERROR|[Ff]atal|FATAL|command failed): )+");
 
@@ -125,7 +129,7 @@ type Fields = Vec<(String, String)>;
 fn of_fields(level: Level, summary: &str, mut fields: Fields) -> Message {
     let inner = take(&mut fields, &["err", "error"]);
     let level = match level {
-        _ if summary == "command failed" => Level::Fatal,
+        _ if LAST_WORDS.matches(summary) => Level::Fatal,
         Level::Info if inner.is_some() => Level::Doubt,
         level => level,
     };

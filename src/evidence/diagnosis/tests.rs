@@ -276,3 +276,10 @@ dial unix /run/gone.sock: no such file[preflight] If you know what you are doing
 To see the stack trace of this error execute with --v=5 or higher";
     assert_eq!(cause(log), "kubeadm failed in its phase preflight: dial unix /run/gone.sock: no such file");
 }
+
+#[test]
+fn a_kubelet_that_cannot_start_its_container_manager_has_failed() {
+    let log = r#"E0101 00:00:01.000000 7 kubelet.go:98] "Unable to read a file" err="it is not there"
+E0101 00:00:02.000000 7 kubelet.go:1688] "Failed to start ContainerManager" err="two policies""#;
+    assert_eq!(cause(log), "the kubelet failed: Failed to start ContainerManager: two policies");
+}

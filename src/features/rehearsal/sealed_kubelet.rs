@@ -7,9 +7,12 @@ use crate::{
     bundle::Patches,
     evidence,
     host::{Error, Remote, Supply, decode, feature_script, split},
-    model::{Version, text},
+    model::Version,
     steps::Laptop,
 };
+
+/// What a kubelet says only because it is sealed.
+const SEALS_OWN: [&str; 3] = ["network is unreachable", "no default routes found", "Error getting the current node"];
 
 /// What differs from the host as it is.
 #[derive(Clone)]
@@ -119,9 +122,12 @@ impl SealedKubelet<'_> {
             End::Unconfigured => format!("kubeadm {version} cannot write the kubelet's configuration"),
             End::NoRuntime => "containerd does not start".into(),
         };
-        let last = text::last_lines(&tried.log, 1).join(" ");
-        let pieces = [(format!("{}.log", tried.program()), tried.log)];
-        let found = evidence::diagnose(&pieces);
+        let name = format!("{}.log", tried.program());
+        let telling: Vec<&str> =
+            tried.log.lines().filter(|line| !SEALS_OWN.iter().any(|own| line.contains(own))).collect();
+        let last = telling.last().copied().unwrap_or_default().to_owned();
+        let found = evidence::diagnose(&[(name.clone(), telling.join("\n"))]);
+        let pieces = [(name, tried.log)];
         let cause = if found.evidence.is_empty() { last } else { found.cause };
         let mut fix = found.fix;
         if self.as_it_is().start(host).await?.end != End::Started {
