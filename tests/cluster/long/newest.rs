@@ -22,7 +22,7 @@ fn the_newest_release_is_rehearsed_reached_and_left_again() {
         let upgrade = lab.start_agreed(&["upgrade", "--to", to, "--bundle", "next", "--allow", "release"]);
         let run = upgrade.end().exits(0).was_rehearsed_and_probed();
         lab.assert_at(to);
-        judge.history.assert_as_promised(&lab, 1);
+        judge.history.assert_budget_kept();
         run
     });
     lab.start_agreed(&["rollback", "--restore-etcd"]).end().exits(0);
