@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::harness::{
-    lab::{Lab, NEW, OLD, release},
+    lab::{Lab, NEW, OLD, eventually, release},
     run::{Ended, Run, Signal},
 };
 
@@ -46,14 +46,15 @@ fn assert_as_before(lab: &Lab, before: &[String]) {
 
 /// The copy's processes have a network of their own, in which no link leads anywhere.
 fn assert_sealed(lab: &Lab) {
-    let links = lab.on(
-        "master0",
-        r"for pid in $(pgrep '^(kube|etcd)'); do
+    let script = r"for pid in $(pgrep '^(kube|etcd)'); do
             grep -q upkeel-job /proc/$pid/cgroup || continue
             nsenter -t $pid -n ip -o link | sed 's/^[0-9]*: \([^:]*\):.*/\1/' | xargs
-        done",
-    );
-    assert!(links.lines().count() >= 2, "{links}");
+        done";
+    // For a moment of the restart, only etcd runs.
+    let links = eventually(|| {
+        let links = lab.try_on("master0", script)?;
+        if links.lines().count() >= 2 { Ok(links) } else { Err(links) }
+    });
     let is_an_unused_tunnel = |name: &&str| name.ends_with("@NONE");
     for line in links.lines() {
         assert_eq!(
