@@ -45,7 +45,7 @@ impl Cluster {
             let Some(pod) = self.get::<Pod>(Some(namespace), name).await? else { continue };
             let state = examine(&pod);
             // An application's log stays in the cluster.
-            if let Some(container) = containers(&pod).find(|container| crash(container).is_some())
+            if let Some(container) = pods::containers(&pod).find(|container| crash(container).is_some())
                 && (state.daemon_set.is_some() || pods::is_mirror(&pod))
                 && let Ok(log) = self.last_log(&pod, container).await
             {
@@ -72,13 +72,6 @@ impl Cluster {
     }
 }
 
-fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
-    pod.status
-        .iter()
-        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
-        .flatten()
-}
-
 pub fn examine(pod: &Pod) -> AwaitedPod {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
     let unplaced = conditions.find(|condition| condition.type_ == "PodScheduled" && condition.status == "False");
@@ -87,8 +80,8 @@ pub fn examine(pod: &Pod) -> AwaitedPod {
         daemon_set: pods::daemon_set(pod),
         leaving: pods::is_leaving(pod),
         finalizers: pod.finalizers().to_vec(),
-        crash: containers(pod).find_map(crash),
-        obstacle: containers(pod).find_map(obstacle).or_else(|| unplaced?.message.clone()),
+        crash: pods::containers(pod).find_map(crash),
+        obstacle: pods::containers(pod).find_map(obstacle).or_else(|| unplaced?.message.clone()),
     }
 }
 

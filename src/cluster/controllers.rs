@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use kube::{ResourceExt, api::ListParams};
+use kube::api::ListParams;
 use serde_json::Value;
 
 use super::{
-    Cluster, Error, Pod, REQUEST_TIME,
+    Cluster, Error, Pod,
     drain::Rules,
     pods::{self, Fate},
     replicas::workload_name,
@@ -113,25 +113,6 @@ impl Cluster {
             }
         }
         Ok(false)
-    }
-
-    /// The end of the log of its worst container. It is empty if there is none to be had.
-    pub async fn log_of_a_failing_pod(&self, pod: &Pod) -> String {
-        let all = pod
-            .status
-            .iter()
-            .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses));
-        let Some(worst) = all.flatten().max_by_key(|own| (own.restart_count, !own.ready)) else { return String::new() };
-        let path = format!("/api/v1/namespaces/{}/pods/{}/log", pod.namespace().unwrap_or_default(), pod.name_any());
-        let is_running = worst.state.as_ref().is_some_and(|state| state.running.is_some());
-        let path =
-            format!("{path}?container={}&tailLines=200&previous={}", worst.name, is_running && worst.restart_count > 0);
-        for endpoint in &self.endpoints {
-            if let Ok(log) = endpoint.text(&path, REQUEST_TIME).await {
-                return log;
-            }
-        }
-        String::new()
     }
 }
 

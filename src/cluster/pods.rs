@@ -12,7 +12,13 @@ use k8s_openapi::{
 };
 use kube::{ResourceExt, api::ListParams};
 
-use super::{Cluster, Error, storage::operators, surge, trimmed::Pod, view::Store};
+use super::{
+    Cluster, Error,
+    storage::operators,
+    surge,
+    trimmed::{ContainerStatus, Pod},
+    view::Store,
+};
 use crate::{
     facts::{COMPONENTS, Hold},
     model::labels::PodRules,
@@ -164,13 +170,20 @@ pub fn is_crash_looping(pod: &Pod, now: Timestamp) -> bool {
 /// The pod's name, with the likeliest reason that it is not ready.
 pub fn trouble(pod: &Pod) -> String {
     let status = pod.status.clone().unwrap_or_default();
-    let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    let waiting = containers.filter_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone()).next();
+    let waiting = containers(pod).find_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone());
     let unscheduled = status.conditions.iter().flatten().find(|c| c.type_ == "PodScheduled" && c.status == "False");
     match waiting.or_else(|| unscheduled?.message.clone()) {
         Some(reason) => format!("{} ({reason})", full_name(pod)),
         None => full_name(pod),
     }
+}
+
+/// The state of each container, with the init containers first.
+pub fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    pod.status
+        .iter()
+        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
+        .flatten()
 }
 
 pub fn node_name(pod: &Pod) -> &str {

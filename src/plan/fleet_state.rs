@@ -18,13 +18,18 @@ pub struct FleetState<'a> {
     /// Whether what those journals say counts.
     heeds_journals: bool,
     resumed: bool,
+    half_done: bool,
     pub(super) timings: Option<&'a Timings>,
 }
 
 impl<'a> FleetState<'a> {
     pub fn new(options: &'a Options, survey: &'a Survey, work: String, heeds_journals: bool) -> Self {
-        let mut state = Self { options, survey, work, heeds_journals, resumed: false, timings: survey.timings() };
-        state.resumed = options.inventory.hosts.iter().any(|host| !state.journal(host).is_empty());
+        let mut state =
+            Self { options, survey, work, heeds_journals, resumed: false, half_done: false, timings: survey.timings() };
+        let hosts = &options.inventory.hosts;
+        state.resumed = hosts.iter().any(|host| !state.journal(host).is_empty());
+        state.half_done =
+            hosts.iter().any(|host| state.is_drained(host) || state.interrupted_steps(host).next().is_some());
         state
     }
 
@@ -56,8 +61,7 @@ impl<'a> FleetState<'a> {
 
     /// Whether some host is in the middle of a stage.
     pub fn any_host_is_half_done(&self) -> bool {
-        let mut hosts = self.options.inventory.hosts.iter();
-        hosts.any(|host| self.is_drained(host) || self.interrupted_steps(host).next().is_some())
+        self.half_done
     }
 
     pub fn cluster(&self) -> Option<&'a ClusterFacts> {

@@ -16,7 +16,7 @@ use crate::{
     cluster::{self, Webhook},
     facts::authority,
     model::clock::{self, Patience},
-    steps::{Execution, HostStep},
+    steps::{Execution, HostStep, Laptop},
 };
 
 const API_PATIENCE: Duration = Duration::from_secs(30);
@@ -58,10 +58,8 @@ impl Course<'_> {
         }
     }
 
-    /// Saves logs in the run folder. Gives words that say where, to follow a sentence.
     pub fn keep_evidence(&self, pieces: &[(String, String)]) -> String {
-        let kept = self.execution.laptop.keep_evidence(&format!("{}-copy", self.here.host.name()), pieces);
-        kept.map(|folder| format!(" (the log is in {})", folder.display())).unwrap_or_default()
+        keep_logs(self.execution.laptop, &format!("{}-copy", self.here.host.name()), pieces)
     }
 
     async fn start(&self, kubelet: &mut Kubelet<'_>, left_out: &[Webhook]) -> Result<CopiedCluster, Halt> {
@@ -83,4 +81,10 @@ impl Course<'_> {
         kubelet.bring_up(&ORDER, &copy).await?;
         Ok(copy)
     }
+}
+
+/// Saves logs in the run folder. Gives words that say where, to follow a sentence.
+pub(super) fn keep_logs(laptop: &dyn Laptop, name: &str, pieces: &[(String, String)]) -> String {
+    let kept = laptop.keep_evidence(name, pieces);
+    kept.map(|folder| format!(" (the log is in {})", folder.display())).unwrap_or_default()
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Observation;
+use super::{Observation, course::keep_logs};
 use crate::{
     bundle::Patches,
     evidence,
@@ -136,9 +136,7 @@ impl SealedKubelet<'_> {
                 or it needs something that the sealed copy lacks",
             );
         }
-        if let Ok(folder) = laptop.keep_evidence(&format!("{}-kubelet", host.name()), &pieces) {
-            fix.push_str(&format!(" (the log is in {})", folder.display()));
-        }
+        fix.push_str(&keep_logs(laptop, &format!("{}-kubelet", host.name()), &pieces));
         let message = format!("in a sealed copy of the host, {what}: {cause}");
         Ok(Some(Observation::blocker(&subject(host), message, fix).on(host.name())))
     }

@@ -8,12 +8,11 @@ use tokio::time::Instant;
 
 use crate::{
     action::{Completion, Effect, Requires, RunsOn, StepSpec, USUAL_GRACE},
-    cluster::{Pod, controllers::Controller, pods},
+    cluster::{Pod, awaited, controllers::Controller, pods},
     engine::{Done, Place, Progress},
-    evidence,
     model::{Failure, Finding, clock, text},
     steps::{
-        HostStep, Laptop, Perform, Steps, drain,
+        HostStep, Perform, Steps, drain,
         wait::{self, met},
     },
 };
@@ -75,7 +74,7 @@ impl Perform for RestartControllers {
 
         let mut restarts = Vec::new();
         for controller in &controllers {
-            restarts.push(restart(here, laptop, controller));
+            restarts.push(restart(here, controller));
         }
         let outcomes: Result<Vec<Outcome>, Failure> = stream::iter(restarts).buffered(AT_ONCE).try_collect().await;
         // Also after a cancellation, or a Deployment would be left with two pods.
@@ -97,7 +96,10 @@ fn conclude(steps: &Steps<'_>, controllers: &[Controller], outcomes: Vec<Outcome
             }
             Outcome::Failed(why) => {
                 let message = format!("{name} does not come back on the new API servers: {why}");
-                let fix = format!("upgrade it, or roll the trial back; --allow {CHECK}={name} leaves it out");
+                let fix = format!(
+                    "upgrade it, or roll the trial back; --allow {CHECK}={name} leaves it out. \
+                    Its log stays in the cluster: if the new pod is gone, `kubectl rollout restart` makes another"
+                );
                 findings.push(Finding::warning(CHECK, None, message, fix));
                 failed.push(name);
             }
@@ -113,7 +115,7 @@ fn conclude(steps: &Steps<'_>, controllers: &[Controller], outcomes: Vec<Outcome
     Ok(Done::Ok(format!("{back} of {} came back", text::count(controllers.len(), "controller"))))
 }
 
-async fn restart(here: HostStep<'_>, laptop: &dyn Laptop, controller: &Controller) -> Result<Outcome, Failure> {
+async fn restart(here: HostStep<'_>, controller: &Controller) -> Result<Outcome, Failure> {
     let (context, cluster) = (here.context, here.cluster);
     let before = wait::retry(context, || cluster.pods_of_controller(controller)).await?;
     let rules = drain::rules(here);
@@ -124,7 +126,7 @@ async fn restart(here: HostStep<'_>, laptop: &dyn Laptop, controller: &Controlle
     context.output(format!("restarting {}", pods::full_name(&pod)));
     // Where two pods may run, the old one goes on serving unless the new one has been seen to work.
     if wait::retry(context, || cluster.surge(&pod)).await?.is_some() {
-        match await_replacement(here, laptop, controller, &before).await? {
+        match await_replacement(here, controller, &before).await? {
             Outcome::CameBack => {}
             other => return Ok(other),
         }
@@ -133,7 +135,7 @@ async fn restart(here: HostStep<'_>, laptop: &dyn Laptop, controller: &Controlle
     }
     let eviction = wait::retry(context, || async { met(cluster.evict_sparing(&pod).await?) });
     match clock::within(EVICTION_TIME, eviction).await {
-        Some(Ok(())) => await_replacement(here, laptop, controller, &before).await,
+        Some(Ok(())) => await_replacement(here, controller, &before).await,
         Some(Err(failure)) if context.is_cancelled() => Err(failure),
         Some(Err(failure)) => Ok(Outcome::Untried(failure.text().into())),
         None => Ok(Outcome::Untried("its disruption budget lets no pod go".into())),
@@ -141,18 +143,11 @@ async fn restart(here: HostStep<'_>, laptop: &dyn Laptop, controller: &Controlle
 }
 
 fn restarts(pod: &Pod) -> i32 {
-    let containers =
-        pod.status.iter().flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses));
-    containers.flatten().map(|container| container.restart_count).max().unwrap_or(0)
+    pods::containers(pod).map(|container| container.restart_count).max().unwrap_or(0)
 }
 
 /// Waits until a pod that is not among those `before` has stayed ready, with no other still leaving.
-async fn await_replacement(
-    here: HostStep<'_>,
-    laptop: &dyn Laptop,
-    controller: &Controller,
-    before: &[Pod],
-) -> Result<Outcome, Failure> {
+async fn await_replacement(here: HostStep<'_>, controller: &Controller, before: &[Pod]) -> Result<Outcome, Failure> {
     let (context, started) = (here.context, Instant::now());
     let mut steady: Option<(i32, Instant)> = None;
     loop {
@@ -169,7 +164,7 @@ async fn await_replacement(
                 return Ok(Outcome::Untried("there is no room for a second pod".into()));
             }
             Some(pod) if restarts(pod) >= MOST_RESTARTS || is_late => {
-                return Ok(Outcome::Failed(last_words(here, laptop, pod).await));
+                return Ok(Outcome::Failed(trouble(pod)));
             }
             None if is_late => return Ok(Outcome::Failed("no new pod was made".into())),
             _ => context.activity("waiting for the controllers' new pods to stay ready"),
@@ -178,10 +173,10 @@ async fn await_replacement(
     }
 }
 
-async fn last_words(here: HostStep<'_>, laptop: &dyn Laptop, pod: &Pod) -> String {
-    let log = evidence::redact(&here.cluster.log_of_a_failing_pod(pod).await);
-    let Some(last) = text::last_lines(&log, 1).pop() else { return pods::trouble(pod) };
-    let kept = laptop.keep_evidence("controllers", &[(format!("{}.log", pod.name_any()), log)]);
-    let place = kept.map(|folder| format!(" (the log is in {})", folder.display())).unwrap_or_default();
-    format!("{} last said: {last}{place}", pods::trouble(pod))
+/// As the pod's status tells it. An application's log stays in the cluster.
+fn trouble(pod: &Pod) -> String {
+    match awaited::examine(pod).crash {
+        Some(crash) => format!("in {}, {crash}", pods::full_name(pod)),
+        None => pods::trouble(pod),
+    }
 }

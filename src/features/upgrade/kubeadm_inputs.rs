@@ -116,9 +116,8 @@ impl<'a> Needs<'a> {
     /// kubeadm takes a flag away from the kubelet at its very end, which is too late for the one restart.
     fn kubeadm_options_for(&self, restarts_once: bool) -> KubeadmOptions {
         let mut options = self.kubeadm_options();
-        if restarts_once {
-            let refused = RELEASES.stripped_flag.iter().filter(|flag| self.hop.target >= Some(flag.since));
-            options.stripped_flags = refused.map(|flag| flag.flag.clone()).collect();
+        if restarts_once && let Some(target) = self.hop.target {
+            options.stripped_flags = RELEASES.flags_stripped_by(target);
         }
         options
     }

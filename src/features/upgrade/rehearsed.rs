@@ -95,12 +95,12 @@ impl<'a> Needs<'a> {
             patches: self.patches(&host.name),
             runtime_socket: facts.runtime_socket.clone(),
         };
-        let stripped = RELEASES.stripped_flag.iter().filter(|flag| version >= flag.since);
+
         Some(NextKubelet {
             version,
             lacks: self.lacks(host, facts),
             configuration: is_configured.then_some(configuration),
-            stripped_flags: stripped.map(|flag| flag.flag.clone()).collect(),
+            stripped_flags: RELEASES.flags_stripped_by(version),
             containerd: self.options.inventory.containerd.zip(self.upkeep.swap(host).cloned()),
         })
     }

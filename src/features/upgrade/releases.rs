@@ -55,6 +55,11 @@ pub struct EtcdFloor {
 }
 
 impl Releases {
+    /// The kubelet's flags that kubeadm has taken away by this version.
+    pub fn flags_stripped_by(&self, version: Version) -> Vec<String> {
+        self.stripped_flag.iter().filter(|flag| version >= flag.since).map(|flag| flag.flag.clone()).collect()
+    }
+
     /// The floor for the step to this version of etcd from the minor release before it.
     pub fn floor_for(&self, next: Version) -> Option<&EtcdFloor> {
         self.etcd_floor.iter().find(|floor| floor.to.minors_ahead_of(next) == 0)

@@ -320,6 +320,14 @@ impl Ended {
         assert_eq!(self.recorded(&format!("steps/{host}/{step}.log")).trim(), log);
     }
 
+    /// Neither what the run printed, nor any file that it wrote.
+    #[track_caller]
+    pub fn assert_nothing_on_the_laptop_has(&self, text: &str) {
+        assert!(!self.stdout.contains(text), "it said {text:?}");
+        let found = Command::new("grep").args(["-rlF", text]).arg(&self.laptop).output().unwrap();
+        assert_eq!((found.status.code(), String::from_utf8_lossy(&found.stdout).as_ref()), (Some(1), ""));
+    }
+
     /// A file of the run folder.
     #[track_caller]
     pub fn recorded(&self, name: &str) -> String {

@@ -94,7 +94,7 @@ const PICKY: &str = r#"---
     containers: [{name: picky, image: 'lab.local/busybox:1', imagePullPolicy: Never,
       volumeMounts: [{name: bin, mountPath: /host}, {name: lib, mountPath: /lib}, {name: lib64, mountPath: /lib64}],
       readinessProbe: {exec: {command: [/bin/busybox, test, -e, /started]}, periodSeconds: 1},
-      args: [sh, -c, "/host/kubectl get --raw /version | busybox grep VERSION || { echo this API server is not supported; exit 1; };
+      args: [sh, -c, "/host/kubectl get --raw /version | busybox grep VERSION || { echo customer-$((6 * 7)); exit 1; };
         busybox touch /started; exec busybox sleep 9999"]}]}}}}"#;
 
 impl Lab {

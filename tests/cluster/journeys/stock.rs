@@ -38,8 +38,12 @@ fn ch1_a_trial_serves_the_old_release_and_its_rollback_loses_nothing() {
         let (served, untouched, before) = (resources(&lab, 0), bystanders(&lab), manifests(&lab));
         let picky = lab.add_a_controller_that_needs(OLD);
         let failed = judge.hears(hop.start(&["--trial"]).end().exits(1)).was_rehearsed_and_probed();
-        let failed =
-            failed.has(&["check=controllers", "message=default/picky does not come back", "message=is not supported"]);
+        let failed = failed.has(&[
+            "check=controllers",
+            "message=default/picky does not come back",
+            "message=exits with status 1",
+        ]);
+        failed.assert_nothing_on_the_laptop_has("customer-42");
         failed.lacks(&["check=controllers", "message=coredns"]).has(&["line=restarting kube-system/coredns"]);
         lab.wait_on("master0", &format!("[ \"$(kubectl get pods -l app=picky -o name)\" = {picky} ]"));
         lab.kubectl("delete deployment picky");

@@ -128,8 +128,8 @@ start_kubelet() {
   started=$!
   # It serves the device plugins only once its checkpoints and its runtime have been found good.
   if await $started /device-plugins/kubelet.sock; then
-    STARTING_TIME=$((waited + STEADY_TIME))
-    await $started /never || true
+    steady=0
+    while kill -0 $started 2>/dev/null && [ $((steady += 1)) -lt $STEADY_TIME ]; do sleep 0.1; done
     ! kill -0 $started 2>/dev/null || end started kubelet
   fi
   if kill -0 $started 2>/dev/null; then end stuck kubelet; else end exited kubelet; fi
