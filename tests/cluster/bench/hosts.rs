@@ -1,12 +1,8 @@
-//! Transfers and steps on machines with no cluster, against scp and Ansible.
+//! Transfers to machines with no cluster, against scp.
 
 use std::time::Instant;
 
-use crate::harness::{
-    far::{FROM_AFAR, SlowLink},
-    lab::Lab,
-    run::upkeel,
-};
+use crate::harness::{lab::Lab, run::upkeel};
 
 fn timed(lab: &Lab, script: &str) -> f64 {
     let started = Instant::now();
@@ -22,16 +18,14 @@ fn busy_seconds() -> f64 {
     (ticks.iter().sum::<f64>() - idle - waiting_for_the_disk) / 100.0
 }
 
-/// Runs one parallel stage on the workers, with `from` before the command. Returns the seconds, and the peak memory in MiB.
-fn run(lab: &Lab, from: &str, steps: &str) -> (f64, u64) {
-    lab.write("p.toml", &format!("[[stage]]\nname = 's'\nhosts = 'workers'\nstrategy = 'parallel'\nstep = [{steps}]"));
+/// Copies the file to all the workers at once. Returns the seconds, and the peak memory in MiB.
+fn copy(lab: &Lab) -> (f64, u64) {
+    lab.write("p.toml", &format!("[[stage]]\nname = 's'\nhosts = 'workers'\nstrategy = 'parallel'\nstep = [{COPY}]"));
     lab.shell("$PROJECT/tests/lab/need time; sync");
     let program = upkeel().get_program().display().to_string();
     let busy_before = busy_seconds();
-    let seconds = timed(
-        lab,
-        &format!("command {from} time -f %M -o memory {program} run -i lab.toml p.toml --yes --state-dir state"),
-    );
+    let seconds =
+        timed(lab, &format!("command time -f %M -o memory {program} run -i lab.toml p.toml --yes --state-dir state"));
     println!("{seconds:.1} s, with {:.1} s of CPU", busy_seconds() - busy_before);
     (seconds, lab.shell("cat memory").parse::<u64>().unwrap() >> 10)
 }
@@ -60,7 +54,7 @@ fn a_file_to_many_hosts() {
     lab.inventory("rollout.relay = true");
     lab.shell("head -c 100000000 /dev/urandom >file");
     lab.throttle(Some("100mbit"));
-    let (sent, (own, _)) = lab.uplink(|| run(&lab, "", COPY));
+    let (sent, (own, _)) = lab.uplink(|| copy(&lab));
     assert_copied(&lab);
     println!("RESULT 100 MB to 24 hosts by upkeel: {own:.1} s, {:.2} copies on the uplink", sent as f64 / 1e8);
     let scp = scp(&lab);
@@ -76,7 +70,7 @@ fn a_large_file_to_one_host() {
     for rate in [Some("1gbit"), None] {
         lab.throttle(rate);
         let mut pairs = [(); 3].map(|()| {
-            let (own, memory) = run(&lab, "", COPY);
+            let (own, memory) = copy(&lab);
             assert_copied(&lab);
             let scp = scp(&lab);
             assert_copied(&lab);
@@ -89,46 +83,4 @@ fn a_large_file_to_one_host() {
             rate.unwrap_or("no limit")
         );
     }
-}
-
-fn ten_steps(lab: &Lab, from: &str) {
-    let count = lab.workers.len();
-    let steps: Vec<String> = (0..10).map(|n| format!("{{ name = 's{n}', run = 'true' }}")).collect();
-    let (own, memory) = run(lab, from, &steps.join(", "));
-    println!("RESULT ten steps on {count} hosts by upkeel: {own:.1} s in {memory} MiB");
-    lab.write("hosts", &lab.workers.join("\n"));
-    // The least that any tool must do, if it records each step before the next begins.
-    lab.write("least.sh", &"sh -c true; echo done >>/root/record; sync /root/record\n".repeat(10));
-    let least =
-        timed(lab, &format!("{from} xargs -a hosts -P 32 -I @ sh -c 'ssh -F $LAB/ssh_config @ sudo sh -e <least.sh'"));
-    println!("RESULT one ssh to each of {count} hosts, with ten commands and ten synced lines: {least:.1} s");
-    lab.write(
-        "p.yml",
-        &format!("- {{hosts: all, become: true, gather_facts: false, tasks: [{}]}}", "{command: 'true'}, ".repeat(10)),
-    );
-    lab.shell("$PROJECT/tests/lab/need ansible-core");
-    let script = format!(
-        "export LC_ALL=C.UTF-8 ANSIBLE_HOME=$PWD/ansible ANSIBLE_SSH_CONTROL_PATH_DIR=$PWD/cp ANSIBLE_PIPELINING=1 ANSIBLE_TIMEOUT=120
-        {from} ansible-playbook -i hosts -f 100 -e ansible_python_interpreter=/usr/bin/python3 --ssh-common-args \"-F $LAB/ssh_config\" p.yml | cat >log
-        [ $(grep -c 'ok=10 ' log) = {count} ]"
-    );
-    let ansible = timed(lab, &script);
-    println!(
-        "RESULT ten steps on {count} hosts by Ansible: {ansible:.1} s; upkeel is {:.1} times as fast",
-        ansible / own
-    );
-}
-
-#[test]
-#[ignore = "a benchmark; see docs/performance.md"]
-fn ten_steps_on_many_hosts() {
-    ten_steps(&Lab::machines(101), "");
-}
-
-#[test]
-#[ignore = "a benchmark; see docs/performance.md"]
-fn ten_steps_over_a_slow_link() {
-    let lab = Lab::machines(11);
-    let _link = SlowLink::open();
-    ten_steps(&lab, FROM_AFAR);
 }
