@@ -247,6 +247,20 @@ fn the_fix_is_for_what_is_really_wrong() {
         ("error when evicting pods/a: Cannot evict pod as it would violate the pod's disruption budget.", "get pdb"),
         ("Error: kubelet is configured to not run on a host using cgroup v1", "failCgroupV1"),
         (r#"Error: failed to pull image "a/b:1": 429 Too Many Requests"#, "limits pulls"),
+        ("Error: [invalid kernel flag: kernel/panic, expected value: 10, actual value: 0]", "sysctl"),
+        (r#"Error: nodes "a.b" is forbidden: node "a" is not allowed to modify node "a.b""#, "--hostname-override"),
+        (
+            r#"Error: plugin type="x" failed (add): no IP addresses available in range set: 10.0.0.1-10.0.0.9"#,
+            "/var/lib/cni",
+        ),
+        (r#"Error: plugin type="x" failed (add): Unauthorized"#, "network plugin x"),
+        ("panic: failed to recover v3 backend from snapshot", "etcd restore"),
+        ("Error: open /etc/kubernetes/pki/ca.key: no such file or directory", "external CA"),
+        ("Error: open /etc/audit.yaml: no such file or directory", "put /etc/audit.yaml on this host"),
+        (
+            " end of file on stdin at conffile prompt\nE: Sub-process /usr/bin/dpkg returned an error code (1)",
+            "--force-confold",
+        ),
     ] {
         assert!(fix(log).contains(word), "{log}: {}", fix(log));
     }
