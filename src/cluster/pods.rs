@@ -153,9 +153,7 @@ pub fn is_unschedulable(pod: &Pod) -> bool {
 
 /// Whether a container keeps dying. Such a pod is Ready for a moment after each restart.
 pub fn is_crash_looping(pod: &Pod, now: Timestamp) -> bool {
-    let Some(status) = &pod.status else { return false };
-    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    containers.any(|container| {
+    containers(pod).any(|container| {
         let running = container.state.as_ref().and_then(|state| state.running.as_ref());
         let Some(restarted) = running.and_then(|running| running.started_at.as_ref()) else { return false };
         let last_run = container.last_state.as_ref().and_then(|state| state.terminated.as_ref());

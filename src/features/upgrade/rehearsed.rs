@@ -95,7 +95,6 @@ impl<'a> Needs<'a> {
             patches: self.patches(&host.name),
             runtime_socket: facts.runtime_socket.clone(),
         };
-
         Some(NextKubelet {
             version,
             lacks: self.lacks(host, facts),
