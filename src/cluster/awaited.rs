@@ -85,16 +85,44 @@ pub fn examine(pod: &Pod) -> AwaitedPod {
     }
 }
 
+/// How a container that keeps crashing last ended, without its termination message, which may be the end of its log.
+pub fn bare_crash(pod: &Pod) -> Option<String> {
+    pods::containers(pod).find_map(last_crash).map(|(ending, _)| ending)
+}
+
 fn crash(container: &ContainerStatus) -> Option<String> {
+    last_crash(container).map(|(ending, message)| ending + &message)
+}
+
+/// How it ended, and the words for its termination message.
+fn last_crash(container: &ContainerStatus) -> Option<(String, String)> {
     let mut ends = [&container.state, &container.last_state].into_iter().flatten();
     let end =
         ends.find_map(|state| state.terminated.as_ref()).filter(|_| !container.ready && container.restart_count > 0)?;
-    let details = [&end.reason, &end.message].into_iter().flatten().filter(|text| *text != "Error");
-    let details: String = details.map(|text| format!(", {text:.300}")).collect();
-    Some(format!("the container {} exits with status {}{details}", container.name, end.exit_code))
+    let detail = |text: &Option<String>| {
+        text.as_ref().filter(|text| *text != "Error").map(|text| format!(", {text:.300}")).unwrap_or_default()
+    };
+    let ending = format!("the container {} exits with status {}{}", container.name, end.exit_code, detail(&end.reason));
+    Some((ending, detail(&end.message)))
 }
 
 fn obstacle(container: &ContainerStatus) -> Option<String> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
     Some(format!("{}: {}", waiting.reason.as_ref()?, waiting.message.as_ref()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_bare_crash_has_no_termination_message() {
+        let end = json!({"terminated": {"exitCode": 1, "reason": "Error", "message": "customer-42"}});
+        let status = json!({"containerStatuses": [{"name": "app", "restartCount": 2, "lastState": end}]});
+        let pod: Pod = serde_json::from_value(json!({"metadata": {"name": "a"}, "status": status})).unwrap();
+        assert_eq!(bare_crash(&pod).unwrap(), "the container app exits with status 1");
+        assert_eq!(examine(&pod).crash.unwrap(), "the container app exits with status 1, customer-42");
+    }
 }
