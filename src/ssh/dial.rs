@@ -204,9 +204,10 @@ impl Dialer {
                 started.map_err(|error| cannot_connect(target, format!("cannot run ProxyCommand: {error}")))?;
             let patience = if terminal { TYPING_TIME } else { target.connect_timeout };
             let result = exchange_keys(target, check, async { Ok(stream) }, patience).await;
-            proxy.hush();
+
             let is_its_doing = matches!(result, Err(Setback::Refused(Refusal::Other(_)) | Setback::Unreached(_)));
             let said = if is_its_doing { proxy.last_words().await } else { None };
+            proxy.hush();
             let Some(said) = said else { return result };
             let why = format!("its ProxyCommand said: {said}");
             // Only a handshake that sshd dropped is tried again. A refused password must not be.

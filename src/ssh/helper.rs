@@ -16,7 +16,7 @@ use crate::model::{clock, text};
 const DEAF: &str = "trap '' INT QUIT HUP; exec";
 const LINES_KEPT: usize = 4;
 /// How long a program that has closed its output has to say why.
-const LAST_WORDS: Duration = Duration::from_millis(500);
+const LAST_WORDS: Duration = Duration::from_secs(2);
 
 pub struct Helper {
     said: Arc<Mutex<Vec<String>>>,
@@ -64,10 +64,10 @@ impl Helper {
         self.ended.is_cancelled()
     }
 
-    /// The end of its error output, on one line.
+    /// The end of its error output, on one line. The person whom it asked something is shown those words too.
     pub async fn last_words(&self) -> Option<String> {
-        self.hush();
         clock::within(LAST_WORDS, self.ended.cancelled()).await;
+        self.hush();
         Some(text::last_lines(&self.said.lock().concat(), LINES_KEPT).join("; ")).filter(|said| !said.is_empty())
     }
 }
@@ -75,12 +75,14 @@ impl Helper {
 async fn listen(errors: ChildStderr, said: Arc<Mutex<Vec<String>>>, hushed: CancellationToken) {
     const PIECES_KEPT: usize = 16;
     let mut errors = BufReader::new(errors);
+    let mut terminal = tokio::io::stderr();
     while let Ok(bytes @ [_, ..]) = errors.fill_buf().await {
         let (count, piece) = (bytes.len(), String::from_utf8_lossy(bytes).replace('\r', ""));
         errors.consume(count);
         if !hushed.is_cancelled() {
             let plain = piece.replace(|letter: char| letter.is_control() && letter != '\n', " ");
-            let _ = tokio::io::stderr().write_all(plain.as_bytes()).await;
+            let _ = terminal.write_all(plain.as_bytes()).await;
+            let _ = terminal.flush().await;
         }
         let mut said = said.lock();
         said.push(piece);

@@ -100,8 +100,8 @@ impl Master {
         words.extend([socket_option(&socket)].into_iter().chain(target.naming.iter().cloned()).chain([SHELL.into()]));
         let (helper, mut stream) = Helper::of_words(words, leave.terminal).map_err(local)?;
         let answered = clock::within(patience, echoes(&mut stream)).await;
-        helper.hush();
         if answered == Some(true) {
+            helper.hush();
             return Ok(Self {
                 socket,
                 naming: target.naming.clone(),

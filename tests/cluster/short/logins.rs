@@ -198,8 +198,10 @@ fn a_kerberos_login_carries_commands_files_and_the_api() {
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn a_proxy_command_and_a_token_may_ask_at_the_terminal() {
     let lab = Lab::shared();
+    // It refuses only after it has closed its output, by when the connection has already failed.
     let proxy = format!(
-        "printf 'Code: ' >&2; read -rs code </dev/tty; [ $code = 1234 ] || {{ echo 'no such code' >&2; exit 1; }}
+        "printf 'Code: ' >&2; read -rs code </dev/tty
+        [ $code = 1234 ] || {{ exec >&-; awk 'BEGIN {{ print \"no such code\" }}' >&2; exit 1; }}
         exec ssh -F {}/ssh_config -W $1 gateway",
         home().display()
     );
