@@ -44,9 +44,9 @@ impl Cluster {
         for (namespace, name) in names.filter(|(namespace, name)| is_name(namespace) && is_name(name)).take(MOST_PODS) {
             let Some(pod) = self.get::<Pod>(Some(namespace), name).await? else { continue };
             let state = examine(&pod);
-            // An application's log stays in the cluster.
-            if let Some(container) = pods::containers(&pod).find(|container| crash(container).is_some())
-                && (state.daemon_set.is_some() || pods::is_mirror(&pod))
+
+            if let Some(container) = pods::containers(&pod).find(|container| crash(&pod, container).is_some())
+                && may_be_quoted(&pod)
                 && let Ok(log) = self.last_log(&pod, container).await
             {
                 pieces.push((state.log_name(), log));
@@ -80,30 +80,25 @@ pub fn examine(pod: &Pod) -> AwaitedPod {
         daemon_set: pods::daemon_set(pod),
         leaving: pods::is_leaving(pod),
         finalizers: pod.finalizers().to_vec(),
-        crash: pods::containers(pod).find_map(crash),
+        crash: pods::containers(pod).find_map(|container| crash(pod, container)),
         obstacle: pods::containers(pod).find_map(obstacle).or_else(|| unplaced?.message.clone()),
     }
 }
 
-/// How a container that keeps crashing last ended, without its termination message, which may be the end of its log.
-pub fn bare_crash(pod: &Pod) -> Option<String> {
-    pods::containers(pod).find_map(last_crash).map(|(ending, _)| ending)
+/// Whether what the pod prints may leave the cluster. An application's may not.
+fn may_be_quoted(pod: &Pod) -> bool {
+    pods::daemon_set(pod).is_some() || pods::is_mirror(pod)
 }
 
-fn crash(container: &ContainerStatus) -> Option<String> {
-    last_crash(container).map(|(ending, message)| ending + &message)
-}
-
-/// How it ended, and the words for its termination message.
-fn last_crash(container: &ContainerStatus) -> Option<(String, String)> {
+fn crash(pod: &Pod, container: &ContainerStatus) -> Option<String> {
     let mut ends = [&container.state, &container.last_state].into_iter().flatten();
     let end =
         ends.find_map(|state| state.terminated.as_ref()).filter(|_| !container.ready && container.restart_count > 0)?;
-    let detail = |text: &Option<String>| {
-        text.as_ref().filter(|text| *text != "Error").map(|text| format!(", {text:.300}")).unwrap_or_default()
-    };
-    let ending = format!("the container {} exits with status {}{}", container.name, end.exit_code, detail(&end.reason));
-    Some((ending, detail(&end.message)))
+    // A termination message may be the end of the log.
+    let message = end.message.as_ref().filter(|_| may_be_quoted(pod));
+    let reason = end.reason.as_ref().filter(|reason| *reason != "Error");
+    let details: String = reason.into_iter().chain(message).map(|text| format!(", {text:.300}")).collect();
+    Some(format!("the container {} exits with status {}{details}", container.name, end.exit_code))
 }
 
 fn obstacle(container: &ContainerStatus) -> Option<String> {
@@ -118,11 +113,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_bare_crash_has_no_termination_message() {
-        let end = json!({"terminated": {"exitCode": 1, "reason": "Error", "message": "customer-42"}});
-        let status = json!({"containerStatuses": [{"name": "app", "restartCount": 2, "lastState": end}]});
-        let pod: Pod = serde_json::from_value(json!({"metadata": {"name": "a"}, "status": status})).unwrap();
-        assert_eq!(bare_crash(&pod).unwrap(), "the container app exits with status 1");
-        assert_eq!(examine(&pod).crash.unwrap(), "the container app exits with status 1, customer-42");
+    fn an_applications_termination_message_is_not_quoted() {
+        let crash_under = |kind: &str| {
+            let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": "a", "uid": "1", "controller": true});
+            let end = json!({"terminated": {"exitCode": 1, "reason": "Error", "message": "no such table"}});
+            let status = json!({"containerStatuses": [{"name": "app", "restartCount": 2, "lastState": end}]});
+            let pod = json!({"metadata": {"name": "a", "ownerReferences": [owner]}, "status": status});
+            examine(&serde_json::from_value(pod).unwrap()).crash.unwrap()
+        };
+        assert_eq!(crash_under("ReplicaSet"), "the container app exits with status 1");
+        assert_eq!(crash_under("DaemonSet"), "the container app exits with status 1, no such table");
     }
 }

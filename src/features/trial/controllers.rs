@@ -175,7 +175,7 @@ async fn await_replacement(here: HostStep<'_>, controller: &Controller, before: 
 
 /// As the pod's status tells it. An application's log stays in the cluster.
 fn trouble(pod: &Pod) -> String {
-    match awaited::bare_crash(pod) {
+    match awaited::examine(pod).crash {
         Some(crash) => format!("in {}, {crash}", pods::full_name(pod)),
         None => pods::trouble(pod),
     }
