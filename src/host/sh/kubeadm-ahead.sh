@@ -29,7 +29,7 @@ work_ahead() {
 
 renew_certificates() {
   for name in $certificates; do
-    doing "renewing the certificate $name"
+    doing "renewing certificates: $name"
     "$1" certs renew "$name"
   done
 }

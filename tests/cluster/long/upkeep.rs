@@ -40,7 +40,7 @@ fn containerd_and_the_os_with_no_hop() {
     let before = lab.fingerprint();
     let blocked = upgrade(&[]).exits(3).has(&["host=worker0", "message=ignore the setting registry.configs.hub.tls"]);
     let blocked = blocked.has(&["host=worker1", "check=containerd-settings", "severity=blocker"]);
-    lab.shell(&format!("! grep -r s3cret-w0rd {}", blocked.laptop.display()));
+    blocked.assert_nothing_on_the_laptop_has("s3cret-w0rd");
     assert_eq!(lab.fingerprint(), before);
     configure("worker1", &format!("cp /root/config.toml {CONFIG}"));
     // With no setting, containerd 1.6 asks for pause:3.6, and containerd 2 would not.

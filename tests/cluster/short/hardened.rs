@@ -37,7 +37,7 @@ fn a_wrong_password_is_tried_once_and_a_right_one_is_asked_for_once() {
     run(PASSWORD, "wrong").exits(1).says("the sudo password for ops was refused");
     assert!(failures(&lab) - before <= 3, "{} failures", failures(&lab) - before);
     let ended = run(PASSWORD, PASSWORD).exits(0).says("master0: root").says("worker0: root");
-    assert_eq!(lab.shell(&format!("grep -rlF '(word)' {} || true", ended.laptop.display())), "");
+    ended.assert_nothing_on_the_laptop_has("(word)");
     assert_eq!(lab.on("worker0", "journalctl -o cat | grep -F '(word)' || true"), "");
 
     let answers = [("SSH password for ops", PASSWORD), ("sudo password for ops", "typo"), ("refused. Enter", PASSWORD)];
