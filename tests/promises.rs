@@ -69,7 +69,7 @@ fn tier(file: &Path, is_ignored: bool) -> Tier {
         modules.split_once(&format!("mod {group} {{")).map_or("", |(_, rest)| rest.split('}').next().unwrap());
     match group {
         _ if !declared.contains(&format!("mod {};", file.file_stem().unwrap().display())) => Tier::Neither,
-        "short" | "journeys" | "harness" => Tier::Landing,
+        "short" | "journeys" | "own_cluster" | "harness" => Tier::Landing,
         "long" => Tier::Long,
         _ => Tier::Neither,
     }

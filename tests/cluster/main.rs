@@ -1,6 +1,7 @@
 //! Tests on a real kubeadm cluster, judged from outside. They need root, so plain `cargo test` ignores them.
 //!
-//! `tests/run` runs those under `short`, `tests/scenarios` those under `journeys` and `long`, and `tests/bench` those under `bench`.
+//! `tests/run` runs those under `short`, `tests/scenarios` those under `journeys`, `own_cluster` and `long`,
+//! and `tests/bench` those under `bench`.
 #![cfg(test)]
 
 mod harness {
@@ -69,7 +70,6 @@ mod short {
     mod surge;
     mod transfer;
     mod upgrade;
-    mod way_back;
 }
 
 /// The longest comes first, since they start in this order.
@@ -77,6 +77,11 @@ mod journeys {
     mod control_planes;
     mod stock;
     mod with_sealos;
+}
+
+mod own_cluster {
+    mod rehearsal;
+    mod way_back;
 }
 
 mod long {

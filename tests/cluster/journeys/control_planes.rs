@@ -1,5 +1,7 @@
 //! Three control planes and two workers: held back for etcd, upgraded through every kind of interruption, and restored.
 
+use std::collections::BTreeMap;
+
 use crate::harness::{
     chapter::{Bookmark, judged},
     client::Client,
@@ -141,28 +143,36 @@ fn assert_restarted_once(lab: &Lab, run: &Ended) {
     }
 }
 
-/// Both workers' new kubelets would fail, and only the first is tried.
+/// Both workers' new kubelets would fail, and only one is tried. Which one depends on where the lone replica is.
 fn kubelet_is_put_back(lab: &Lab, judge: &Judge, upgrade: impl FnOnce() -> Ended) {
-    let settings = |host: &str| lab.on(host, "cat /var/lib/kubelet/config.yaml; kubelet --version");
+    let on_each = |script| BTreeMap::from(["worker0", "worker1"].map(|host| (host, lab.on(host, script))));
+    let settings = "cat /var/lib/kubelet/config.yaml; kubelet --version";
     let untouched = "systemctl show kubelet -p ExecMainStartTimestampMonotonic; kubeadm version -o short";
-    let before = (settings("worker0"), settings("worker1"), lab.on("worker1", untouched));
+    let (settings_before, untouched_before) = (on_each(settings), on_each(untouched));
 
     let run = judge.hears(upgrade().exits(1));
-    assert_eq!((settings("worker0"), settings("worker1"), lab.on("worker1", untouched)), before);
-    assert!(lab.on("worker0", "/proc/$(pgrep -x kubelet)/exe --version").contains(OLD));
-    assert!(!lab.is_cordoned("worker1"));
+    let is_worker0_first = run.events(&["step=drain"])[0]["host"] == "worker0";
+    let (tried, spared) = if is_worker0_first { ("worker0", "worker1") } else { ("worker1", "worker0") };
+    assert_eq!(on_each(settings), settings_before);
+    assert_eq!(lab.on(spared, untouched), untouched_before[spared]);
+    assert!(lab.on(tried, "/proc/$(pgrep -x kubelet)/exe --version").contains(OLD));
+    assert!(!lab.is_cordoned(spared));
     let run = run
-        .has(&["event=diagnosis", "host=worker0", "cause=the kubelet does not know the feature gate AppArmor"])
+        .has(&[
+            "event=diagnosis",
+            &format!("host={tried}"),
+            "cause=the kubelet does not know the feature gate AppArmor",
+        ])
         .says("the previous kubelet and its configuration are back, and it is running")
-        .says("worker0 (at kubelet, cordoned)");
+        .says(&format!("{tried} (at kubelet, cordoned)"));
     assert!(run.next().unwrap().contains(" upgrade "));
     for (file, text) in [
         ("kubelet.log", "unrecognized feature gate: AppArmor"),
-        ("node.json", "worker0"),
+        ("node.json", tried),
         ("events.txt", "Normal"),
         ("containerd.log", "containerd"),
     ] {
-        assert!(run.recorded(&format!("evidence/worker0/{file}")).contains(text), "{file}");
+        assert!(run.recorded(&format!("evidence/{tried}/{file}")).contains(text), "{file}");
     }
 }
 
