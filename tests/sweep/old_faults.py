@@ -56,6 +56,11 @@ OLD_FAULTS = [
         {"kube-apiserver etcd; }": "etcd kube-apiserver; }"},
     ),
     OldFault(
+        "a control plane's put-back fails, and it does not say that the kubelet is what is down",
+        "one-restart-kubelet-crashes",
+        {'leaves "$component is NOT running"': ":"},
+    ),
+    OldFault(
         "an automatic snapshot prunes the admin's own",
         "backup-prunes-no-snapshot-of-the-admins",
         {'  [ "$(value "$other/meta" series)" = "$series" ] || continue\n': ""},

@@ -101,7 +101,9 @@ def faults_of(case, lines, shell):
         is_last = number + 1 == len(points)
         changes_something = is_last or points[number + 1][1] != room or command.startswith(CHANGING_SERVICES)
         notes_what_runs = command.startswith("basename /proc") and times[key] <= 2
-        for turn, kind in enumerate(KINDS, number):
+        # Not by its number, which may differ between the shells: each would then leave the same faults to the other.
+        first_turn = sum(key.encode()) + times[key]
+        for turn, kind in enumerate(KINDS, first_turn):
             matters = changes_something or (kind == "fail" and times[key] == 1) or (kind == "term" and notes_what_runs)
             is_chosen = SHELLS[turn % 2] == shell and matters
             if has_begun and (is_chosen or ALL):

@@ -103,8 +103,12 @@ clear_the_way() { step_out_wholly || true; }
 # A package may have started the kubelet meanwhile.
 start_previous() {
   step_out_wholly || true
-  restart_service kubelet || { leaves "the kubelet is NOT running" && return 1; }
-  await_all previous "$old_pods" 1 && step_in
+  component=kubelet
+  if ! restart_service kubelet || ! await_all previous "$old_pods" 1; then
+    leaves "$component is NOT running"
+    return 1
+  fi
+  step_in
 }
 
 CONTROL_PLANE_IS_BACK="the previous control plane is back, and is serving"
