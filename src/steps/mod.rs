@@ -12,6 +12,7 @@ mod cost;
 mod disturbance;
 pub mod drain;
 mod explain;
+mod floating_address;
 mod gate;
 mod gate_and_journal;
 pub mod health;

@@ -32,7 +32,9 @@ holds_the_address() {
 # bare ADDRESS:PORT
 bare() { printf '%s\n' "${1%:*}" | tr -d '[]'; }
 
-is_served_elsewhere() { ! holds_the_address && { [ -z "$kubectl" ] || answers "https://$shared_endpoint" /livez; }; }
+has_given_it_up() { ! holds_the_address; }
+
+is_served_elsewhere() { has_given_it_up && { [ -z "$kubectl" ] || answers "https://$shared_endpoint" /livez; }; }
 
 # Either program hands the address over when it is asked to stop. One that runs in a pod is started again by the kubelet.
 hand_over_the_address() {
@@ -42,12 +44,20 @@ hand_over_the_address() {
   doing "handing $shared_endpoint over to another control plane"
   if systemctl is-active --quiet keepalived; then
     : >"$KEEPALIVED_IS_STOPPED"
-    systemctl stop keepalived
+    systemctl stop keepalived --no-block
   else
     # shellcheck disable=SC2086
     kill -TERM $keepers 2>/dev/null || true
   fi
-  within 10 is_served_elsewhere && return 0
+  if within 10 has_given_it_up; then
+    clients_were_reset=yes
+    reset_orphans "$(bare "$shared_endpoint")" || clients_were_reset=''
+    if within 10 is_served_elsewhere; then
+      # They must be watching again before this API server leaves the `kubernetes` Service. Their back-off is up to 1.6 s.
+      [ -z "$clients_were_reset" ] || sleep 2
+      return 0
+    fi
+  fi
   notice "no other control plane has taken $shared_endpoint over"
   resume_keepalived
 }

@@ -28,3 +28,24 @@ unblock() {
     [ -z "$filter" ] || ss -HKtn state established "( $filter )" >/dev/null 2>&1 || true
   done
 }
+
+# reset_orphans HOST: resets the connections to an address of that name which this host had, and has no more. Fails if
+# there were none. A client that only listens, as kube-proxy does, would otherwise hear nothing for 45 seconds.
+reset_orphans() {
+  has ss && has ip && has getent || return 1
+  had_orphans=''
+  for floating in $(getent ahosts "$1" | cut -d' ' -f1 | sort -u); do
+    case $floating in *:*) pattern=[$floating] flags=nodad ;; *) pattern=$floating flags='' ;; esac
+    [ -n "$(ss -Htn state established src "$pattern")" ] || continue
+    held_here=$(ip -o address show to "$floating") || continue
+    [ -z "$held_here" ] || continue
+    # Nothing can be sent from an address that the host lacks. Without its route the host answers no client and no ARP
+    # there, and the kernel takes the address away if this script cannot.
+    printf 'address add %s dev lo valid_lft 3 preferred_lft 3 %s\nroute delete local %s dev lo table local\n' \
+      "$floating" "$flags" "$floating" | ip -force -batch - || true
+    ss -HKtn state established src "$pattern" || true
+    ip address flush dev lo to "$floating" || true
+    had_orphans=yes
+  done >/dev/null 2>&1
+  [ -n "$had_orphans" ]
+}

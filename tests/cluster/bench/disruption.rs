@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::harness::{
     client::Client,
     history::History,
-    lab::{Lab, NEW, OLD, USUAL_SYNC, home, release},
+    lab::{Lab, NEW, OLD, USUAL_SYNC, release},
     workload::{LONE_PORT, lone_replica},
     writer::{Connection, Writer, outages, outages_of},
 };
@@ -91,7 +91,7 @@ fn time_away_with_one_control_plane() {
 #[ignore = "a benchmark; see docs/performance.md"]
 fn a_patch_with_no_drain() {
     let timed = |name: &str, upgrade: &dyn Fn(&Lab)| {
-        let lab = Lab::at_with_sync("v1.32.2", 3, 3, USUAL_SYNC);
+        let lab = Lab::at_with_sync("v1.33.2", 3, 3, USUAL_SYNC);
         lab.inventory("rollout.max_unavailable = 2");
         let containers = || lab.kubectl("get pods -o jsonpath={..containerID}");
         let (before, started) = (containers(), Instant::now());
@@ -100,10 +100,10 @@ fn a_patch_with_no_drain() {
         println!("RESULT a patch of 3+3 by {name}: {seconds:.0} s; pods were restarted: {}", containers() != before);
         seconds
     };
-    let bundle = format!("{}/release/{OLD}", home().display());
-    let arguments = ["upgrade", "--to", OLD, "--bundle", &bundle, "--no-drain", "--skip-rehearsal"];
+    let bundle = release();
+    let arguments = ["upgrade", "--to", NEW, "--bundle", &bundle, "--no-drain", "--skip-rehearsal"];
     let own = timed("upkeel", &|lab| super::upgrade::profile(&lab.start_agreed(&arguments).end().exits(0)));
-    println!("RESULT a patch with no drain: {:.2} times the baseline", own / timed("the book", &by_the_book(OLD)));
+    println!("RESULT a patch with no drain: {:.2} times the baseline", own / timed("the book", &by_the_book(NEW)));
 }
 
 #[test]
