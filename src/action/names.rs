@@ -35,9 +35,24 @@ const ADDED: [&str; 17] = [
     "emulate",
 ];
 
+/// The steps of `upkeel host`.
+const OF_HOSTS: [&str; 11] = [
+    "pods-moved",
+    "take-out",
+    "bring-in",
+    "note-removal",
+    "stop-node",
+    "remove-member",
+    "delete-node",
+    "undo-join",
+    "join-node",
+    "label-node",
+    "note-return",
+];
+
 /// The names that `--timeout` always takes.
 pub fn built_in_names() -> impl Iterator<Item = &'static str> {
-    reserved_names().chain(ADDED)
+    reserved_names().chain(ADDED).chain(OF_HOSTS)
 }
 
 /// The names that a playbook's own steps may not have. The list is part of the format, and so never grows.

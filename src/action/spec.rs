@@ -57,6 +57,8 @@ pub enum Mark {
     Spreads,
     /// After it, the hop can no longer be finished.
     ClosesTheHop,
+    /// It ends a drain in place of `uncordon`, since the host is to stay out of service.
+    KeepsOut,
     /// Its one job records it in the journal, so the laptop need not.
     RecordsItself,
 }

@@ -44,7 +44,7 @@ pub async fn run(args: Args) -> Exit {
     let mut all = Vec::new();
     for live in clusters {
         let (plan, survey) = live.preview(&Checkup).await?;
-        all.push(checkup::standing(&live.options, &plan, &survey, today).await);
+        all.push(checkup::standing(live.options(), &plan, &survey, today).await);
     }
     let reporter = Reporter::new(args.output, false);
     match args.output {

@@ -11,6 +11,7 @@ mod etcd;
 mod examples;
 mod exec;
 mod files;
+mod host;
 mod inventory;
 mod logs;
 mod manual;
@@ -107,6 +108,12 @@ enum Command {
     /// Renew the certificates that kubeadm manages
     #[command(subcommand, after_help = "Examples:\n  upkeel certs renew -i prod.toml")]
     Certs(certs::Command),
+    /// Take a host out of service and back in, remove one, or join one
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  upkeel host out -i prod.toml worker7 --reason 'a new disk'\n  upkeel host in -i prod.toml worker7\n  upkeel host remove -i prod.toml master0 --powered-off\n  upkeel host join -i prod.toml master0 --bundle ./v1.33.4"
+    )]
+    Host(host::Command),
     /// Work with inventories
     #[command(subcommand)]
     Inventory(inventory::Command),
@@ -159,6 +166,7 @@ pub fn main() -> ExitCode {
             Command::Rollback(args) => rollback::run(args).await,
             Command::Etcd(command) => etcd::run(command).await,
             Command::Certs(command) => certs::run(command).await,
+            Command::Host(command) => host::run(command).await,
             Command::Completions(args) => manual::completions(args),
             Command::Validate(files) => files::validate(files),
             Command::Schema { kind } => files::schema(kind),

@@ -118,7 +118,7 @@ fn nothing_to_rehearse() -> Finding {
 
 fn show(live: &Live, plan: &Plan, subject: Subject, form: Form) -> Verdict {
     let plan = redacted(plan);
-    let cluster = &live.options.inventory.name;
+    let cluster = &live.options().inventory.name;
     let last = plan.last_hop();
     let target = last.target.map_or("its present version".into(), String::from);
     let (noun, title, reached) = match subject {
@@ -148,7 +148,7 @@ fn show(live: &Live, plan: &Plan, subject: Subject, form: Form) -> Verdict {
             let time = jiff::Timestamp::now().strftime("%F %R UTC");
             let about = format!(
                 "Planned by {} at {time}, with upkeel {}. {verdict}",
-                live.options.admin,
+                live.options().admin,
                 env!("CARGO_PKG_VERSION")
             );
             reporter.result(&report::markdown::render(&title, &about, &plan));

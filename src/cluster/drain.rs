@@ -30,9 +30,9 @@ pub const EVICTED: &str = "upkeel/evicted";
 /// A soft taint on the Nodes that have yet to be drained, so that evicted pods prefer the others.
 const PENDING: &str = "upkeel/pending";
 /// Load balancers such as MetalLB send nothing to a Node with this label. A cordon does not stop them.
-const NO_TRAFFIC: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub(super) const NO_TRAFFIC: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 /// On a Node that has that label from upkeel.
-const LABELLED: &str = "upkeel/excluded-from-load-balancers";
+pub(super) const LABELLED: &str = "upkeel/excluded-from-load-balancers";
 const AT_ONCE: usize = 8;
 
 /// Ready pods by `namespace/uid` of their controller.
@@ -73,7 +73,7 @@ fn held(all: &[Pod], exemptions: &Exemptions) -> BTreeMap<String, Hold> {
 
 impl Cluster {
     /// Fails if the Node has changed since it was read, so a decision made before a sleep is never acted on after it.
-    async fn patch_node(&self, node: &Node, mut metadata: Value, spec: Value) -> Result<(), Error> {
+    pub(super) async fn patch_node(&self, node: &Node, mut metadata: Value, spec: Value) -> Result<(), Error> {
         json_patch::merge(&mut metadata, &json!({"resourceVersion": node.resource_version()}));
         let patch = json!({"metadata": metadata, "spec": spec});
         let sent = self.send(Method::PATCH, &format!("/api/v1/nodes/{}", node.name_any()), &patch).await;

@@ -29,6 +29,10 @@ impl Members {
         Self { given, found: Mutex::default() }
     }
 
+    pub(super) fn at(&self, place: &str) -> Option<&Endpoint> {
+        self.given.iter().find(|(own, _)| own == place)?.1.as_ref().ok()
+    }
+
     async fn ask_given(&self) -> Etcd {
         let ask = async |(place, endpoint): &(String, Answer<Endpoint>)| {
             let answer = match endpoint {

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{
-    Cluster, Error, SYSTEM, apply, drain,
+    Cluster, Error, SYSTEM, absent, apply, drain,
     pods::{self, Exemptions, Fate},
     replicas, requests,
     storage::operators,
@@ -53,6 +53,7 @@ fn node_facts(node: &Node) -> NodeFacts {
             .map(|taint| taint.key.clone())
             .collect(),
         drained_by_us: marked(drain::CORDONED) || marked(drain::EVICTED),
+        out_mark: absent::out_mark(node),
         labels: node.labels().clone(),
         parts: requests::parts(node),
         ..NodeFacts::default()

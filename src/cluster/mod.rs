@@ -1,5 +1,6 @@
 //! What is read or done through the Kubernetes API.
 
+pub mod absent;
 mod apply;
 pub mod awaited;
 mod budgets;
@@ -9,6 +10,7 @@ pub mod controllers;
 pub mod discovery;
 pub mod drain;
 mod etcd;
+mod etcd_members;
 mod events;
 mod facts;
 mod health;

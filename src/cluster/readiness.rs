@@ -40,11 +40,19 @@ impl Return<'_> {
         if let Some(pending) = self.pending(&seen) {
             return Ok(Some(pending));
         }
-        let mut missing = Vec::new();
-        for (before, own) in seen.disturbed.iter().filter(|_| self.was_drained) {
-            missing.extend(lookout.cluster.missing_replica(own, *before).await?);
+        if self.was_drained { none_is_missing(lookout, &seen).await } else { Ok(None) }
+    }
+
+    /// The same for a Node that stays out of service: only the replacements of its pods count.
+    pub async fn of_the_evicted(lookout: &Lookout<'_>) -> Result<Pending, Error> {
+        if let Some(pending) = lookout.glance().and_then(|seen| replacements_ready(&seen)) {
+            return Ok(Some(pending));
         }
-        Ok(replacements(missing))
+        let seen = lookout.ask().await?;
+        match replacements_ready(&seen) {
+            Some(pending) => Ok(Some(pending)),
+            None => none_is_missing(lookout, &seen).await,
+        }
     }
 
     fn pending(&self, seen: &NodeAndPods) -> Pending {
@@ -115,6 +123,15 @@ fn replacements_ready(seen: &NodeAndPods) -> Pending {
         awaited.extend(replicas::awaited(own, &seen.node.name_any(), *before).into_iter().map(pods::trouble));
     }
     replacements(awaited)
+}
+
+/// Waits for the replacements that no controller has made yet.
+async fn none_is_missing(lookout: &Lookout<'_>, seen: &NodeAndPods) -> Result<Pending, Error> {
+    let mut missing = Vec::new();
+    for (before, own) in &seen.disturbed {
+        missing.extend(lookout.cluster.missing_replica(own, *before).await?);
+    }
+    Ok(replacements(missing))
 }
 
 fn replacements(awaited: Vec<String>) -> Pending {

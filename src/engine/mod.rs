@@ -16,7 +16,7 @@ use std::{collections::BTreeMap, ops::Range, time::Duration};
 pub use context::Context;
 use parking_lot::Mutex;
 pub use progress::{Cordon, Place, Progress};
-pub use tally::{FailedStep, HalfDone, Tally};
+pub use tally::{FailedStep, HalfDone, Lost, Tally};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -57,6 +57,19 @@ pub trait Step: Sync {
     fn take_findings(&self) -> Vec<Finding> {
         vec![]
     }
+
+    /// For a host whose step has failed: whether it is lost, and the run may go on without it.
+    async fn set_aside_if_lost(&self, _host: &str) -> bool {
+        false
+    }
+
+    /// The hosts that the run goes on without. They get no further step.
+    fn lost(&self) -> Vec<String> {
+        vec![]
+    }
+
+    /// Says that the other hosts of a stage go on the strength of this one's success.
+    fn note_canary(&self, _host: &str) {}
 
     /// Sets up what the stage's hosts share. It may be dropped, and cannot fail the stage.
     async fn open(&self, _stage: &Stage) {}

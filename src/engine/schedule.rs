@@ -39,6 +39,8 @@ pub struct Schedule<'a> {
     /// Pods under each budget on the Nodes that are being drained.
     budgets: Vec<u32>,
     draining: Vec<bool>,
+    /// The workers that the run has lost. They narrow the window, as those that were down before it do.
+    pub lost: usize,
 }
 
 /// How a task ended.
@@ -49,6 +51,8 @@ pub enum Exit {
     InService,
     /// It stopped short with its Node cordoned, or perhaps so. It keeps its slot.
     OutOfService,
+    /// Its host has died. The room that it offered stays taken, but one host at a time can always go.
+    Lost,
 }
 
 impl<'a> Schedule<'a> {
@@ -87,6 +91,7 @@ impl<'a> Schedule<'a> {
             storage_hosts: 0,
             budgets: vec![0; limits.budgets.len()],
             draining: vec![false; tasks.len()],
+            lost: 0,
         }
     }
 
@@ -223,7 +228,9 @@ impl<'a> Schedule<'a> {
         if (concurrency.canary && waits_for_canaries) || (own.storage && self.storage_hosts > 0) {
             return false;
         }
-        own.down || ((self.out == 0 || self.out + limits.down < concurrency.size) && self.zone_has_room(own.zone))
+        own.down
+            || ((self.out == 0 || self.out + limits.down + self.lost < concurrency.size)
+                && self.zone_has_room(own.zone))
     }
 
     /// How many of its pods would have to wait, because of other drains or of a budget that allows nothing.
@@ -280,7 +287,8 @@ impl<'a> Schedule<'a> {
         self.drained(index);
         if exit != Exit::OutOfService {
             self.account(&task.footprint, false);
-            self.account_for_room(&task.footprint, false);
+            let room = if exit == Exit::Lost { Resources::default() } else { task.footprint.room };
+            self.account_for_room(&Footprint { room, ..task.footprint.clone() }, false);
         }
         self.running -= 1;
         self.canaries_left -= usize::from(task.canary);

@@ -1,6 +1,6 @@
 //! A stage under way: starts its hosts as the schedule and the window allow, and tallies how they end.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{cell::Cell, collections::VecDeque, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
@@ -13,6 +13,7 @@ use super::{
     turn::Request,
 };
 use crate::{
+    action::Effect,
     model::{Deadline, Event},
     plan::{Stage, Task},
 };
@@ -57,10 +58,13 @@ impl Engine<'_> {
         let drained = |index| schedule().drained(index);
         let (requests, mut requested) = mpsc::unbounded_channel();
         let mut returning = VecDeque::<(usize, oneshot::Sender<()>)>::new();
+        let is_proven = Cell::new(false);
         let mut running = FuturesUnordered::new();
         let mut record = Record::default();
         let mut has_news = false;
         loop {
+            let lost = self.step.lost();
+            schedule().lost = lost.len();
             returning.retain(|(_, waiter)| !waiter.is_closed());
             while let Some((_, waiter)) = returning.pop_front_if(|(index, _)| schedule().come_back(*index)) {
                 let _ = waiter.send(());
@@ -70,6 +74,10 @@ impl Engine<'_> {
                 && !tally.out_of_time
                 && let Some((index, task)) = { schedule().next(returning.is_empty()) }
             {
+                if lost.contains(&task.host) {
+                    schedule().finish(index, Exit::Lost);
+                    continue;
+                }
                 let pace = record.pace();
                 if !task.resumed && deadline.is_some_and(|end| end.left() < task.expected().mul_f64(pace)) {
                     tally.out_of_time = true;
@@ -78,7 +86,7 @@ impl Engine<'_> {
                     break;
                 }
                 let place = index.map(|index| (index, requests.clone()));
-                let link = Link { stage, place, deadline, pace, drained: &drained };
+                let link = Link { stage, place, deadline, pace, drained: &drained, is_proven: &is_proven };
                 let started = tokio::time::Instant::now();
                 running.push(async move { (index, task, self.task(task, link).await, started.elapsed()) });
             }
@@ -111,7 +119,12 @@ impl Engine<'_> {
                     if index.is_some() {
                         record.note_success(task, worked);
                     }
+                    let has_changed = task.has(|action| action.spec().effect > Effect::Harmless);
+                    if has_changed && !task.exclusive && !is_proven.replace(true) {
+                        self.step.note_canary(&task.host);
+                    }
                 }
+                Err(Stopped { why: Why::Lost, .. }) => schedule().finish(index, Exit::Lost),
                 Err(stopped) => {
                     let exit = if stopped.cordon == Cordon::Absent { Exit::InService } else { Exit::OutOfService };
                     schedule().finish(index, exit);
@@ -149,7 +162,7 @@ impl Tally {
     fn note_stop(&mut self, task: &Task, Stopped { at, mut changed, cordon, why }: Stopped) {
         self.left_undone(task);
         match why {
-            Why::Halted => {}
+            Why::Halted | Why::Lost => {}
             Why::OutOfTime => {
                 self.out_of_time = true;
                 changed &= cordon != Cordon::at_start_of(task);

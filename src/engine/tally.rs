@@ -6,7 +6,12 @@ use std::{
 };
 
 use super::Cordon;
-use crate::{action::Effect, model::Finding, plan::Task};
+use crate::{
+    action::Effect,
+    facts::Stranded,
+    model::{Finding, Host},
+    plan::Task,
+};
 
 #[derive(Debug, Default)]
 pub struct Tally {
@@ -19,8 +24,7 @@ pub struct Tally {
     pub unfinished: BTreeSet<String>,
     pub half_done: Vec<HalfDone>,
     pub findings: Vec<Finding>,
-    /// The workers that have stopped answering.
-    pub lost: Vec<String>,
+    pub lost: Vec<Lost>,
     /// How long the steps that succeeded took, by `stage/step`, less the time that they stood by.
     pub timings: BTreeMap<String, Vec<Duration>>,
 }
@@ -30,6 +34,16 @@ pub struct FailedStep {
     pub host: String,
     pub step: String,
     pub message: String,
+}
+
+/// A host that has stopped answering.
+#[derive(Clone, Debug)]
+pub struct Lost {
+    pub host: Host,
+    /// The run went on without it.
+    pub is_set_aside: bool,
+    /// `None` unless its Node is known to be down too.
+    pub stranded: Option<Stranded>,
 }
 
 /// A host that this run or an earlier one has changed, and that is not at the end of its stage.

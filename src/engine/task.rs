@@ -1,6 +1,6 @@
 //! One host's steps in a stage.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -32,6 +32,8 @@ pub enum Why {
     Blocked(FailedStep),
     /// As `Blocked`, by a pod that the admin has said to wait for. That shows nothing wrong with the cluster.
     Held(FailedStep),
+    /// The host has died, and the run goes on without it.
+    Lost,
 }
 
 /// What a task has to do with its stage while it runs.
@@ -43,6 +45,8 @@ pub struct Link<'a> {
     /// How much longer than planned its steps are expected to take.
     pub pace: f64,
     pub drained: &'a dyn Fn(usize),
+    /// Whether a worker has come through the stage.
+    pub is_proven: &'a Cell<bool>,
 }
 
 impl Engine<'_> {
@@ -91,7 +95,12 @@ impl Engine<'_> {
                     let message = attempt.trouble.message.clone();
                     let failure = FailedStep { host: task.host.clone(), step: step.name.clone(), message };
                     let others_may_go_on = first_change && link.stage.concurrency.canary && !task.exclusive;
-                    let why = if others_may_go_on && attempt.shortfall == Some(Shortfall::Held) {
+                    // The first worker to be changed is a canary, whether or not it is marked as one.
+                    let may_be_lost = link.is_proven.get() || !changed;
+                    let is_lost = self.halt.run_until_cancelled(self.step.set_aside_if_lost(&task.host));
+                    let why = if may_be_lost && is_lost.await == Some(true) {
+                        Why::Lost
+                    } else if others_may_go_on && attempt.shortfall == Some(Shortfall::Held) {
                         Why::Held(failure)
                     } else if others_may_go_on && attempt.outcome == Outcome::TimedOut && step.action == Action::Drain {
                         Why::Blocked(failure)

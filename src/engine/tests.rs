@@ -1,3 +1,4 @@
+mod losses;
 mod waiting;
 
 use std::sync::{Arc, Mutex};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::DefaultWrites;
+use super::{DefaultWrites, Out};
 use crate::model::{Answer, Parts, Resources, Version};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -156,6 +156,8 @@ pub struct NodeFacts {
     pub taints: Vec<String>,
     /// It has a mark from a drain whose pods upkeel has not seen back.
     pub drained_by_us: bool,
+    /// What `host out` left on it. Somebody may have uncordoned it since.
+    pub out_mark: Option<Out>,
     /// The `namespace/name` of each DaemonSet whose pod here is not ready, or keeps crashing.
     pub unready_daemons: BTreeSet<String>,
     /// The mirror pods other than kubeadm's, as `namespace/name`, and whether each is ready and steady.
@@ -190,6 +192,10 @@ pub struct NodeFacts {
 }
 
 impl NodeFacts {
+    pub fn out(&self) -> Option<&Out> {
+        self.out_mark.as_ref().filter(|_| self.cordoned && !self.cordoned_by_us)
+    }
+
     /// Whether it takes pods, or will again once an interrupted drain is finished.
     pub fn in_service(&self) -> bool {
         self.ready && (!self.cordoned || self.drained_by_us)

@@ -110,6 +110,26 @@ impl Etcd {
         hazards
     }
 
+    /// The member on the machine that has these names and addresses, unless another host answers as that member.
+    pub fn member_on(&self, host: &str, names: &[&str]) -> Option<&String> {
+        if let Some(Ok(own)) = self.0.get(host) {
+            return Some(&own.id);
+        }
+        let is_anothers = |id: &String| !self.is_external() && self.0.values().flatten().any(|own| own.id == *id);
+        let mut ids = self.view()?.members.keys().filter(|id| !is_anothers(id));
+        ids.find(|id| names.iter().any(|name| self.is_on(name, None, Some(id))))
+    }
+
+    /// Why the other members would have no quorum.
+    pub fn objection_to_removing(&self, id: &str) -> Option<String> {
+        let view = self.view()?;
+        let stays = |other: &&String| *other != id && view.votes(other);
+        let voters = view.members.keys().filter(stays).count();
+        let up = self.0.values().flatten().filter(|member| member.has_leader).map(|member| &member.id);
+        let up = up.filter(stays).count();
+        (up <= voters / 2).then(|| format!("only {up} of etcd's {voters} other members work, which is no quorum"))
+    }
+
     fn down<'a>(&'a self, view: &'a EtcdMember) -> Vec<Down<'a>> {
         let mut down = Vec::new();
         let mut absent: BTreeMap<&str, &str> =
@@ -147,7 +167,11 @@ impl Etcd {
                 id: Some(id),
                 place: None,
                 message: format!("the etcd member {name} {state}"),
-                fix: "bring it back, or remove it with `etcdctl member remove`; it counts against the quorum",
+                fix: if self.is_external() {
+                    "bring it back, or remove it with `etcdctl member remove`; it counts against the quorum"
+                } else {
+                    "bring it back, or remove it with `upkeel host remove`; it counts against the quorum"
+                },
             });
         }
         down
@@ -169,7 +193,7 @@ impl Etcd {
 }
 
 impl EtcdMember {
-    fn votes(&self, id: &str) -> bool {
+    pub fn votes(&self, id: &str) -> bool {
         self.members.get(id).is_some_and(|name| !self.learners.contains(name))
     }
 
@@ -209,7 +233,7 @@ fn machine(text: &str) -> String {
 }
 
 /// A short hostname matches the same name with a domain.
-fn same_machine(one: &str, other: &str) -> bool {
+pub fn same_machine(one: &str, other: &str) -> bool {
     if let Ok(address) = one.parse::<IpAddr>() {
         return other.parse() == Ok(address);
     }
@@ -268,6 +292,21 @@ mod tests {
         let mut etcd = stacked(3, &[]);
         etcd.0.remove("cp3");
         assert_eq!(subjects(&etcd, Some("cp1")), "m3.example!");
+    }
+
+    #[test]
+    fn a_member_may_be_removed_only_if_the_others_keep_a_quorum() {
+        let may_go = |count, silent: &[usize]| stacked(count, silent).objection_to_removing("1").is_none();
+        assert_eq!([may_go(3, &[]), may_go(3, &[1]), may_go(2, &[]), may_go(5, &[1, 2])], [true; 4]);
+        assert_eq!([may_go(3, &[2]), may_go(1, &[]), may_go(5, &[2, 3])], [false; 3]);
+    }
+
+    #[test]
+    fn a_dead_hosts_member_is_found_by_name_or_address_but_never_a_live_hosts() {
+        let etcd = stacked(3, &[2]);
+        let found = |host, name| etcd.member_on(host, &[name]).map(String::as_str);
+        assert_eq!([found("cp2", "m2"), found("x", "192.0.2.2"), found("cp3", "x")], [Some("2"), Some("2"), Some("3")]);
+        assert_eq!([found("cp2", "m1"), found("cp2", "other")], [None; 2]);
     }
 
     #[test]

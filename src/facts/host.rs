@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Restoring, TrialRecord};
+use super::{Removals, Restoring, TrialRecord};
 use crate::model::{
     Image, Journal, Manager, Parts, Program, Timings, Version, image_version, split_image, stored_image,
 };
@@ -51,6 +51,7 @@ pub struct HostFacts {
     pub lock: Option<Lock>,
     /// A control plane's copy of the cluster's.
     pub timings: Option<Timings>,
+    pub removals: Option<Removals>,
 }
 
 impl HostFacts {

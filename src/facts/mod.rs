@@ -1,5 +1,6 @@
 //! What the hosts and the cluster say of themselves, as types. There is no I/O here.
 
+mod absent;
 mod budgets;
 mod cluster;
 mod etcd;
@@ -14,6 +15,7 @@ mod software;
 mod survey;
 mod trial;
 
+pub use absent::*;
 pub use budgets::*;
 pub use cluster::*;
 pub use etcd::*;

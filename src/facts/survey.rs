@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterFacts, HostFacts, Inspection, KubeadmConfigMaps, Lock, NodeFacts, Release, RestorePoint};
+use super::{ClusterFacts, HostFacts, Inspection, KubeadmConfigMaps, Lock, NodeFacts, Release, RestorePoint, Stranded};
 use crate::model::{Answer, Timings};
 
 /// The components whose version is the cluster's.
@@ -113,12 +113,17 @@ impl Survey {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Unreachable {
     /// The check that this fails: `ssh`, `host-key` or `sudo`.
     pub check: String,
     pub message: String,
     pub fix: String,
+    /// The Node that has its name or its address.
+    pub node: Option<String>,
+    /// Empty unless that Node is down.
+    pub stranded: Stranded,
 }
 
 #[cfg(test)]

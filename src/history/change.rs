@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::{Header, RunLog, log::Entry, remote::Listing};
 use crate::{
     host::{Remote, bounded},
-    model::Answer,
+    model::{Answer, Event, Verdict},
 };
 
 pub const UPGRADE: &str = "upgrade";
@@ -31,6 +31,20 @@ pub async fn runs_of_the_change(remotes: &[&Remote], own: Option<(&str, &str)>) 
 /// The runs of the latest upgrade or trial, and all that have come after it.
 pub async fn runs_of_the_last_upgrade(remotes: &[&Remote]) -> Answer<Vec<RunLog>> {
     runs(remotes, None, Some(UPGRADE)).await
+}
+
+/// The arguments of the command that goes on with the latest change or restore, unless its last run did
+/// all that it was asked to.
+pub async fn unfinished_command(remotes: &[&Remote]) -> Option<Vec<String>> {
+    let runs = runs(remotes, None, None).await.ok()?;
+    let last =
+        runs.into_iter().rfind(|run| is_a_change(&run.header.subject) || run.header.subject == "etcd-restore")?;
+    let is_done = last.events().any(|(_, event)| matches!(event, Event::RunFinished { outcome: Verdict::Done, .. }));
+    (!is_done && !last.header.arguments.is_empty()).then_some(last.header.arguments)
+}
+
+fn is_a_change(subject: &str) -> bool {
+    [UPGRADE, ROLLBACK, TRIAL].contains(&subject) || subject.starts_with("run ")
 }
 
 async fn runs(remotes: &[&Remote], own: Option<(&str, &str)>, wanted: Option<&str>) -> Answer<Vec<RunLog>> {
@@ -73,8 +87,7 @@ async fn runs(remotes: &[&Remote], own: Option<(&str, &str)>, wanted: Option<&st
 /// A snapshot or a push since the last upgrade or playbook is not what an admin wants a report of.
 fn latest_subject(outlines: &[Outline]) -> &str {
     let mut subjects = outlines.iter().rev().map(|outline| outline.subject.as_str());
-    let is_a_change = |subject: &&str| [UPGRADE, ROLLBACK, TRIAL].contains(subject) || subject.starts_with("run ");
-    subjects.clone().find(is_a_change).or(subjects.next()).unwrap_or_default()
+    subjects.clone().find(|subject| is_a_change(subject)).or(subjects.next()).unwrap_or_default()
 }
 
 /// A change begins with its subject's first run since that was last completed.

@@ -108,12 +108,13 @@ impl Chronicle {
     }
 
     /// Begins to copy the log, unless that has begun already. The lock's generation orders the runs whatever the clocks say.
-    pub fn publish(self: &Arc<Self>, remotes: Vec<Remote>, generation: u64, subject: &str) {
+    pub fn publish(self: &Arc<Self>, remotes: Vec<Remote>, generation: u64, subject: &str, arguments: Vec<String>) {
         let mut state = self.state.lock();
         if state.name.is_some() {
             return;
         }
         state.log.header.subject = subject.into();
+        state.log.header.arguments = arguments;
         let name = log_name(generation, &state.log.header.run);
         let header = serde_json::to_string(&state.log.header).unwrap_or_default();
         state.text.insert_str(0, &format!("{header}\n"));

@@ -21,6 +21,9 @@ pub struct Header {
     /// Runs that share it go on with each other's work.
     pub subject: String,
     pub upkeel: String,
+    /// Of the command that goes on with its work. An earlier release gave none.
+    #[serde(default)]
+    pub arguments: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,6 +69,7 @@ impl Header {
             command: command.into(),
             subject: command.into(),
             upkeel: env!("CARGO_PKG_VERSION").into(),
+            arguments: vec![],
         }
     }
 

@@ -7,7 +7,7 @@ use x509_parser::pem::Pem;
 
 use super::{Error, Remote, TOP, decode, manifest, script, value};
 use crate::{
-    facts::{HostFacts, JobPhase, JobRecord, Lock, RestorePhase, Restoring, StaticPod, TrialRecord},
+    facts::{HostFacts, JobPhase, JobRecord, Lock, Removals, RestorePhase, Restoring, StaticPod, TrialRecord},
     model::{Journal, Manager, Parts, Program, Timings, Version, go_architecture},
 };
 
@@ -51,6 +51,7 @@ fn parse(text: &str) -> Result<HostFacts, String> {
             "kernel" => facts.kernel = rest.into(),
             "containerd" => facts.containerd = Version::find(rest),
             "timings" => facts.timings = Timings::parse(&decode(rest)),
+            "removed" => facts.removals = Some(removals(&decode(rest))?),
             "missing" => facts.missing_tools.push(rest.into()),
             "identity" => facts.node_name = certificates(rest).first().and_then(node_name),
             "authority" => facts.authorities = fingerprints(rest),
@@ -149,6 +150,11 @@ fn trial_record(stamp: &str, text: &str) -> Result<TrialRecord, String> {
     record.ok_or_else(|| format!("{TOP}/trial/record is damaged, or was written by a newer upkeel"))
 }
 
+fn removals(text: &str) -> Result<Removals, String> {
+    let list = serde_json::from_str::<Removals>(text).ok().filter(|list| list.format == Removals::FORMAT);
+    list.ok_or_else(|| format!("{TOP}/removed is damaged, or was written by a newer upkeel"))
+}
+
 fn node_name(pem: &Pem) -> Option<String> {
     let certificate = pem.parse_x509().ok()?;
     let name = certificate.subject().iter_common_name().next()?.as_str().ok()?;
@@ -236,6 +242,8 @@ mod tests {
     #[test]
     fn a_newer_folder_is_refused() {
         assert!(parse("format 2").unwrap_err().contains("newer upkeel"));
+        // That is `{"format":2}`.
+        assert!(parse("removed eyJmb3JtYXQiOjJ9").unwrap_err().contains("newer upkeel"));
     }
 
     proptest! {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Claim, Error, Remote, script};
+use crate::facts::Removals;
 
 const FORMAT: u32 = 1;
 
@@ -29,6 +30,11 @@ impl Remote {
         let memo = Memo { format: FORMAT, key: key.into(), generation: claim.generation, content };
         let text = serde_json::to_string(&memo).map_err(|error| Error::Laptop(error.to_string()))?;
         self.once(&script!("memo").args(["write", name]).arg(claim.generation).arg(text)).await.map(drop)
+    }
+
+    pub async fn keep_removals(&self, removals: &Removals) -> Result<(), Error> {
+        let text = serde_json::to_string(removals).map_err(|error| Error::Laptop(error.to_string()))?;
+        self.call(&script!("removals").arg(removals.generation).arg(text)).await.map(drop)
     }
 
     pub async fn drop_memo(&self, claim: &Claim, name: &str) -> Result<(), Error> {

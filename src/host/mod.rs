@@ -129,7 +129,7 @@ impl From<Error> for Unreachable {
             Error::Host(_) => ("ssh", "look at the host"),
             Error::Laptop(_) => ("ssh", "put that right on this machine"),
         };
-        Self { check: check.into(), message: error.to_string(), fix: fix.into() }
+        Self { check: check.into(), message: error.to_string(), fix: fix.into(), ..Self::default() }
     }
 }
 

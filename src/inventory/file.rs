@@ -141,6 +141,9 @@ struct Rollout {
     /// Upgrade the workers at every hop, rather than once.
     #[schemars(example = true)]
     drain_every_hop: bool,
+    /// How many workers may fail to come back before the run stops.
+    #[schemars(example = 2)]
+    tolerate_lost: usize,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -201,6 +204,7 @@ pub fn parse(source: &Source) -> Result<Inventory, InputError> {
         path: source.path.clone(),
         folder: source.folder(),
         hosts: hosts::parse(source, &file)?,
+        removed: Default::default(),
         ssh: SshSettings {
             config: existing(source, &file.ssh.config)?,
             key: existing(source, &file.ssh.key)?,
@@ -280,6 +284,7 @@ fn rollout(source: &Source, written: &Rollout) -> Result<super::Rollout, InputEr
         canaries: Default::default(),
         soak: written.soak.as_ref().map(|time| source.duration(time)).transpose()?,
         drain_every_hop: written.drain_every_hop,
+        tolerate_lost: written.tolerate_lost,
     })
 }
 

@@ -40,6 +40,8 @@ pub struct Inventory {
     pub folder: PathBuf,
     /// In run order: control planes, workers, etcd.
     pub hosts: Vec<Host>,
+    /// The names that the file lists and `hosts` lacks, since `host remove` has taken them out of the cluster.
+    pub removed: BTreeSet<String>,
     pub ssh: SshSettings,
     pub sources: Sources,
     pub max_unavailable: MaxUnavailable,
@@ -71,6 +73,8 @@ pub struct Rollout {
     pub soak: Option<Duration>,
     /// Workers are upgraded at each hop, rather than as late as skew allows.
     pub drain_every_hop: bool,
+    /// How many workers may be lost before a run stops.
+    pub tolerate_lost: usize,
 }
 
 #[derive(Clone, Debug, Default)]

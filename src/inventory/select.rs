@@ -82,14 +82,15 @@ impl Selector {
                 "workers" | "worker" => names(&|host| host.role == Role::Worker),
                 "etcd" => names(&|host| host.role == Role::Etcd),
                 _ => {
-                    let is_a_name = inventory.hosts.iter().any(|host| host.name == term);
+                    let is_a_name =
+                        inventory.hosts.iter().any(|host| host.name == term) || inventory.removed.contains(term);
                     let spelt = if is_a_name { term.into() } else { range::in_brackets(term)? };
                     let (globs, exact): (BTreeSet<_>, BTreeSet<_>) =
                         Pattern::parse(&spelt)?.expand().into_iter().partition(|name| name.contains(['*', '?']));
                     let globs: Vec<WildMatch> = globs.iter().map(|glob| WildMatch::new(glob)).collect();
-                    let found =
-                        names(&|host| exact.contains(&host.name) || globs.iter().any(|g| g.matches(&host.name)));
-                    if found.is_empty() {
+                    let is_meant = |name: &String| exact.contains(name) || globs.iter().any(|glob| glob.matches(name));
+                    let found = names(&|host| is_meant(&host.name));
+                    if found.is_empty() && !inventory.removed.iter().any(is_meant) {
                         let known = GROUPS.into_iter().chain(inventory.hosts.iter().map(|host| host.name.as_str()));
                         return Err(format!(
                             "no host in the inventory matches `{term}`; {}",

@@ -32,6 +32,14 @@ impl CommandLine {
         kept
     }
 
+    /// What an option was given, each time.
+    pub fn values_of<'a>(&'a self, option: &'a str) -> impl Iterator<Item = &'a str> {
+        self.arguments.iter().enumerate().filter_map(move |(place, word)| match word.strip_prefix(option)? {
+            "" => self.arguments.get(place + 1).map(String::as_str),
+            rest => rest.strip_prefix('='),
+        })
+    }
+
     /// This program with other arguments, quoted for a shell.
     pub fn with(&self, arguments: &[String]) -> String {
         let words = std::iter::once(&self.program).chain(arguments);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Canaries, Concurrency, FleetState, Plan, Task, notes};
 use crate::{
-    action::{Action, Bound, Completion, Effect, PlannedStep},
+    action::{Action, Bound, Completion, Effect, Mark, PlannedStep},
     model::{Footprint, Host, Journal, Limits, PlaybookNote, Role},
 };
 
@@ -103,6 +103,18 @@ impl<'a> PlanBuilder<'a> {
         self.plan.involved.extend(hosts.into_iter().map(|host| host.name.clone()));
     }
 
+    /// Says that the plan would be meant for this host, if it were not set aside.
+    pub(super) fn go_on_without(&mut self, host: &Host) {
+        let (all, own) = (&self.state.set_aside, &mut self.plan.set_aside);
+        own.out.extend(all.out.get(&host.name).cloned());
+        own.lost.extend(all.lost.get(&host.name).cloned());
+    }
+
+    /// For when all the stages are there.
+    pub(super) fn tolerate_losses(&mut self) {
+        self.plan.tolerance = self.state.tolerance(&self.plan);
+    }
+
     pub(super) fn made_from(&mut self, playbook: PlaybookNote) {
         self.plan.playbook = Some(playbook);
     }
@@ -199,7 +211,8 @@ impl<'a> PlanBuilder<'a> {
         let first = |steps: &[PlannedStep], action| steps.iter().position(|step| step.action == action);
         let last = |steps: &[PlannedStep], action| steps.iter().rposition(|step| step.action == action);
 
-        if last(&steps, Action::Drain) > last(&steps, Action::Uncordon) {
+        let stays_out = steps.iter().any(|step| step.action.has(Mark::KeepsOut));
+        if last(&steps, Action::Drain) > last(&steps, Action::Uncordon) && !stays_out {
             steps.push(new(Action::Uncordon));
         }
         if let Some(uncordon) = last(&steps, Action::Uncordon)
@@ -214,6 +227,7 @@ impl<'a> PlanBuilder<'a> {
         }
         let last_disruption = steps.iter().rposition(|step| step.action.spec().effect == Effect::Disrupts);
         if self.stance == Stance::Careful
+            && !stays_out
             && last_disruption > last(&steps, Action::Health)
             && self.state.is_quorum_member(host)
         {

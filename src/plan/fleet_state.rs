@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Options;
+use super::{Options, SetAside};
 use crate::{
     facts::{ClusterFacts, HostFacts, HostInspection, NodeFacts, Survey},
     model::{Host, Journal, Role, Timings},
@@ -15,6 +15,7 @@ pub struct FleetState<'a> {
     pub survey: &'a Survey,
     /// The name of the hosts' journals for this work.
     pub work: String,
+    pub set_aside: SetAside,
     /// Whether what those journals say counts.
     heeds_journals: bool,
     resumed: bool,
@@ -24,8 +25,16 @@ pub struct FleetState<'a> {
 
 impl<'a> FleetState<'a> {
     pub fn new(options: &'a Options, survey: &'a Survey, work: String, heeds_journals: bool) -> Self {
-        let mut state =
-            Self { options, survey, work, heeds_journals, resumed: false, half_done: false, timings: survey.timings() };
+        let mut state = Self {
+            options,
+            survey,
+            work,
+            set_aside: SetAside::of(options, survey),
+            heeds_journals,
+            resumed: false,
+            half_done: false,
+            timings: survey.timings(),
+        };
         let hosts = &options.inventory.hosts;
         state.resumed = hosts.iter().any(|host| !state.journal(host).is_empty());
         state.half_done =
@@ -73,7 +82,7 @@ impl<'a> FleetState<'a> {
     }
 
     pub fn is_selected(&self, host: &Host) -> bool {
-        self.options.selected.contains(&host.name)
+        self.options.selected.contains(&host.name) && !self.set_aside.contains(&host.name)
     }
 
     /// The hosts that answered and that are meant to be Nodes.

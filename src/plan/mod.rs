@@ -1,5 +1,6 @@
 //! Plans, their builder, and the checks that operations share. There is no I/O here.
 
+mod absent;
 mod add_ons;
 mod brief;
 mod builder;
@@ -17,6 +18,7 @@ pub mod standing;
 mod tests;
 mod types;
 
+pub use absent::{SetAside, Tolerance};
 pub use add_ons::{AddOn, HELM_RELEASE, add_ons};
 pub use brief::{Brief, Felt, Impact, Replacement};
 pub use builder::{Assignment, Pace, PlanBuilder, Stage, Stance};

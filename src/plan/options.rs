@@ -15,6 +15,8 @@ pub struct Options {
     pub inventory: Inventory,
     /// The hosts that `--limit` and `--exclude` leave.
     pub selected: BTreeSet<String>,
+    /// The host that `upkeel host` is about. It stays in the inventory even if it has been removed.
+    pub subject: Option<String>,
     pub allow: Allowances,
     /// From `--timeout`, by step.
     pub timeouts: BTreeMap<String, Duration>,
@@ -39,6 +41,7 @@ impl Options {
     pub fn new(inventory: Inventory) -> Self {
         Self {
             selected: inventory.hosts.iter().map(|host| host.name.clone()).collect(),
+            subject: None,
             allow: Allowances::default(),
             timeouts: BTreeMap::new(),
             max_unavailable: inventory.max_unavailable,

@@ -142,6 +142,7 @@ pub fn add_stages(builder: &mut PlanBuilder, playbook: &Playbook, remaining: &im
         }
         None => {}
     }
+    builder.tolerate_losses();
 }
 
 /// For each step of the stage, the hosts that it is narrowed to.
@@ -173,8 +174,9 @@ fn add_stage(builder: &mut PlanBuilder, playbook: &Playbook, stage: &PlaybookSta
     let mut assignments = Vec::new();
     for host in hosts() {
         let steps = remaining.rearranged(playbook, stage, host).unwrap_or_else(|| steps_among(stage, &narrowed, host));
-        if state.is_selected(host) && steps.iter().any(|step| step.action != Action::CleanUp) {
-            builder.involve([host]);
+        if steps.iter().any(|step| step.action != Action::CleanUp) {
+            builder.involve(state.is_selected(host).then_some(host));
+            builder.go_on_without(host);
         }
         if state.survey.host(&host.name).is_some() {
             let whole = builder.make_safe(&stage.name, host, steps);

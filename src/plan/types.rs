@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Serialize, Serializer};
 
-use super::{Brief, Stage};
+use super::{Brief, SetAside, Stage, Tolerance};
 use crate::{
     action::{Action, Mark, PlannedStep},
     bundle::Bundle,
@@ -40,6 +40,9 @@ pub struct Plan {
     pub finishing: BTreeSet<String>,
     /// The selected hosts that it is meant for, whether or not they answered.
     pub involved: BTreeSet<String>,
+    /// The workers that it is meant for too, and goes on without.
+    pub set_aside: SetAside,
+    pub tolerance: Tolerance,
     /// Whether it cannot be judged or run without the API.
     pub uses_api: bool,
     /// The files that it sends, and the manifests that it applies.

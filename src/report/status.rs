@@ -49,6 +49,13 @@ struct Backup<'a> {
 }
 
 #[derive(Serialize)]
+struct TakenOut<'a> {
+    reason: &'a str,
+    by: &'a str,
+    since: jiff::Timestamp,
+}
+
+#[derive(Serialize)]
 struct Row<'a> {
     host: &'a str,
     role: Role,
@@ -59,6 +66,9 @@ struct Row<'a> {
     emulates: Option<String>,
     ready: Option<bool>,
     cordoned: Option<bool>,
+    out: Option<TakenOut<'a>>,
+    /// When `host remove` took it out of the cluster.
+    removed: Option<jiff::Timestamp>,
     problems: Vec<String>,
     /// Those that are running or ended badly.
     jobs: Vec<&'a JobRecord>,
@@ -78,9 +88,13 @@ impl<'a> Status<'a> {
         Self { hosts, lock: survey.lock(), api_error: survey.cluster.as_ref().err(), backups, trial: Trial::of(survey) }
     }
 
-    /// Whether every host and the API answered.
+    /// Whether the API answered, and every host that is meant to.
     pub fn is_complete(&self, survey: &Survey) -> bool {
-        self.api_error.is_none() && self.hosts.iter().all(|row| survey.host(row.host).is_some())
+        self.api_error.is_none()
+            && self
+                .hosts
+                .iter()
+                .all(|row| survey.host(row.host).is_some() || row.out.is_some() || row.removed.is_some())
     }
 
     pub fn render(&self) -> String {
@@ -88,6 +102,8 @@ impl<'a> Status<'a> {
         let cells = |row: &Row| {
             let ready = row.ready.map(|ready| if ready { "Ready" } else { "NotReady" }.to_owned());
             let state = ready.into_iter().chain(row.cordoned.filter(|&cordoned| cordoned).map(|_| "cordoned".into()));
+            let state = state.chain(row.out.as_ref().map(|_| "out".into()));
+            let state = state.chain(row.removed.map(|time| format!("removed at {time:.0}")));
             let node = row.node.cloned().unwrap_or("-".into());
             let state = state.chain(row.problems.iter().cloned()).collect::<Vec<_>>().join("; ");
             let mut server = version(row.api_server);
@@ -113,6 +129,9 @@ impl<'a> Status<'a> {
             lines.push(format!("Backup: {name}, taken {taken}, on {}", text::list(hosts, 5)));
         }
         for row in &self.hosts {
+            if let Some(TakenOut { reason, by, since }) = &row.out {
+                lines.push(format!("Out: {}: {reason} (by {by}, since {since:.0})", row.host));
+            }
             for job in &row.jobs {
                 let state = match job.phase {
                     JobPhase::Running => "is running",
@@ -129,11 +148,13 @@ impl<'a> Status<'a> {
 
 impl<'a> Row<'a> {
     fn new(host: &'a Host, survey: &'a Survey, newest: Option<Version>) -> Self {
-        let facts = survey.host(&host.name);
-        let node = survey.node(&host.name);
+        let removal = survey.removal(&host.name);
+        let facts = survey.host(&host.name).filter(|_| removal.is_none());
+        let (node_name, node) = survey.node_of(&host.name).unzip();
         let server = survey.cluster.as_ref().ok().and_then(|cluster| cluster.api_servers.get(&host.name));
-        let mut problems: Vec<String> =
-            survey.hosts.get(&host.name).and_then(|h| Some(h.as_ref().err()?.message.clone())).into_iter().collect();
+        let silence =
+            survey.hosts.get(&host.name).and_then(|answer| answer.as_ref().err()).filter(|_| removal.is_none());
+        let mut problems = Vec::from_iter(silence.map(|why| format!("{}{}", why.message, why.stranded.describe())));
         let trouble = server.and_then(|server| server.as_ref().map_or_else(Some, |server| server.unready.as_ref()));
         problems.extend(trouble.map(|why| format!("API server: {why}")));
         let unready = node.iter().flat_map(|node| &node.components).filter(|(_, pod)| !pod.ready);
@@ -154,16 +175,23 @@ impl<'a> Row<'a> {
         }
         unfinished
             .extend(node.filter(|node| node.drained_by_us).map(|_| "upkeel drained it and has not put it back".into()));
+        unfinished.extend(removal.and(node).map(|_| "its Node is left, which `upkeel host remove` deletes".into()));
         let jobs = facts.iter().flat_map(|facts| &facts.jobs);
         Self {
             host: &host.name,
             role: host.role,
-            node: facts.and_then(|facts| facts.node_name.as_ref()),
+            node: facts.and_then(|facts| facts.node_name.as_ref()).or(node_name),
             kubelet,
             api_server,
             emulates: server.and_then(|server| server.as_ref().ok()?.emulates).map(Version::minor_release),
             ready: node.map(|node| node.ready),
             cordoned: node.map(|node| node.cordoned),
+            out: node.and_then(|node| node.out()).map(|out| TakenOut {
+                reason: &out.reason,
+                by: &out.by,
+                since: out.since,
+            }),
+            removed: removal.map(|removal| removal.when),
             problems,
             jobs: jobs.filter(|job| job.phase != JobPhase::Finished || job.trouble.is_some()).collect(),
             unfinished,

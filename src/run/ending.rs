@@ -53,8 +53,13 @@ impl Ending {
             Next::Unknown => 2,
             Next::Instead(_) => 3,
         };
-        let blockers = plan.findings.iter().filter(|finding| finding.blocks);
-        Self { next: blockers.map(|finding| &finding.next).max_by_key(urgency).cloned().unwrap_or_default(), ..self }
+        let ways = || plan.findings.iter().filter(|finding| finding.blocks).map(|finding| &finding.next);
+        let mut next = ways().max_by_key(urgency).cloned().unwrap_or_default();
+        if let Next::Without(hosts) = &mut next {
+            *hosts =
+                ways().flat_map(|way| if let Next::Without(hosts) = way { &hosts[..] } else { &[] }).cloned().collect();
+        }
+        Self { next, ..self }
     }
 
     /// `None` if every step succeeded.
@@ -78,9 +83,6 @@ impl Ending {
             ending.message.push_str(&what_is_left(&tally.half_done));
             ending.unfinished =
                 Vec::from_iter(tally.unfinished.iter().chain(&plan.unfinished).cloned().collect::<BTreeSet<_>>());
-            if !tally.lost.is_empty() {
-                ending.next = Next::Without(tally.lost.clone());
-            }
         }
         Some(ending)
     }

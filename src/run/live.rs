@@ -26,6 +26,7 @@ use crate::{
     model::{
         Cost, Event, Events, InputError, TakenOver, Timings, Verdict,
         clock::{self, Stopwatch},
+        text,
     },
     plan::{Options, Plan},
     ssh::Dialer,
@@ -83,12 +84,14 @@ impl Connections {
         let (cluster, failures) = survey::connect(&inventory.hosts, &self.fleet, survey, reach).await;
         cluster.heed(&inventory.drain.pods);
         survey.set_cluster(survey::cluster(&cluster, failures, patience).await);
+        survey::silent_hosts(inventory, &cluster, survey).await;
         cluster
     }
 }
 
 pub struct Live {
-    pub options: Options,
+    options: Options,
+    narrowed: OnceLock<Options>,
     pub connections: Connections,
     /// As the last survey reached it.
     cluster: Mutex<Arc<Cluster>>,
@@ -111,6 +114,7 @@ impl Live {
         let events = connections.recorder.events();
         Self {
             options,
+            narrowed: OnceLock::new(),
             connections,
             cluster: Mutex::default(),
             lease: OnceLock::new(),
@@ -123,13 +127,36 @@ impl Live {
         }
     }
 
+    pub fn options(&self) -> &Options {
+        self.narrowed.get().unwrap_or(&self.options)
+    }
+
+    /// The first survey that shows removed hosts takes them out of this run's inventory.
+    fn leave_out_the_removed(&self, survey: &mut Survey) {
+        let listed = self.options.inventory.hosts.iter().map(|host| &host.name);
+        let others = listed.filter(|host| Some(*host) != self.options.subject.as_ref());
+        let removed: BTreeSet<String> = others.filter(|host| survey.removal(host).is_some()).cloned().collect();
+        if !removed.is_empty() && self.narrowed.set(self.options.without_removed(&removed)).is_ok() {
+            let names = text::list(&removed, 10);
+            (self.events)(Event::notice(format!(
+                "leaving out {names}, which `upkeel host remove` took out of the cluster"
+            )));
+        }
+        survey.hosts.retain(|host, _| !self.options().inventory.removed.contains(host));
+    }
+
+    /// The hosts that this run works on.
+    fn remotes(&self) -> impl Iterator<Item = &Remote> {
+        self.connections.fleet.values().filter(|remote| !self.options().inventory.removed.contains(remote.name()))
+    }
+
     /// Runs an operation from its first event to its last, under the Ctrl-C ladder.
     pub async fn run<O: Operation>(&self, operation: O) -> Result<Verdict, InputError> {
         let recorder = &self.connections.recorder;
         let controls = Controls::default();
         let leave = signals::listen(&controls, recorder)
             .map_err(|error| InputError::new(format!("cannot listen for Ctrl-C: {error}")))?;
-        let inventory = &self.options.inventory;
+        let inventory = &self.options().inventory;
         if let Some(command) = inventory.notify.as_ref().filter(|_| O::LOCKING == Locking::Exclusive) {
             recorder.start_notifying(command, &inventory.folder);
         }
@@ -142,7 +169,7 @@ impl Live {
             folder: recorder.folder(),
             target: operation.target(),
         });
-        let runner = Runner::new(self, &**recorder, &self.options, &controls);
+        let runner = Runner::new(self, &**recorder, self.options(), &controls);
         let ending = leave.run_until_cancelled(runner.run(operation)).await.unwrap_or_else(|| {
             Ending::cancelled(
                 "Left at once. Jobs go on running on the hosts, under their deadlines; the same command reattaches.",
@@ -192,7 +219,7 @@ impl Live {
     }
 
     pub async fn preview<O: Operation>(&self, operation: &O) -> Result<(Plan, Survey), InputError> {
-        Runner::new(self, &*self.connections.recorder, &self.options, &Controls::default()).preview(operation).await
+        Runner::new(self, &*self.connections.recorder, self.options(), &Controls::default()).preview(operation).await
     }
 
     /// As `Runner::preview_with`, under the Ctrl-C ladder.
@@ -201,7 +228,7 @@ impl Live {
         let controls = Controls::default();
         let leave = signals::listen(&controls, recorder)
             .map_err(|error| Ending::failed(format!("cannot listen for Ctrl-C: {error}")))?;
-        let runner = Runner::new(self, &**recorder, &self.options, &controls);
+        let runner = Runner::new(self, &**recorder, self.options(), &controls);
         let result = leave.run_until_cancelled(runner.preview_with(operation, stage)).await;
         recorder.prune();
         result.unwrap_or_else(|| Err(Ending::cancelled("Left at once. The host ends its job by itself.")))
@@ -209,7 +236,7 @@ impl Live {
 
     pub fn surveyor<'a>(&'a self, cluster: &'a Cluster) -> Surveyor<'a> {
         let Connections { recorder, fleet } = &self.connections;
-        Surveyor { options: &self.options, fleet, cluster, laptop: &**recorder, events: &self.events }
+        Surveyor { options: self.options(), fleet, cluster, laptop: &**recorder, events: &self.events }
     }
 
     /// Asks something of each host that answered. One that misses it is only noted in the trace.
@@ -229,14 +256,19 @@ impl Live {
 }
 
 impl<O: Operation> World<O> for Live {
+    fn narrowed(&self) -> Option<&Options> {
+        self.narrowed.get()
+    }
+
     async fn survey_hosts(&self, only: Option<&BTreeSet<String>>) -> Survey {
-        let remotes = self.connections.fleet.values();
-        let asked = remotes.filter(|remote| only.is_none_or(|names| names.contains(remote.name())));
-        survey::hosts_with_progress(asked.collect(), &self.events).await
+        let asked = self.remotes().filter(|remote| only.is_none_or(|names| names.contains(remote.name())));
+        let mut survey = survey::hosts_with_progress(asked.collect(), &self.events).await;
+        self.leave_out_the_removed(&mut survey);
+        survey
     }
 
     async fn survey_briefly(&self, time: Duration) -> Survey {
-        survey::hosts_until(self.connections.fleet.values(), clock::awake_for(time)).await
+        survey::hosts_until(self.remotes(), clock::awake_for(time)).await
     }
 
     async fn gather(&self, operation: &O, survey: &mut Survey) -> Result<O::Facts, InputError> {
@@ -244,7 +276,7 @@ impl<O: Operation> World<O> for Live {
         let mut cluster = Arc::default();
         if let Some(patience) = operation.api_patience(survey) {
             cluster =
-                self.connections.survey_cluster(&self.options.inventory, survey, Reach::ApiAndEtcd, patience).await;
+                self.connections.survey_cluster(&self.options().inventory, survey, Reach::ApiAndEtcd, patience).await;
         }
         *self.cluster.lock() = cluster.clone();
         let facts = operation.gather(&self.surveyor(&cluster), survey).await;
@@ -254,7 +286,7 @@ impl<O: Operation> World<O> for Live {
     }
 
     async fn take_lock(&self, claim: &Claim) -> Result<(), String> {
-        let control_planes = self.options.inventory.control_planes();
+        let control_planes = self.options().inventory.control_planes();
         let keepers = control_planes.filter_map(|host| self.connections.fleet.get(&host.name).cloned()).collect();
         let lease = Lease::take(keepers, claim.clone()).await?;
         self.lease.get_or_init(|| Arc::new(lease));
@@ -265,16 +297,21 @@ impl<O: Operation> World<O> for Live {
     async fn announce(&self, claim: &Claim, survey: &Survey) {
         self.tell(survey, |_| true, |remote| remote.fence(claim)).await;
         if let Some(subject) = self.subject.get() {
-            let answered = self.options.inventory.control_planes().filter(|host| survey.host(&host.name).is_some());
+            let answered = self.options().inventory.control_planes().filter(|host| survey.host(&host.name).is_some());
             let remotes: Vec<Remote> =
                 answered.filter_map(|host| self.connections.fleet.get(&host.name).cloned()).collect();
             self.historians.lock().clone_from(&remotes);
-            self.connections.recorder.chronicle.publish(remotes, claim.generation, subject);
+            self.connections.recorder.chronicle.publish(
+                remotes,
+                claim.generation,
+                subject,
+                self.options.command.resuming(),
+            );
         }
     }
 
     async fn forget(&self, claim: &Claim, survey: &Survey) {
-        self.tell(survey, |host| self.options.selected.contains(host), |remote| remote.forget_work(claim)).await;
+        self.tell(survey, |host| self.options().selected.contains(host), |remote| remote.forget_work(claim)).await;
     }
 
     async fn execute(
@@ -291,7 +328,7 @@ impl<O: Operation> World<O> for Live {
             cluster.allow_changes(lease.clone());
         }
         let steps = Steps::new(Execution {
-            options: &self.options,
+            options: self.options(),
             plan,
             survey,
             fleet: &self.connections.fleet,
@@ -313,7 +350,7 @@ impl<O: Operation> World<O> for Live {
         let cost = steps.cost().await;
         self.cost.lock().add(cost);
         self.learn(survey, &tally);
-        Ok(Tally { lost: steps.lost_workers(), ..tally })
+        Ok(Tally { lost: steps.lost_hosts(!tally.failures.is_empty() && lease.is_some()).await, ..tally })
     }
 
     async fn release_lock(&self) {

@@ -1,5 +1,6 @@
 //! The one loop that every operation goes through, with its signals and its record.
 
+mod absent;
 mod closing;
 mod ending;
 mod live;

@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     ops::Range,
     time::Duration,
 };
@@ -10,7 +10,9 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Audience, Ending, World, checked_plan, closing,
+    Audience, Ending, World,
+    absent::Absent,
+    checked_plan, closing,
     operation::{Locking, Operation, Phase, Planned},
     settle,
 };
@@ -51,6 +53,7 @@ pub struct Runner<'a, O, W, A> {
     shown: RefCell<HashSet<(String, Option<String>, String)>>,
     /// The last plan that was run, for a playbook that has steps to follow it.
     last: RefCell<Option<Executed>>,
+    absent: RefCell<Absent>,
     operation: std::marker::PhantomData<O>,
 }
 
@@ -75,8 +78,13 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
             changed_hosts: Cell::new(false),
             shown: RefCell::default(),
             last: RefCell::default(),
+            absent: RefCell::default(),
             operation: std::marker::PhantomData,
         }
+    }
+
+    fn options(&self) -> &'a Options {
+        self.world.narrowed().unwrap_or(self.options)
     }
 
     /// What `run` would show first, once no job of an earlier run is left. It changes nothing.
@@ -106,6 +114,7 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
     pub async fn run(&self, operation: O) -> Ending {
         let playbook = operation.playbook().filter(|playbook| playbook.closing_steps().next().is_some()).cloned();
         let (Ok(mut ending) | Err(mut ending)) = self.phases(operation).await;
+        self.absent.borrow().add_to(&mut ending, self.options());
         if self.generation.get().is_some() {
             if let Some(playbook) = playbook {
                 self.close(&playbook, &mut ending).await;
@@ -122,7 +131,7 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
     /// Runs the playbook's closing steps. One Ctrl-C does not keep them from running, but a second does.
     async fn close(&self, playbook: &Playbook, ending: &mut Ending) {
         let Some(Executed { survey, target, failures }) = self.last.take() else { return };
-        let plan = Plan { target, ..closing::plan(self.options, &survey, playbook, ending, &failures) };
+        let plan = Plan { target, ..closing::plan(self.options(), &survey, playbook, ending, &failures) };
         let controls = Controls { cancel: self.controls.cancel.clone(), ..Controls::default() };
         let stages = 0..plan.stages.len();
         let Ok(tally) = self.world.execute(&plan, stages, &survey, &self.claim(&plan), &controls).await else { return };
@@ -139,7 +148,7 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
     /// The command that goes on from this ending, if there is one.
     pub fn next_command(&self, ending: &Ending) -> Option<String> {
         match O::LOCKING {
-            Locking::Exclusive => ending.next_command(&self.options.command, self.started_over.get()),
+            Locking::Exclusive => ending.next_command(&self.options().command, self.started_over.get()),
             Locking::None => None,
         }
     }
@@ -164,15 +173,17 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
                 self.unless_stopped(self.world.forget(&claim, &survey)).await?;
             }
             let executed = self.execute(&plan, &survey, &phase.operation).await;
-            let done = Planned { plan, survey, facts };
-            let next = phase.operation.next_phase(self.options, &done);
+            let mut done = Planned { plan, survey, facts };
+            let unfinished = done.plan.unfinished.drain(..).chain(self.absent.borrow().set_aside());
+            done.plan.unfinished = Vec::from_iter(unfinished.collect::<BTreeSet<_>>());
+            let next = phase.operation.next_phase(self.options(), &done);
             let next = match (executed, next) {
                 (Ok(()), None) => return Ok(self.summarise(&phase.operation, &done).await),
                 (Ok(()), Some(next)) if self.has_time_to_survey(&done.survey) => next,
                 (Err(ending), next) if next.is_none() || ending.verdict != Verdict::Done => return Err(ending),
                 // Every Node has the phases that the window has no time for ahead of it.
                 _ => {
-                    let nodes = self.options.inventory.hosts.iter().filter(|host| host.role != Role::Etcd);
+                    let nodes = self.options().inventory.hosts.iter().filter(|host| host.role != Role::Etcd);
                     return Ok(Ending::out_of_time(nodes.map(|host| &host.name)));
                 }
             };
@@ -185,8 +196,8 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
     }
 
     fn has_time_to_survey(&self, earlier: &Survey) -> bool {
-        let needed = 2 * FleetState::new(self.options, earlier, String::new(), false).survey_time() + LAST_LOOK;
-        self.options.until.is_none_or(|until| until.left() > needed)
+        let needed = 2 * FleetState::new(self.options(), earlier, String::new(), false).survey_time() + LAST_LOOK;
+        self.options().until.is_none_or(|until| until.left() > needed)
     }
 
     /// Comes to a plan that is not blocked, that the admin has agreed to, and that is still right under the lock.
@@ -260,7 +271,7 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
     }
 
     async fn propose(&self, operation: &O, may_settle: bool) -> Result<Proposal<O::Facts>, InputError> {
-        let options = self.options;
+        let options = self.options();
         let mut survey = match O::LOCKING {
             // Hosts that a limit leaves out still count for skew, and get images.
             Locking::Exclusive => {
@@ -269,6 +280,10 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
             }
             Locking::None => self.world.survey_hosts(Some(&options.selected)).await,
         };
+        let options = self.options();
+        if options.selected.is_empty() {
+            return Err(InputError::new("every selected host has been removed from the cluster"));
+        }
         if O::LOCKING == Locking::Exclusive {
             let jobs = || settle::earlier_jobs(options, &survey).filter(|_| may_settle);
             if let Some(plan) = settle::locked_out(options, &survey).or_else(jobs) {
@@ -333,7 +348,7 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
             None => (Some("Take over these jobs?".into()), Planned { plan, survey, facts: None }),
             Some(facts) => {
                 let planned = Planned { plan, survey, facts };
-                let question = operation.question(self.options, &planned);
+                let question = operation.question(self.options(), &planned);
                 (question, Planned { plan: planned.plan, survey: planned.survey, facts: Some(planned.facts) })
             }
         };
@@ -358,9 +373,9 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
 
     fn claim(&self, plan: &Plan) -> Claim {
         Claim {
-            run: self.options.run.clone(),
+            run: self.options().run.clone(),
             generation: self.generation.get().unwrap_or(0),
-            holder: self.options.admin.clone(),
+            holder: self.options().admin.clone(),
             started: format!("{:.0}", Timestamp::now()),
             work: plan.work.clone(),
         }
@@ -374,6 +389,9 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
         }
         self.last.take();
         let tally = self.run_stages(plan, plan.stages_before_the_question()..plan.stages.len(), survey).await?;
+        if O::LOCKING == Locking::Exclusive {
+            self.absent.borrow_mut().note(plan, survey, &tally.lost);
+        }
         if operation.playbook().is_some_and(|playbook| playbook.closing_steps().next().is_some()) {
             let failures = tally.failures.clone();
             self.last.replace(Some(Executed { survey: survey.clone(), target: plan.target, failures }));
@@ -387,7 +405,7 @@ impl<'a, O: Operation, W: World<O>, A: Audience> Runner<'a, O, W, A> {
             let look = async { self.world.gather(operation, &mut self.world.survey_hosts(None).await).await };
             afterwards = self.unless_stopped(look).await.ok().and_then(Result::ok);
         }
-        operation.summary(self.options, done, afterwards.as_ref())
+        operation.summary(self.options(), done, afterwards.as_ref())
     }
 
     async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Result<T, Ending> {

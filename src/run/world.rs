@@ -8,11 +8,16 @@ use crate::{
     facts::Survey,
     host::Claim,
     model::{InputError, TakenOver},
-    plan::Plan,
+    plan::{Options, Plan},
 };
 
 /// The hosts and the cluster.
 pub trait World<O: Operation> {
+    /// The options without the hosts that were removed from the cluster, once a survey has shown any.
+    fn narrowed(&self) -> Option<&Options> {
+        None
+    }
+
     /// Surveys these hosts, or all of them.
     async fn survey_hosts(&self, only: Option<&BTreeSet<String>>) -> Survey;
 

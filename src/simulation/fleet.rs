@@ -51,6 +51,17 @@ fn file(name: &str) -> Artifact {
     Artifact { path: name.into(), offset: 0, size: 1, sha256: name.into() }
 }
 
+impl Survey {
+    /// The host stops answering, and its Node is not Ready.
+    pub fn lose(&mut self, host: &str) {
+        let node = self.node_name(host).cloned();
+        let cluster = self.cluster.as_mut().unwrap();
+        cluster.nodes.get_mut(node.as_ref().unwrap()).unwrap().ready = false;
+        cluster.api_servers.remove(host);
+        self.hosts.insert(host.into(), Err(Unreachable { check: "ssh".into(), node, ..Unreachable::default() }));
+    }
+}
+
 impl SimulatedFleet {
     /// The control planes are named so that alphabetical order is the reverse of theirs: `m3`, `m2`, `m1`.
     pub fn new(control_planes: usize, workers: usize) -> Self {

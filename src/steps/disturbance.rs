@@ -59,7 +59,7 @@ impl Steps<'_> {
     }
 
     /// For a host whose evicted pods have all been replaced.
-    pub(super) async fn note_recovery(&self, here: HostStep<'_>) {
+    pub async fn note_recovery(&self, here: HostStep<'_>) {
         let host = here.host.name();
         let open = self.disturbances.lock().open.remove(host).unwrap_or_default();
         let now = Timestamp::now();

@@ -4,20 +4,19 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::Laptop;
+use super::{Laptop, losses::is_silent};
 use crate::{
     action::{Completion, PlannedStep},
     cluster::Cluster,
     engine::Trouble,
     evidence,
     facts::HostFacts,
-    host::{self, Remote},
-    model::{Diagnosis, Event, Role, clock, text},
+    host::Remote,
+    model::{Diagnosis, Event, Role, text},
 };
 
 /// How far before the step the logs reach.
 const LEAD: Duration = Duration::from_secs(120);
-const LAST_TRY: Duration = Duration::from_secs(15);
 
 /// Also says whether the host has stopped answering.
 pub async fn run(
@@ -33,10 +32,7 @@ pub async fn run(
     let node = facts.node_name.as_deref();
     let evidence::Evidence { mut pieces, host_gap } =
         evidence::collect(remote, cluster, node, trouble.took + LEAD, &trouble.message).await;
-    let is_lost = host_gap.is_some()
-        && clock::within(LAST_TRY, remote.manifests())
-            .await
-            .is_none_or(|answer| matches!(answer, Err(host::Error::Ssh(_))));
+    let is_lost = host_gap.is_some() && is_silent(remote).await;
     if let Some(began) = host_time(&pieces).and_then(|now| now.checked_sub(trouble.took + collecting.elapsed()).ok()) {
         pieces.push(("step-began.txt".into(), format!("{began:.0}\n")));
     }

@@ -4,8 +4,6 @@ mod storage;
 
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
-use parking_lot::Mutex;
-
 use super::{
     HostStep, Steps, health, local,
     wait::{self, met},
@@ -22,30 +20,40 @@ const BETWEEN_TRIES: Duration = Duration::from_secs(5);
 impl Steps<'_> {
     pub(super) async fn pass_the_gate(&self, here: HostStep<'_>) -> Result<(), Failure> {
         let storage = storage::Watch::new(here, &self.in_hand);
-        let role = here.host.host().role;
         let inventory = &here.options.inventory;
         // Storage can take longest, so it comes first, and is looked at once more after the rest.
         loop {
             storage.until_healthy().await?;
-            if role != Role::Etcd {
-                cluster_is_healthy(here, &self.in_hand).await?;
-            }
-            if here.survey.is_quorum_member(here.host.host(), &inventory.hosts) {
-                super::quorum::can_spare(here).await?;
-            }
+            self.cluster_can_spare(here).await?;
             if let Some(command) = &inventory.gate {
+                let started = tokio::time::Instant::now();
                 command_passes(here.context, command, &inventory.folder, &self.environment(here)).await?;
                 here.context.report(Progress::At(Place::Host));
+                // A host may have died meanwhile.
+                if started.elapsed() >= BETWEEN_TRIES {
+                    self.cluster_can_spare(here).await?;
+                }
             }
             if storage.is_healthy().await? {
                 return Ok(());
             }
         }
     }
+
+    async fn cluster_can_spare(&self, here: HostStep<'_>) -> Result<(), Failure> {
+        if here.host.host().role != Role::Etcd {
+            cluster_is_healthy(self, here).await?;
+        }
+        if here.survey.is_quorum_member(here.host.host(), &here.options.inventory.hosts) {
+            super::quorum::can_spare(here).await?;
+        }
+        Ok(())
+    }
 }
 
-/// The host's own health is no condition: a half-done one is here to be repaired. Nor is that of the Nodes `in_hand`.
-async fn cluster_is_healthy(here: HostStep<'_>, in_hand: &Mutex<BTreeSet<String>>) -> Result<(), Failure> {
+/// The host's own health is no condition: a half-done one is here to be repaired. Nor is that of the Nodes in
+/// hand, out, removed or set aside.
+async fn cluster_is_healthy(steps: &Steps<'_>, here: HostStep<'_>) -> Result<(), Failure> {
     let facts = here.survey.cluster.as_ref().map_err(|why| Failure::Failed(why.clone()))?;
     let own = here.node_name()?;
     let strict = here.host.host().is_control_plane();
@@ -53,10 +61,13 @@ async fn cluster_is_healthy(here: HostStep<'_>, in_hand: &Mutex<BTreeSet<String>
     let is_given_up = |host: &String| here.options.allow.names("etcd", host);
     let given_up = here.survey.hosts.keys().filter(|host| is_given_up(host));
     let given_up: BTreeSet<&String> = given_up.filter_map(|host| here.survey.node_name(host)).collect();
-    let is_other = |name: &String| name != own && !given_up.contains(name) && !is_given_up(name);
+    let is_other = |name: &String| {
+        name != own && !given_up.contains(name) && !is_given_up(name) && here.survey.removed_host_of(name).is_none()
+    };
     // A control plane needs every other one. A worker does not wait for what was down before the run.
-    let counts =
-        |name: &String, node: &NodeFacts| is_other(name) && (node.ready || (strict && !node.components.is_empty()));
+    let counts = |name: &String, node: &NodeFacts| {
+        is_other(name) && ((node.ready && node.out().is_none()) || (strict && !node.components.is_empty()))
+    };
     let up = facts.nodes.iter().filter(|(name, node)| !node.components.is_empty() && counts(name, node));
     let servers = facts.api_servers.iter().filter(|(host, _)| *host != here.host.name() && !is_given_up(host));
     let servers = servers.filter(|(_, server)| strict || server.as_ref().is_ok_and(|server| server.unready.is_none()));
@@ -71,8 +82,13 @@ async fn cluster_is_healthy(here: HostStep<'_>, in_hand: &Mutex<BTreeSet<String>
             watched.try_for_each(|(name, _)| health::component(node, name, None, &components))?;
         }
         let mut down = down?;
-        down.retain(|name| !in_hand.lock().contains(name));
+        down.retain(|name| !steps.in_hand.lock().contains(name));
         down.retain(|name| facts.nodes.get(name).is_some_and(|node| counts(name, node)));
+        for name in down.clone() {
+            if steps.goes_on_without(&name).await {
+                down.remove(&name);
+            }
+        }
         met((!down.is_empty()).then(|| format!("waiting for {} to be Ready again", text::list(down, 3))))
     };
     // A sign of life takes up to two seconds, which the other questions need not wait for. After a real wait they do.

@@ -20,6 +20,7 @@ pub mod job;
 pub mod kubelet;
 mod lines;
 pub mod local;
+mod losses;
 pub mod memos;
 mod node_events;
 mod perform;
@@ -54,7 +55,7 @@ use crate::{
     engine::{Context, Done, Step, Trouble},
     facts::{HostFacts, Survey},
     host::{Claim, Fleet, Lease, Remote},
-    model::{Cost, Event, Events, Failure, Finding, Role, Version},
+    model::{Cost, Event, Events, Failure, Finding, Version},
     plan::{Options, Plan, Stage},
     store::BackupCopy,
 };
@@ -118,7 +119,7 @@ pub struct Steps<'a> {
     cost: Mutex<Cost>,
     relay: relay::Relay,
     findings: Mutex<Vec<Finding>>,
-    lost_workers: Mutex<Vec<String>>,
+    losses: Mutex<losses::Losses>,
 }
 
 /// The host that a step runs on.
@@ -154,13 +155,8 @@ impl<'a> Steps<'a> {
             cost: Mutex::default(),
             relay: relay::Relay::default(),
             findings: Mutex::default(),
-            lost_workers: Mutex::default(),
+            losses: Mutex::default(),
         }
-    }
-
-    /// Those that failed a step, and then did not answer.
-    pub fn lost_workers(&self) -> Vec<String> {
-        self.lost_workers.lock().clone()
     }
 
     pub fn report(&self, findings: Vec<Finding>) {
@@ -181,9 +177,25 @@ impl Step for Steps<'_> {
             return Err(Failure::Failed("it was not surveyed".into()));
         };
         let here = HostStep { context, host: remote, facts, claim, options, plan, survey, cluster };
+        self.losses.lock().busy.insert(host.into());
         let result = self.run_on(here).await;
+        self.losses.lock().busy.remove(host);
         self.tell_the_node(here, node_events::Occasion::StepEnded(&result)).await;
         result
+    }
+
+    async fn set_aside_if_lost(&self, host: &str) -> bool {
+        // The engine may have given up on the step, which then never came to its end.
+        self.losses.lock().busy.remove(host);
+        self.set_aside_if_dead(host).await
+    }
+
+    fn lost(&self) -> Vec<String> {
+        self.losses.lock().set_aside.clone()
+    }
+
+    fn note_canary(&self, host: &str) {
+        self.losses.lock().canaries.insert(host.into());
     }
 
     async fn open(&self, stage: &Stage) {
@@ -226,10 +238,15 @@ impl Step for Steps<'_> {
         let workloads = survey.cluster.iter().flat_map(|cluster| &cluster.workloads);
         let only_there = workloads.filter(|(_, workload)| workload.nodes.keys().eq(&facts.node_name));
         let only_there: Vec<&String> = only_there.map(|(name, _)| name).collect();
-        let (diagnosis, is_lost) = explain::run(remote, facts, cluster, laptop, step, trouble, &only_there).await;
-        if is_lost && remote.host().role == Role::Worker {
-            self.lost_workers.lock().push(host.into());
+        let (mut event, is_lost) = explain::run(remote, facts, cluster, laptop, step, trouble, &only_there).await;
+        if let (Event::Diagnosis { diagnosis, .. }, Action::Gate, false) = (&mut event, &step.action, is_lost)
+            && let Some(death) = self.death_of_another().await
+        {
+            *diagnosis = death;
         }
-        Some(diagnosis)
+        if is_lost {
+            self.losses.lock().silent.insert(host.into());
+        }
+        Some(event)
     }
 }

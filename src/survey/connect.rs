@@ -25,11 +25,13 @@ pub async fn connect(
     survey: &Survey,
     reach: Reach,
 ) -> (Arc<Cluster>, Vec<(String, String)>) {
-    let control_planes = hosts.iter().filter(|host| host.is_control_plane());
+    let control_planes = hosts.iter().filter(|host| host.is_control_plane() && survey.removal(&host.name).is_none());
     let known: Vec<(&Remote, &HostFacts)> =
         control_planes.filter_map(|host| fleet.get(&host.name).zip(survey.host(&host.name))).collect();
+    // A machine that has yet to join trusts no CA.
+    let first = known.iter().map(|(_, facts)| &facts.authorities).find(|authorities| !authorities.is_empty());
     let open = async |remote: &Remote, facts: &HostFacts| -> Answer<Endpoint> {
-        if known.first().is_some_and(|(_, first)| first.authorities.is_disjoint(&facts.authorities)) {
+        if first.is_some_and(|first| first.is_disjoint(&facts.authorities)) {
             return Err("it does not share the first control plane's CA".into());
         }
         let address = facts

@@ -4,11 +4,13 @@ mod api;
 mod connect;
 mod hosts;
 mod inspection;
+mod silent;
 
 pub use api::{alpha_gates, cluster, default_writes, manifests};
 pub use connect::{Reach, connect};
 pub use hosts::{hosts, hosts_until, hosts_with_progress};
 pub use inspection::{inspection, software};
+pub use silent::silent_hosts;
 
 use crate::{
     cluster::Error,

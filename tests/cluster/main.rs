@@ -17,6 +17,7 @@ mod harness {
     pub mod far;
     pub mod flavours;
     pub mod history;
+    pub mod hosts;
     pub mod jobs;
     pub mod judge;
     pub mod lab;
@@ -75,11 +76,13 @@ mod short {
 /// The longest comes first, since they start in this order.
 mod journeys {
     mod control_planes;
+    mod hosts;
     mod stock;
     mod with_sealos;
 }
 
 mod own_cluster {
+    mod lost_workers;
     mod rehearsal;
     mod way_back;
 }
@@ -112,6 +115,7 @@ mod long {
     mod recovery;
     mod rehearsals;
     mod release;
+    mod replacements;
     mod restores;
     mod rollbacks;
     mod rollouts;

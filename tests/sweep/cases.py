@@ -24,12 +24,15 @@ SNAPSHOT = b"the data" + hashlib.sha256(b"the data").digest()
 # Every other script of a step or a feature, and why it has no case.
 NOT_SWEPT = {
     "features/etcd/examine": "it only reads",
+    "features/join/join": "it runs a real kubeadm on a host that is not in service, in the journey `hosts`",
+    "features/join/read": "it only reads",
     "features/probe/network": "it changes nothing",
     **{f"features/rehearsal/sh/{name}": "it writes only in the copy" for name in ("door", "job", "kubeadm", "pod", "sandbox")},
     "features/rehearsal/sh/resolve": "it only asks a registry",
     "features/rehearsal/sh/files": "it only reads",
     "features/rehearsal/sh/seal-kubelet": "it writes only in its sealed copy",
     "features/rehearsal/sh/try-kubelet": "it writes only in a scratch folder",
+    "features/removal/stop": "it writes nothing, and is meant to leave the kubelet stopped",
     "features/trial/ask": "it changes nothing",
     "features/upgrade/render-objects": "it writes only in a scratch folder",
     "features/upgrade/steps/kubeadm/guard": "it runs beside a real kubeadm, in the scenarios `failures` and `full_disk`",

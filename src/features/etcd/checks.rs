@@ -6,7 +6,7 @@ use super::restoration;
 use crate::{
     facts::{Reissued, RestorePoint},
     model::{Next, Severity, clock, text},
-    plan::{FleetState, Review},
+    plan::{FleetState, Review, checks},
 };
 
 const MOST_NAMES: usize = 30;
@@ -77,7 +77,7 @@ fn members<F>(review: &mut Review<F>) {
     let state = review.state;
     for host in state.options.inventory.control_planes().filter(|host| !state.is_selected(host)) {
         let message = "a restore replaces every member's data, and it is left out";
-        let fix = "include it; if it is gone for good, remove it from the inventory";
+        let fix = format!("include it; {}", checks::if_gone_for_good(state.options, &host.name));
         review.then(Next::Unknown).block(host, message, fix);
     }
     for (host, facts) in state.control_planes() {

@@ -143,6 +143,7 @@ pub async fn once(
     let mut missed = Vec::new();
     for remote in fleet.values().filter(|remote| selected.contains(remote.name()) && remote.host().role != Role::Etcd) {
         let why = match survey.hosts.get(remote.name()) {
+            _ if survey.removal(remote.name()).is_some() => continue,
             Some(Err(unreachable)) => unreachable.message.clone(),
             _ if survey.node(remote.name()).is_none() => "it is no Node of this cluster".into(),
             _ => continue,

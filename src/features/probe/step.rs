@@ -74,6 +74,8 @@ impl Perform for Probe {
         let wanted = |remote: &Remote| {
             let node = survey.node_name(remote.name());
             (options.selected.contains(remote.name()) || remote.host().is_control_plane())
+                && !plan.set_aside.contains(remote.name())
+                && !steps.is_set_aside(remote.name())
                 && node.is_some_and(|node| !out_of_service.contains(node))
         };
         let prober = Prober::new(cluster, fleet, survey, wanted);

@@ -37,7 +37,8 @@ pub fn check(review: &mut Review<Intent>) {
         for host in undo.silent_hosts().filter(|host| host.is_control_plane()) {
             let message =
                 "it does not answer, and the control planes go back only together, so nothing would be undone";
-            review.then(Next::Unknown).block(host, message, shared::lost_control_plane(&host.name));
+            let fix = format!("bring it back; {}", shared::if_gone_for_good(review.state.options, &host.name));
+            review.then(Next::Unknown).block(host, message, fix);
         }
     }
 }

@@ -352,7 +352,7 @@ fn etcds_data_is_kept_while_its_cluster_version_is_the_old_one() {
 #[test]
 fn a_control_plane_that_is_left_out_and_silent_is_never_said_to_be_back() {
     let mut case = Case::new(KEEP, PATCH, 1, false);
-    let why = crate::facts::Unreachable { check: "ssh".into(), message: "no answer".into(), fix: String::new() };
+    let why = crate::facts::Unreachable { check: "ssh".into(), message: "no answer".into(), ..Default::default() };
     case.survey.hosts.insert("m3".into(), Err(why));
     case.survey.restore_point.as_mut().unwrap().hosts.remove("m3");
     case.options.selected.remove("m3");

@@ -69,7 +69,10 @@ fn node<'a>(survey: &'a mut Survey, name: &str) -> &'a mut NodeFacts {
 }
 
 fn unreachable(survey: &mut Survey, name: &str, check: &str) {
-    survey.hosts.insert(name.into(), Err(Unreachable { check: check.into(), message: "no".into(), fix: "yes".into() }));
+    survey.hosts.insert(
+        name.into(),
+        Err(Unreachable { check: check.into(), message: "no".into(), fix: "yes".into(), ..Unreachable::default() }),
+    );
 }
 
 fn only(request: &mut Request, hosts: &str) {

@@ -70,6 +70,7 @@ for journal in "$TOP"/work/*; do
   { cat "$journal" "$UNRECORDED/${journal##*/}" 2>/dev/null || true; } | encoded "journal ${journal##*/}"
 done
 [ ! -r "$TOP/history/timings" ] || encoded timings <"$TOP/history/timings"
+[ ! -r "$TOP/removed" ] || encoded removed <"$TOP/removed"
 echo "generation $(generation)"
 if lock=$(cat "$TOP/lock" 2>/dev/null); then
   silent=-

@@ -20,6 +20,9 @@ fn check<F>(review: &mut Review<F>, advisory: bool) {
     let disrupted: std::collections::BTreeSet<&String> = disrupted.iter().map(|(host, _)| &host.name).collect();
     for (host, _) in state.nodes() {
         let Some(node) = state.survey.node(&host.name) else { continue };
+        if state.set_aside.contains(&host.name) {
+            continue;
+        }
         let mut troubles: Vec<String> = Vec::new();
         if !node.ready {
             troubles.push("its Node is not Ready".into());

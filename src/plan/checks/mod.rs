@@ -1,5 +1,6 @@
 //! The checks that operations share. Each operation lists the groups that it wants, beside its own.
 
+mod absent;
 mod api;
 mod daemons;
 mod drain;
@@ -15,8 +16,8 @@ mod rollout;
 mod running_work;
 mod storage;
 
+pub use absent::if_gone_for_good;
 pub use playbook::given_up;
-pub use reach::lost_control_plane;
 
 use super::Check;
 
@@ -56,6 +57,10 @@ pub fn whole_restore<F>() -> Check<F> {
     Check::firm("resume", resume::partial_restore)
 }
 
+pub fn api<F>() -> Check<F> {
+    Check::firm("api", api::check).passing()
+}
+
 pub fn playbook<F>() -> Check<F> {
     Check::allowable("playbook", playbook::check).foreseeable()
 }
@@ -71,7 +76,7 @@ pub fn daemons<F>() -> Check<F> {
 /// For work that needs a cluster in good health.
 pub fn working_cluster<F>() -> Vec<Check<F>> {
     let mut checks = vec![
-        Check::firm("api", api::check).passing(),
+        api(),
         Check::allowable("health", health::blocking).with_api().passing().foreseeable(),
         Check::allowable("storage", storage::check).with_api().passing(),
     ];
@@ -88,6 +93,7 @@ pub fn ailing_cluster<F>() -> Vec<Check<F>> {
 
 fn nodes<F>() -> Vec<Check<F>> {
     vec![
+        Check::firm("out", absent::out).with_api(),
         Check::firm("node-match", node_match::check).with_api(),
         Check::allowable("drain", drain::check).with_api().foreseeable(),
         Check::allowable("running-work", running_work::check).with_api().foreseeable(),

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::absent::if_gone_for_good;
 use crate::{
     facts::COMPONENTS,
-    model::{Severity, text},
+    model::{Next, Severity, text},
     plan::Review,
 };
 
@@ -40,33 +41,42 @@ pub fn check<F>(review: &mut Review<F>) {
             report(format!("/etc/kubernetes/manifests lacks {}", missing.join(" and ")), fix);
         }
     }
+    let (removed, unclaimed): (Vec<_>, Vec<_>) =
+        state.unclaimed_nodes().into_iter().partition(|(name, _)| state.survey.removed_host_of(name).is_some());
+    let is_restoring = state.control_planes().any(|(_, facts)| facts.restoring.is_some());
+    for (name, node) in removed {
+        let Some(host) =
+            state.survey.removed_host_of(name).filter(|host| Some(*host) != state.options.subject.as_ref())
+        else {
+            continue;
+        };
+        let message = format!("{host} was removed, and the cluster has its Node {name}, as it does after a restore");
+        let arguments = state.options.host_arguments("remove", host, &["--powered-off"]);
+        let fix = format!("finish with `{}`", state.options.command.with(&arguments));
+        // kubeadm upgrades no cluster with a control plane that is down.
+        let stops_kubeadm = node.control_plane && review.plan.target.is_some() && review.plan.undoes.is_none();
+        let severity = if stops_kubeadm { Severity::Blocker } else { Severity::Warning };
+        review.then(Next::Instead(arguments)).report(severity, None, message, fix);
+    }
     // A host that did not answer may be any of the unclaimed Nodes.
     let silent = |control_plane| {
         let hosts = state.options.inventory.hosts.iter();
         hosts.filter(|host| host.is_control_plane() == control_plane && state.survey.host(&host.name).is_none()).count()
     };
     let (control_planes, workers): (Vec<_>, Vec<_>) =
-        state.unclaimed_nodes().into_iter().partition(|(_, node)| node.components.contains_key("kube-apiserver"));
+        unclaimed.into_iter().partition(|(_, node)| node.components.contains_key("kube-apiserver"));
     if workers.len() > silent(false) {
         let names = text::list(workers.iter().map(|(name, _)| name), 10);
         review.warn(None, format!("no host in the inventory is the Node {names}"), "add it to workers");
     }
-    if control_planes.len() > silent(true) {
+    if let Some((first, _)) = control_planes.first().filter(|_| control_planes.len() > silent(true)) {
         let names = text::list(control_planes.iter().map(|(name, _)| name), 10);
         let message = format!("no host in the inventory is the Node {names}");
-        if state.control_planes().any(|(_, facts)| facts.restoring.is_some()) {
-            let fix = format!("the snapshot has brought it back; afterwards, run `kubectl delete node {names}`");
-            review.warn(None, message, fix);
+        let removal = if_gone_for_good(state.options, first);
+        if is_restoring {
+            review.warn(None, message, format!("the snapshot has brought it back; afterwards, {removal}"));
         } else {
-            let fix = format!("add it to control_planes; if it is gone for good, {}", removal(&names));
-            review.block(None, message, fix);
+            review.block(None, message, format!("add it to control_planes; {removal}"));
         }
     }
-}
-
-/// How a control plane is taken out of the cluster.
-pub fn removal(node: &str) -> String {
-    format!(
-        "run `kubectl delete node {node}`, and `etcdctl member remove` with the ID that `etcdctl member list` gives it"
-    )
 }

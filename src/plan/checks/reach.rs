@@ -1,5 +1,6 @@
 //! Hosts that cannot be worked on: out of reach, without a program that jobs need, or not what they are listed as.
 
+use super::absent;
 use crate::{
     model::{Role, Severity},
     plan::Review,
@@ -13,10 +14,19 @@ pub fn check<F>(review: &mut Review<F>) {
             continue;
         }
         let matters = review.plan.involved.contains(&host.name);
+        if state.set_aside.out.contains(&host.name) && !matters {
+            continue;
+        }
+        if state.survey.is_lost(&host.name) {
+            absent::lost(review, host, why);
+            continue;
+        }
         let fix = if why.check != "ssh" {
             why.fix.clone()
         } else if host.is_control_plane() && review.plan.undoes.is_some() {
-            lost_control_plane(&host.name)
+            format!("bring it back; {}", absent::if_gone_for_good(state.options, &host.name))
+        } else if matters && state.options.subject.is_some() {
+            why.fix.clone()
         } else if matters {
             format!("{}, or leave the host out with --exclude", why.fix)
         } else {
@@ -24,14 +34,6 @@ pub fn check<F>(review: &mut Review<F>) {
         };
         review.report(if matters { Severity::Blocker } else { Severity::Warning }, host, &why.message, fix);
     }
-}
-
-/// The fix for a control plane that a rollback needs.
-pub fn lost_control_plane(name: &str) -> String {
-    format!(
-        "bring it back; if it is gone for good, remove it from the inventory, and {}",
-        super::node_match::removal(name)
-    )
 }
 
 pub fn tools<F>(review: &mut Review<F>) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     action::Action,
-    model::{Resources, Severity, text},
+    model::{Next, Resources, Severity, text},
     plan::Review,
 };
 
@@ -37,14 +37,23 @@ pub fn capacity<F>(review: &mut Review<F>) {
     }
     // A rollback may be what mends the shortage.
     let shortage = if review.plan.undoes.is_some() { Severity::Warning } else { Severity::Blocker };
-    let down = state.workers_down();
+    // Other checks have named the hosts that are out or lost, and the admin has agreed to go on without some.
+    let lost = state.survey.hosts.keys().filter(|host| state.survey.is_lost(host));
+    let lost: BTreeSet<&String> = lost.filter_map(|host| Some(state.survey.node_of(host)?.0)).collect();
+    let tolerated: BTreeSet<&String> =
+        state.set_aside.lost.iter().filter_map(|host| Some(state.survey.node_of(host)?.0)).collect();
+    let mut down = state.workers_down();
+    down.retain(|(name, node)| node.out().is_none() && !tolerated.contains(name));
+    let is_lost = |(name, _): &(&String, _)| lost.contains(name);
     let names = text::list(down.iter().map(|(name, _)| name), 10);
     let workers = state.options.inventory.worker_count();
     let most = state.options.max_unavailable.of(workers);
     if down.len() > most {
         let message = format!("{names} are out of service already, and max_unavailable is {most}");
-        review.about("down").report(shortage, None, message, "bring them back, or raise --max-unavailable");
-    } else if !down.is_empty() {
+        // Leaving a lost host out does not get past this.
+        let next = if down.iter().any(is_lost) { Next::Unknown } else { Next::Same };
+        review.about("down").then(next).report(shortage, None, message, "bring them back, or raise --max-unavailable");
+    } else if !down.iter().all(is_lost) {
         let message = format!("{names} is out of service, and counts against max_unavailable");
         let fix = "the window is narrower by that much, but one host at a time always goes";
         review.warn(None, message, fix);

@@ -110,7 +110,7 @@ impl Lab {
         self.assert_nothing_runs();
         self.assert_no_host_has(
             "find /var/lib/upkeel /run/upkeel -mindepth 1 -maxdepth 1 2>/dev/null |
-                grep -vE '/(format|generation|backups|previous|replaced|history)$' || true",
+                grep -vE '/(format|generation|backups|previous|replaced|history|removed)$' || true",
         );
     }
 

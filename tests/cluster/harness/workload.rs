@@ -88,10 +88,11 @@ impl Lab {
 
     /// An earlier test's drain may have left no replica there.
     pub fn move_the_service_to_the_worker(&self) {
-        for command in ["cordon master0", "delete pods -l app=web", "uncordon master0", "rollout status deployment web"]
-        {
-            self.kubectl(command);
-        }
+        let masters = self.masters.join(" ");
+        self.kubectl(&format!("cordon {masters}"));
+        self.kubectl("delete pods -l app=web");
+        self.kubectl(&format!("uncordon {masters}"));
+        self.kubectl("rollout status deployment web");
     }
 
     /// Puts a pod on worker0, cordoned or not, that its budget never lets go.

@@ -19,6 +19,11 @@ pub fn check(review: &mut Review) {
     // A member may be restarting under an interrupted run. The gate asks again before each control plane.
     let severity = if needs.is_resumed() { Severity::Warning } else { Severity::Blocker };
     for Hazard { subject, message, fix, costs_quorum } in inspection.etcd.hazards(None) {
+        let is_its_host = |host: &String| needs.survey.node_of(host).is_some_and(|(node, _)| *node == subject);
+        // That host's own blocker says all that there is to say.
+        if review.plan.involved.iter().any(|host| needs.survey.is_lost(host) && is_its_host(host)) {
+            continue;
+        }
         let mut fix = fix.to_owned();
         if costs_quorum && !needs.options.allow.names("etcd", &subject) {
             fix.push_str(&format!(
