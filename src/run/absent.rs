@@ -65,7 +65,8 @@ impl Absent {
             return;
         }
         let workers = || self.lost.iter().filter(|lost| lost.host.role == Role::Worker);
-        if workers().any(|lost| !lost.is_set_aside) {
+        // A command about one host takes no --exclude.
+        if workers().any(|lost| !lost.is_set_aside) && options.subject.is_none() {
             ending.next = Next::Without(workers().map(|lost| lost.host.name.clone()).collect());
         }
     }

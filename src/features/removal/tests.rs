@@ -1,6 +1,7 @@
 use super::*;
 use crate::{
     facts::{Etcd, EtcdMember, Removals, RestorePhase, Restoring},
+    features::upgrade::Upgrade,
     model::{Next, text},
     run::checked_plan,
     simulation::SimulatedFleet,
@@ -101,6 +102,22 @@ fn in_a_restore_that_has_the_api_down_a_dead_host_is_only_left_out() {
     let restoring = Restoring { work: "rollback".into(), backup: "b".into(), phase: RestorePhase::Stopped };
     case.survey.hosts.get_mut("m1").unwrap().as_mut().unwrap().restoring = Some(restoring);
     assert_eq!(case.steps(), "m2 note-removal");
+}
+
+#[test]
+fn a_removed_host_whose_node_is_ready_is_not_left_out_in_silence() {
+    let mut case = Case::new("w1").without("w1");
+    let hosts = [("w1".to_owned(), Removal { node: Some("w1.example".into()), ..Removal::default() })].into();
+    case.survey.hosts.get_mut("m1").unwrap().as_mut().unwrap().removals =
+        Some(Removals { hosts, ..Removals::default() });
+    case.survey.hosts.remove("w1");
+    let options = Options { subject: None, ..case.options.without_removed(&["w1".to_owned()].into()) };
+    let hop = SimulatedFleet::hop();
+    let upgrade =
+        |survey: &Survey| checked_plan(&Upgrade::new(hop.target, hop.playbook.clone(), vec![]), &options, survey, &hop);
+    assert!(!upgrade(&case.survey).is_blocked());
+    case.survey.cluster.as_mut().unwrap().nodes.get_mut("w1.example").unwrap().ready = true;
+    assert!(upgrade(&case.survey).is_blocked());
 }
 
 #[test]

@@ -84,7 +84,8 @@ pub fn own_stages(playbook: &Playbook) -> impl Iterator<Item = &PlaybookStage> {
 
 impl<'a> RemainingWork<'a> {
     fn new(needs: &'a Needs<'a>, unfinished: &[String]) -> Self {
-        let finishing = &needs.options.selected - &unfinished.iter().cloned().collect();
+        let finishing = &BTreeSet::from_iter(needs.selected().map(|host| host.name.clone()))
+            - &unfinished.iter().cloned().collect();
         let has_a_goal = |host: &Host| {
             let goals = [Goal::Kubeadm, Goal::Objects, Goal::Addons, Goal::Kubelet, Goal::Manifests];
             needs.kubectl(host) || goals.into_iter().any(|goal| is_due(needs, host, goal))

@@ -50,6 +50,12 @@ pub fn check<F>(review: &mut Review<F>) {
         else {
             continue;
         };
+        // Straight after a restore, a Node shows as it was in the snapshot.
+        if node.ready && !is_restoring && review.plan.undoes.is_none() {
+            let message = format!("{host} was removed and does not answer as a Node, but its Node {name} is Ready");
+            review.block(None, message, "if it has joined again, make `ssh HOST` work; otherwise power it off");
+            continue;
+        }
         let message = format!("{host} was removed, and the cluster has its Node {name}, as it does after a restore");
         let arguments = state.options.host_arguments("remove", host, &["--powered-off"]);
         let fix = format!("finish with `{}`", state.options.command.with(&arguments));

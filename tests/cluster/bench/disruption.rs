@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use crate::harness::{
     client::Client,
     history::History,
-    lab::{Lab, NEW, OLD, USUAL_SYNC, release},
+    lab::{Lab, NEW, OLD, USUAL_SYNC, home, release},
     workload::{LONE_PORT, lone_replica},
     writer::{Connection, Writer, outages, outages_of},
 };
 
+const PATCH: &str = "v1.34.3";
 const PAUSE: Duration = Duration::from_millis(200);
 /// A drain leaves its pod where it is.
 const CALLER: &str =
@@ -91,7 +92,8 @@ fn time_away_with_one_control_plane() {
 #[ignore = "a benchmark; see docs/performance.md"]
 fn a_patch_with_no_drain() {
     let timed = |name: &str, upgrade: &dyn Fn(&Lab)| {
-        let lab = Lab::at_with_sync("v1.33.2", 3, 3, USUAL_SYNC);
+        let lab = Lab::at_with_sync("v1.34.0", 3, 3, USUAL_SYNC);
+        lab.control(&["build", PATCH]);
         lab.inventory("rollout.max_unavailable = 2");
         let containers = || lab.kubectl("get pods -o jsonpath={..containerID}");
         let (before, started) = (containers(), Instant::now());
@@ -100,10 +102,10 @@ fn a_patch_with_no_drain() {
         println!("RESULT a patch of 3+3 by {name}: {seconds:.0} s; pods were restarted: {}", containers() != before);
         seconds
     };
-    let bundle = release();
-    let arguments = ["upgrade", "--to", NEW, "--bundle", &bundle, "--no-drain", "--skip-rehearsal"];
+    let bundle = format!("{}/release/{PATCH}", home().display());
+    let arguments = ["upgrade", "--to", PATCH, "--bundle", &bundle, "--no-drain", "--skip-rehearsal"];
     let own = timed("upkeel", &|lab| super::upgrade::profile(&lab.start_agreed(&arguments).end().exits(0)));
-    println!("RESULT a patch with no drain: {:.2} times the baseline", own / timed("the book", &by_the_book(NEW)));
+    println!("RESULT a patch with no drain: {:.2} times the baseline", own / timed("the book", &by_the_book(PATCH)));
 }
 
 #[test]

@@ -67,9 +67,11 @@ fn ch1_a_worker_is_taken_out_brought_in_removed_and_joined_afresh() {
     let join = || lab.start_agreed(&["host", "join", "worker0", "--bundle", &bundle]).end();
     join().exits(3).says("it is not blank");
     lab.control(&["blank", "worker0"]);
+    lab.kubectl("-n kube-system create secret generic bystander");
     join().exits(0).says("worker0 has joined lab as a worker, with v1.32.3");
     assert_it_has_its_traits(&lab, "worker0");
     join().exits(0).says("already; nothing was changed");
+    lab.kubectl("-n kube-system delete secret bystander");
     lab.upkeel(&["probe", "--limit", "worker0"]).exits(0);
     lab.assert_at(OLD);
     lab.leave_at(&BOOTED);
