@@ -64,12 +64,15 @@ hand_over_the_address() {
 
 api_server_is_ready() { [ -z "$kubectl" ] || answers "https://$api_server" /readyz; }
 
-# keepalived may take the address back as soon as it starts.
+# keepalived may take the address back some seconds after it starts. That breaks every connection to the address, and
+# kubeadm gives up on the first request that fails, so nothing goes on until it has happened.
 step_in() {
   [ -e "$KEEPALIVED_IS_STOPPED" ] || return 0
   doing "waiting for the API server, before keepalived starts"
   within 120 api_server_is_ready || true
   resume_keepalived
+  doing "waiting for keepalived to take $shared_endpoint back, if it is set to"
+  within 20 holds_the_address || true
 }
 
 # step_out COMPONENT...: stops the kubelet, which would start them again, and then each of them. The manifests stay, so

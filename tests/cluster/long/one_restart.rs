@@ -46,7 +46,10 @@ fn keepalived_hands_its_address_over_first_in_an_upgrade_and_a_renewal() {
         let handed_over = ["host=master0", "activity=handing 10.77.0.100:6443 over"];
         lab.start_agreed(&["certs", "renew"]).end().exits(0).has(&handed_over);
         lab.wait_on("master0", "ip address | grep 10.77.0.100");
-        lab.start_upgrade(&release(), &[]).end().exits(0).has(&handed_over).lacks(&["line=no other control plane"])
+        let run = lab.start_upgrade(&release(), &[]).until(&["host=master0", "line=are equal, skipping upgrade"]);
+        // A move of the address would break kubeadm's connection from here on.
+        lab.on("master0", "ip address | grep 10.77.0.100");
+        run.end().exits(0).has(&handed_over).lacks(&["line=no other control plane"])
     });
     lab.masters.iter().for_each(|host| drop(lab.on(host, "systemctl is-active keepalived")));
     // keepalived's own check would take nine seconds to notice, each time.
