@@ -9,7 +9,7 @@ use regex::Regex;
 /// Each may import only those before it. docs/architecture.md has the same order.
 const ORDER: &str = "model ssh inventory bundle facts fetch store host cluster evidence survey history action playbook \
     plan engine steps report run probe rehearsal upkeep spread upgrade trial etcd rollback certs checkup exec \
-    run_playbook out removal join cli";
+    run_playbook out removal join config cli";
 
 /// These are compiled only for tests, which may import anything.
 fn is_for_tests(path: &Path) -> bool {

@@ -50,9 +50,12 @@ const OF_HOSTS: [&str; 11] = [
     "note-return",
 ];
 
+/// The steps of `upkeel config apply`.
+const OF_SETTINGS: [&str; 5] = ["note-config", "configure", "configure-kubelet", "write-config", "restart-proxy"];
+
 /// The names that `--timeout` always takes.
 pub fn built_in_names() -> impl Iterator<Item = &'static str> {
-    reserved_names().chain(ADDED).chain(OF_HOSTS)
+    reserved_names().chain(ADDED).chain(OF_HOSTS).chain(OF_SETTINGS)
 }
 
 /// The names that a playbook's own steps may not have. The list is part of the format, and so never grows.

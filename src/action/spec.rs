@@ -48,6 +48,8 @@ pub enum Mark {
     Lengthy,
     BacksUp,
     RestartsControlPlane,
+    /// It gives a Node new settings, which are probed after the canaries as an upgrade is.
+    Reconfigures,
     Reboots,
     /// If it takes long, the gate is passed again before the next disruption.
     OutdatesTheGate,

@@ -51,7 +51,7 @@ fn walk(path: &Path, depth: usize, objects: &mut Vec<Value>) -> Result<(), Input
 }
 
 /// The documents of a YAML or JSON file, less the empty ones. `0644` is octal, as it is for kubectl.
-pub(super) fn documents(source: &Source) -> Result<Vec<Value>, InputError> {
+pub fn documents(source: &Source) -> Result<Vec<Value>, InputError> {
     let budget = serde_saphyr::budget! { max_nodes: 20_000_000, max_events: 60_000_000, max_documents: 100_000 };
     let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false, budget: budget };
     let mut documents: Vec<Value> =

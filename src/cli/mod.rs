@@ -4,6 +4,7 @@ mod args;
 mod bundle;
 mod certs;
 mod check;
+mod config;
 mod diagnose;
 mod discover;
 mod etcd;
@@ -108,6 +109,12 @@ enum Command {
     /// Renew the certificates that kubeadm manages
     #[command(subcommand, after_help = "Examples:\n  upkeel certs renew -i prod.toml")]
     Certs(certs::Command),
+    /// Show or change the settings of the control plane, the kubelets and kube-proxy
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  upkeel config show -i prod.toml >settings.yaml\n  upkeel config apply -i prod.toml settings.yaml"
+    )]
+    Config(config::Command),
     /// Take a host out of service and back in, remove one, or join one
     #[command(
         subcommand,
@@ -166,6 +173,7 @@ pub fn main() -> ExitCode {
             Command::Rollback(args) => rollback::run(args).await,
             Command::Etcd(command) => etcd::run(command).await,
             Command::Certs(command) => certs::run(command).await,
+            Command::Config(command) => config::run(command).await,
             Command::Host(command) => host::run(command).await,
             Command::Completions(args) => manual::completions(args),
             Command::Validate(files) => files::validate(files),

@@ -72,6 +72,7 @@ pub struct HostInspection {
     pub kubelet_config_file: String,
     /// What the file that kubeadm writes holds, whether or not the kubelet reads it.
     pub kubeadm_kubelet_config: Option<Value>,
+    pub kubeadm_kubelet_sha256: String,
     /// The API server that kubelet.conf names.
     pub kubelet_server: Option<String>,
     /// Each flag in the kubelet's unit and environment files, with the file.
@@ -128,6 +129,9 @@ pub struct Certificate {
     pub path: String,
     pub not_before: i64,
     pub not_after: i64,
+    /// The host names and addresses that it is valid for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

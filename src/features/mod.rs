@@ -2,6 +2,7 @@
 
 pub mod certs;
 pub mod checkup;
+pub mod config;
 pub mod etcd;
 pub mod exec;
 pub mod join;

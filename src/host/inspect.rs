@@ -1,9 +1,10 @@
 //! Reads what the checks need to know about a host.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::{collections::BTreeSet, net::IpAddr, sync::LazyLock};
 
 use regex::Regex;
 use serde_json::Value;
+use x509_parser::{extensions::GeneralName, pem::Pem};
 
 use super::{Error, Remote, decode, facts::certificates, script, yaml};
 use crate::{
@@ -63,6 +64,7 @@ fn parse(text: &str) -> HostInspection {
             }),
             ["kubelet-server", url] => host.kubelet_server = Some(url.into()),
             ["kubeadm-kubelet-config", text] => host.kubeadm_kubelet_config = Some(yaml(&decode(text))),
+            ["kubeadm-kubelet-sha256", sum] => host.kubeadm_kubelet_sha256 = sum.into(),
             ["kubelet-config-file", path] => host.kubelet_config_file = decode(path).trim_end().into(),
             // The file comes first, then each drop-in, which the kubelet applies as a merge patch.
             ["kubelet-config", text] => match yaml(&decode(text)) {
@@ -100,7 +102,20 @@ fn certificate(path: String, encoded: &str) -> Option<Certificate> {
         Some((validity.not_after.timestamp(), validity.not_before.timestamp()))
     });
     let (not_after, not_before) = if path.ends_with("ca.crt") { spans.max() } else { spans.next() }?;
-    Some(Certificate { path, not_before, not_after })
+    Some(Certificate { path, not_before, not_after, names: all.first().and_then(names).unwrap_or_default() })
+}
+
+fn names(pem: &Pem) -> Option<Vec<String>> {
+    let name = |name: &GeneralName| match *name {
+        GeneralName::DNSName(name) => Some(name.to_owned()),
+        GeneralName::IPAddress(bytes) => {
+            let address =
+                <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
+            Some(address.ok()?.to_string())
+        }
+        _ => None,
+    };
+    Some(pem.parse_x509().ok()?.subject_alternative_name().ok()??.value.general_names.iter().filter_map(name).collect())
 }
 
 /// The kubelet's flags in a unit file or an environment file.

@@ -104,14 +104,14 @@ impl<'a> PlanBuilder<'a> {
     }
 
     /// Says that the plan would be meant for this host, if it were not set aside.
-    pub(super) fn go_on_without(&mut self, host: &Host) {
+    pub fn go_on_without(&mut self, host: &Host) {
         let (all, own) = (&self.state.set_aside, &mut self.plan.set_aside);
         own.out.extend(all.out.get(&host.name).cloned());
         own.lost.extend(all.lost.get(&host.name).cloned());
     }
 
     /// For when all the stages are there.
-    pub(super) fn tolerate_losses(&mut self) {
+    pub fn tolerate_losses(&mut self) {
         self.plan.tolerance = self.state.tolerance(&self.plan);
     }
 
@@ -192,8 +192,8 @@ impl<'a> PlanBuilder<'a> {
                 }
                 continue;
             }
-            let upgraded =
-                stage.tasks.iter().filter(|task| !task.exclusive && task.has(|action| action.goal().is_some()));
+            let upgrades = |action: &Action| action.goal().is_some() || action.has(Mark::Reconfigures);
+            let upgraded = stage.tasks.iter().filter(|task| !task.exclusive && task.has(upgrades));
             if upgraded.count() > stage.tasks.iter().filter(|task| task.canary).count().max(1) {
                 let mut step = PlannedStep::new(&stage.name, Action::Bound(probe.clone()));
                 self.state.set_times(&mut step);

@@ -55,6 +55,8 @@ pub struct Plan {
     pub notes: BTreeMap<String, Note>,
     /// The journal of the work that it undoes.
     pub undoes: Option<String>,
+    /// A sentence with the command that undoes it, for the last message of a run that fails or stops too.
+    pub way_back: Option<String>,
     /// The journals of the work that the admin gives up by running it.
     pub gives_up: BTreeSet<String>,
     /// The hops that follow this one, as foreseen. Each is planned afresh when its turn comes.
@@ -118,6 +120,11 @@ impl Task {
 impl Plan {
     pub fn is_blocked(&self) -> bool {
         self.findings.iter().any(|finding| finding.blocks)
+    }
+
+    /// What a message calls the work.
+    pub fn noun(&self) -> &'static str {
+        if self.target.is_some() || self.undoes.is_some() { "upgrade" } else { "reconfiguration" }
     }
 
     pub fn add_findings(&mut self, findings: &[Finding]) {

@@ -81,6 +81,7 @@ impl Ending {
         if locking == Locking::Exclusive && changes {
             ending.message.push('\n');
             ending.message.push_str(&what_is_left(&tally.half_done));
+            ending.message.extend(plan.way_back.iter().map(|sentence| format!("\n{sentence}")));
             ending.unfinished =
                 Vec::from_iter(tally.unfinished.iter().chain(&plan.unfinished).cloned().collect::<BTreeSet<_>>());
         }

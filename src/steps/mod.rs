@@ -77,6 +77,9 @@ pub trait Laptop: Send + Sync {
     /// Saves a host's evidence, and says where.
     fn keep_evidence(&self, host: &str, pieces: &[(String, String)]) -> io::Result<PathBuf>;
 
+    /// Saves kubeadm's documents from before a change of settings, and says where.
+    fn keep_documents(&self, text: &str) -> io::Result<PathBuf>;
+
     /// Whether the inventory asks for a copy of this backup, and there is none yet.
     fn lacks_copy(&self, host: &str, facts: &HostFacts, name: &str, taken: jiff::Timestamp) -> bool;
 

@@ -60,6 +60,10 @@ impl Laptop for NoLaptop {
         Ok(host.into())
     }
 
+    fn keep_documents(&self, _: &str) -> io::Result<PathBuf> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     fn lacks_copy(&self, _: &str, _: &HostFacts, _: &str, _: jiff::Timestamp) -> bool {
         false
     }

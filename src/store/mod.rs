@@ -1,6 +1,7 @@
 //! What upkeel keeps on the laptop: a folder for each run, and encrypted copies of backups.
 
 mod backup;
+mod documents;
 mod earlier;
 mod evidence;
 pub mod prune;
@@ -14,6 +15,7 @@ use std::{
 };
 
 pub use backup::BackupCopy;
+pub use documents::keep_documents;
 pub use earlier::last_unfinished_upgrade;
 pub use evidence::{CUT_LOG, read_evidence};
 pub use run::RunFolder;

@@ -127,7 +127,7 @@ fn failure(broken: &[&Reading], moment: Moment, lacks_baseline: bool) -> Failure
     let what = match moment {
         _ if lacks_baseline => "there is no record of what passed before, and this fails now",
         Moment::Undone => "what passed earlier fails after the rollback",
-        _ => "what passed before the upgrade fails now",
+        _ => "what passed before the change fails now",
     };
     let values: Vec<String> = broken.iter().take(3).map(|reading| format!("probe={}", reading.key())).collect();
     // The logs of the host that the step is named after have nothing to add.
@@ -141,7 +141,7 @@ fn failure(broken: &[&Reading], moment: Moment, lacks_baseline: bool) -> Failure
 fn warning(reading: &Reading, moment: Moment) -> Finding {
     let (when, fix) = match moment {
         Moment::Undone => ("after the rollback", "repair it, and run `upkeel probe`"),
-        _ => ("already", "repair it; until then upkeel cannot tell if the upgrade breaks it"),
+        _ => ("already", "repair it; until then upkeel cannot tell if the change breaks it"),
     };
     let message = format!("the probe {} fails {when}: {}", reading.probe, reading.detail);
     Finding::warning("probe", reading.host.clone(), message, fix.into())

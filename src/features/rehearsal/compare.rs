@@ -59,12 +59,12 @@ fn identity(pem: &str) -> Option<(String, Vec<String>)> {
 }
 
 pub async fn compare(course: &Course<'_>, before: &CopyContents, after: &CopyContents) -> Result<(), Halt> {
-    let seen = course.seen;
+    let (seen, noun) = (course.seen, course.here.plan.noun());
     unreadable(&before.catalogue, &after.catalogue, seen);
     removed_apis(&before.catalogue, &after.catalogue, seen);
     if let Some(user) = &after.refused_client {
         let since =
-            if before.refused_client.is_some() { "before the upgrade or after it" } else { "after the upgrade" };
+            if before.refused_client.is_some() { format!("before the {noun} or after it") } else { format!("after the {noun}") };
         let message = format!(
             "nothing lets the API server's client certificate, for {user}, use the kubelets' API {since}; logs and exec need that"
         );
@@ -82,7 +82,7 @@ pub async fn compare(course: &Course<'_>, before: &CopyContents, after: &CopyCon
     }
     if !after.aggregated.is_empty() {
         let message = format!("not rehearsed: the aggregated APIs {}", text::list(&after.aggregated, MOST_NAMES));
-        let fix = "the copy cannot reach their servers; the probes watch them in the real upgrade";
+        let fix = "the copy cannot reach their servers; the probes watch them in the real run";
         seen.add(Observation::remark(message, fix));
     }
     // Its folder may be a link, so it is told by its own name.
@@ -90,7 +90,7 @@ pub async fn compare(course: &Course<'_>, before: &CopyContents, after: &CopyCon
     let mut written = course.sandbox.written().await?;
     written.retain(|path| Path::new(path).file_name() != audit_log);
     let files = format!("on a control plane it writes {}", text::list(written, 30));
-    let message = format!("in the copy, the upgrade {}", changes(&before.catalogue, &after.catalogue));
+    let message = format!("in the copy, the {noun} {}", changes(&before.catalogue, &after.catalogue));
     seen.add(Observation::remark(message, files));
     Ok(())
 }
@@ -113,7 +113,7 @@ fn unreadable(before: &Catalogue, after: &Catalogue, seen: &Observations) {
     if !before.unreadable.is_empty() {
         let message =
             format!("not rehearsed: objects of the kinds {}", text::list(before.unreadable.keys(), MOST_NAMES));
-        let fix = "the copy could not list them before its upgrade either, as when they need a conversion webhook";
+        let fix = "the copy could not list them beforehand either, as when they need a conversion webhook";
         seen.add(Observation::remark(message, fix));
     }
 }

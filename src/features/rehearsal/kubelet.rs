@@ -254,7 +254,9 @@ impl Running {
             format!(". It is newly given {}", text::list(new_flags, 6))
         };
         let message = format!("in the copy, {} {what}{cause}{flags}", pod::image(&self.pod));
-        let fix = if log_tells {
+        let fix = if course.here.plan.target.is_none() {
+            "correct that in the document, or in the file that it names"
+        } else if log_tells {
             &found.fix
         } else {
             "correct its flags where they are set, in the kubeadm-config ConfigMap or its manifest, or its probes with a patch"

@@ -115,8 +115,8 @@ impl Perform for Rehearse {
                 } else {
                     why
                 };
-                let message = format!("the upgrade could not be rehearsed to its end: {why}");
-                let fix = "put that right; or pass --skip-rehearsal to `upkeel upgrade`, to go on with the other checks alone";
+                let message = format!("the {} could not be rehearsed to its end: {why}", here.plan.noun());
+                let fix = "put that right; or make the change with --skip-rehearsal, to go on with the other checks alone";
                 seen.add(Observation::blocker(UNFINISHED, message, fix).on(here.host.name()));
                 Done::Skipped(why)
             }

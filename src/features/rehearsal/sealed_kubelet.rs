@@ -34,6 +34,8 @@ pub struct Configuration {
     pub shared: Value,
     pub patches: Patches,
     pub runtime_socket: String,
+    /// The kubelet's records of who has which processors and memory go with the change.
+    pub forgets_allocations: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -157,6 +159,10 @@ impl SealedKubelet<'_> {
         let patches = patches.filter(|(name, _)| name.starts_with("kubeletconfiguration"));
         let seal = feature_script!("rehearsal/sh/seal-kubelet", after "describe", own "rehearsal/sh/root")
             .set("recipe", self.configuration.map(|own| own.recipe(self.version)).unwrap_or_default())
+            .set(
+                "forgets_allocations",
+                if self.configuration.is_some_and(|own| own.forgets_allocations) { "yes" } else { "" },
+            )
             .set("runtime_config", self.containerd.and_then(|runtime| runtime.configuration).unwrap_or_default())
             .args(patches.flat_map(|(name, text)| [name, text]));
         let script =

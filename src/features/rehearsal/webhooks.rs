@@ -47,7 +47,7 @@ pub async fn examine(
     if !left_out.is_empty() {
         let names = text::list(left_out.iter().map(|webhook| &webhook.name), 8);
         let message = format!("not rehearsed: the webhooks {names}");
-        let fix = "the copy cannot reach them; the probes watch them in the real upgrade";
+        let fix = "the copy cannot reach them; the probes watch them in the real run";
         seen.add(Observation::remark(message, fix));
     }
     Ok(left_out)

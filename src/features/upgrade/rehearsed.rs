@@ -91,6 +91,7 @@ impl<'a> Needs<'a> {
         let is_configured =
             self.inspected(&host.name)?.reads_kubeadms_file() && !self.kubeadm_options().skips("kubelet-config");
         let configuration = Configuration {
+            forgets_allocations: false,
             shared: self.survey.settings()?.kubelet.clone(),
             patches: self.patches(&host.name),
             runtime_socket: facts.runtime_socket.clone(),

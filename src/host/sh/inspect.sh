@@ -63,6 +63,7 @@ for file in /etc/kubernetes/manifests/*; do
 done
 
 [ ! -r "$KUBELET_CONFIG" ] || encoded kubeadm-kubelet-config <"$KUBELET_CONFIG"
+[ ! -r "$KUBELET_CONFIG" ] || echo "kubeadm-kubelet-sha256 $(checksum "$KUBELET_CONFIG")"
 kubelet_config | encoded kubelet-config-file
 echo "kubelet-server $(sed -n 's/^ *server: *//p' /etc/kubernetes/kubelet.conf 2>/dev/null | sed -n 1p)"
 kubelet_config_files | while read -r file; do

@@ -70,6 +70,10 @@ impl Laptop for Recorder {
         self.folder.as_ref().ok_or(io::ErrorKind::NotFound)?.evidence(host, pieces)
     }
 
+    fn keep_documents(&self, text: &str) -> io::Result<PathBuf> {
+        store::keep_documents(&self.state, &self.cluster, text)
+    }
+
     fn lacks_copy(&self, host: &str, facts: &HostFacts, name: &str, taken: jiff::Timestamp) -> bool {
         self.recipient.is_some() && !self.copy_path(host, facts, name, taken).exists()
     }

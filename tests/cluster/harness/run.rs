@@ -51,7 +51,8 @@ impl Lab {
         fs::create_dir(&laptop).unwrap();
         let mut command = upkeel();
         let own_inventory = arguments.contains(&"-i") || matches!(arguments[0], "bundle" | "inventory");
-        let (name, rest) = arguments.split_at(if matches!(arguments[0], "etcd" | "certs" | "host") { 2 } else { 1 });
+        let (name, rest) =
+            arguments.split_at(if matches!(arguments[0], "etcd" | "certs" | "config" | "host") { 2 } else { 1 });
         command.args(name).args(if own_inventory { &[][..] } else { &["-i", "lab.toml"] }).args(rest);
         command
             .current_dir(&self.scratch)

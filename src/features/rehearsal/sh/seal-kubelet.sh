@@ -2,12 +2,13 @@
 # usage: [PATCH_NAME TEXT]... Starts a kubelet that can reach nothing real, and prints `end HOW` and `log TEXT`.
 #   recipe            the configuration from which kubeadm writes the kubelet's, or nothing to leave that as it is
 #   runtime_config    the text that replaces containerd's configuration, or nothing
+#   forgets_allocations   `yes` to remove the records of the CPU manager and the memory manager
 # try-kubelet.sh has left the rest in this file's folder.
 #
 # A kubelet ends every pod that it does not know. So this one has a containerd of its own, no network, no other process in
 # sight, no pod's volume, an overlay in memory for the host's files, and a /sys and /proc that cannot be written. No socket
 # can be reached through an overlay.
-: "${recipe?} ${runtime_config?}"
+: "${recipe?} ${runtime_config?} ${forgets_allocations?}"
 
 scratch=${0%/*}
 memory=$scratch/memory
@@ -145,5 +146,6 @@ waited=0
 make_network <"$scratch/addresses"
 build_root
 [ -z "$recipe" ] || configure "$@"
+[ -z "$forgets_allocations" ] || rm -f "$state/cpu_manager_state" "$state/memory_manager_state"
 start_runtime
 start_kubelet
