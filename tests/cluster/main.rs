@@ -29,6 +29,7 @@ mod harness {
     pub mod run;
     pub mod sealed;
     pub mod secrets;
+    pub mod settings;
     pub mod state;
     pub mod terminal;
     pub mod trial;
@@ -65,6 +66,7 @@ mod short {
     mod promises;
     mod release;
     mod safety_nets;
+    mod settings;
     pub mod ssh;
     mod standing;
     mod successive_jobs;
@@ -120,6 +122,7 @@ mod long {
     mod rollbacks;
     mod rollouts;
     mod runtimes;
+    mod settings;
     mod trials;
     mod two_hops;
     mod upgrades;

@@ -23,6 +23,7 @@ SNAPSHOT = b"the data" + hashlib.sha256(b"the data").digest()
 
 # Every other script of a step or a feature, and why it has no case.
 NOT_SWEPT = {
+    "features/config/sh/look": "it writes only in a scratch folder",
     "features/etcd/examine": "it only reads",
     "features/join/join": "it runs a real kubeadm on a host that is not in service, in the journey `hosts`",
     "features/join/read": "it only reads",
@@ -323,6 +324,32 @@ def one_restarts():
     )
 
 
+def settings():
+    staged, record = f"{TOP}/stage/work/next", "/var/lib/kubelet/cpu_manager_state"
+    told = {"own_generation": "1", "work": "work", "recipe": "", "pki": ""}
+    yield Case("settings-stage", "features/config/sh/stage", [told, "a.yaml", "new"], new={f"{staged}/a.yaml": text("new")})
+
+    def case(script, new, *more, outdated=""):
+        def arguments(files):
+            lines = "".join(f"{checksum(files[path])} {path}\n" for path in new)
+            return ["apply", {"work": "work", "files": lines, "outdated": outdated}, *more]
+
+        files = {f"{staged}/{path.rsplit('/', 1)[1]}": file for path, file in new.items()}
+        return Case(f"settings-{script}", f"features/config/sh/{script}", arguments, staged=files, new=dict(new), replaces=True)
+
+    yield case("kubelet", {CONFIG: NEW_CONFIG})
+    pinned = case("kubelet", {CONFIG: NEW_CONFIG}, outdated=f"{record}\n")
+    yield replace(pinned, name="settings-pinning", given={record: text("none")}, scratch=(record,), first_point="systemctl stop")
+
+    def api_server(version):
+        new = manifests(version, ["kube-apiserver"]) | {CONFIG: NEW_CONFIG}
+        return case("control-plane", new, about_all_pods(), {"stopped": "kube-apiserver"})
+
+    good, bad = api_server("v2"), api_server("v2-crashes")
+    yield good
+    yield failing(good, "crashes", "never", staged=bad.staged, new=bad.new)
+
+
 def etcd(version):
     arguments = ["patch", HOP, f"registry.k8s.io/etcd:{version}", about_all_pods()]
     new = manifests(version, ["etcd"])
@@ -491,3 +518,4 @@ def records():
 
 
 CASES = [*kubelets(), kubeadm(), *runtimes(), *one_restarts(), *static_pods(), *way_back(), *single_files(), *records()]
+CASES += settings()

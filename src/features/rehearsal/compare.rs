@@ -63,8 +63,11 @@ pub async fn compare(course: &Course<'_>, before: &CopyContents, after: &CopyCon
     unreadable(&before.catalogue, &after.catalogue, seen);
     removed_apis(&before.catalogue, &after.catalogue, seen);
     if let Some(user) = &after.refused_client {
-        let since =
-            if before.refused_client.is_some() { format!("before the {noun} or after it") } else { format!("after the {noun}") };
+        let since = if before.refused_client.is_some() {
+            format!("before the {noun} or after it")
+        } else {
+            format!("after the {noun}")
+        };
         let message = format!(
             "nothing lets the API server's client certificate, for {user}, use the kubelets' API {since}; logs and exec need that"
         );

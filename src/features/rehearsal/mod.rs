@@ -116,7 +116,8 @@ impl Perform for Rehearse {
                     why
                 };
                 let message = format!("the {} could not be rehearsed to its end: {why}", here.plan.noun());
-                let fix = "put that right; or make the change with --skip-rehearsal, to go on with the other checks alone";
+                let fix =
+                    "put that right; or make the change with --skip-rehearsal, to go on with the other checks alone";
                 seen.add(Observation::blocker(UNFINISHED, message, fix).on(here.host.name()));
                 Done::Skipped(why)
             }

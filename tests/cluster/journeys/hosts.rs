@@ -1,4 +1,4 @@
-//! Three control planes and a worker: the worker is taken out and replaced, and master0 dies in an upgrade.
+//! Three control planes and a worker: the worker is taken out and replaced, the settings change, and master0 dies in an upgrade.
 
 use crate::harness::{
     chapter::Bookmark,
@@ -6,10 +6,12 @@ use crate::harness::{
     history::History,
     lab::{Lab, NEW, OLD, eventually, home, release},
     run::Signal,
+    settings::{AUDIT, MAX_PODS, PROXY_METRICS, longest_outage_during},
     writer::{Connection, Writer},
 };
 
 const BOOTED: Bookmark = Bookmark { name: "hosts", masters: 3, workers: 1, make: boot };
+const CONFIGURED: Bookmark = Bookmark { name: "hosts-configured", make: configure, ..BOOTED };
 const MOUNT: &str = "mkdir -p /srv/disk; mount --bind /var/lib/containerd /srv/disk";
 
 fn boot() -> Lab {
@@ -18,6 +20,17 @@ fn boot() -> Lab {
     lab.kubectl("label node master0 worker0 rack=7");
     lab.kubectl("taint node master0 worker0 aged:PreferNoSchedule");
     lab.on("master1", "echo 'maxPods: 77' >>/var/lib/kubelet/config.yaml");
+    lab
+}
+
+fn new_settings(lab: &Lab) -> String {
+    lab.masters.iter().for_each(|host| lab.write_audit_policy(host));
+    lab.edited_settings(&[AUDIT, MAX_PODS, PROXY_METRICS])
+}
+
+fn configure() -> Lab {
+    let lab = BOOTED.open();
+    lab.start_applying(&new_settings(&lab), &["--skip-rehearsal"]).end().exits(0);
     lab
 }
 
@@ -79,8 +92,30 @@ fn ch1_a_worker_is_taken_out_brought_in_removed_and_joined_afresh() {
 
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
-fn ch2_master0_dies_in_an_upgrade_and_the_printed_commands_replace_it() {
+fn ch2_new_settings_roll_out_unnoticed_through_a_kill() {
     let lab = BOOTED.open();
+    let file = new_settings(&lab);
+    let (longest, applied) = longest_outage_during(|| {
+        let run = lab.start_applying(&file, &[]).until(&["step=rehearse", "outcome=ok"]);
+        run.until(&["host=master1", "activity=stopping kube-apiserver"]).signal(Signal::KILL).end();
+        lab.start_applying(&file, &["--skip-rehearsal"]).end().exits(0)
+    });
+    // The bound is loose enough for a busy machine.
+    assert!(longest <= 3.0);
+    let applied = applied.lacks(&["host=master0", "step=configure"]).lacks(&["step=drain"]);
+    applied.has(&["host=master1", "message=has its own maxPods"]).told(" apply ");
+    assert!(lab.masters.iter().all(|host| lab.settings_in_use(host) == [true; 3]) && lab.proxy_has_new_port("worker0"));
+    assert_eq!(Vec::from_iter(lab.hosts().map(|host| lab.max_pods(host))), ["150", "77", "150", "150"]);
+    lab.assert_each_api_server_reads_the_secret();
+    lab.start_applying(&file, &[]).end().exits(0).says("already; nothing was changed").lacks(&["event=step_started"]);
+    lab.assert_healthy();
+    lab.leave_at(&CONFIGURED);
+}
+
+#[test]
+#[ignore = "needs root and the lab; see docs/testing.md"]
+fn ch3_master0_dies_in_an_upgrade_and_the_printed_commands_replace_it() {
+    let lab = CONFIGURED.open();
     let writer = Writer::start(Connection::New);
     // It holds master1 back until master0 is dead.
     lab.inventory("rollout.gate = 'test $UPKEEL_HOST != master1 || test -e dead'");
@@ -90,6 +125,10 @@ fn ch2_master0_dies_in_an_upgrade_and_the_printed_commands_replace_it() {
     lab.write("dead", "");
     let failed = run.end().exits(1).says("master0 is down").lacks(&["host=master1", "step=drain"]);
     let failed = failed.has(&["event=diagnosis", "cause=the Node master0 has gone down"]);
+    // Only the edits that were made by hand are taken for such.
+    let failed = failed.has(&["check=hand-edits", "message=encryption"]).lacks(&["check=hand-edits", "message=audit"]);
+    let failed = failed.lacks(&["check=newly-applied"]).lacks(&["check=kubelet-settings", "message=150"]);
+    let failed = failed.lacks(&["check=object-edits", "message=kube-proxy"]);
     let blocked = lab.start_upgrade(&release(), &[]).end().exits(3);
     assert_eq!((blocked.events(&["severity=blocker"]).len(), blocked.next()), (1, failed.next()), "{}", blocked.tail());
 
@@ -115,9 +154,10 @@ fn ch2_master0_dies_in_an_upgrade_and_the_printed_commands_replace_it() {
     assert_eq!(lab.member_names("master0"), ["master0", "master1", "master2"]);
     lab.assert_each_api_server_reads_the_secret();
     assert_it_has_its_traits(&lab, "master0");
-    assert_eq!(lab.get("node master0")["status"]["capacity"]["pods"], "77");
+    assert_eq!(lab.max_pods("master0"), "77");
     assert_eq!(lab.join_tokens(), "");
     eventually(|| lab.try_on("master0", "kubectl -n kube-system rollout status daemonset kube-proxy"));
+    assert_eq!(lab.settings_in_use("master0"), [true; 3]);
     lab.assert_at(NEW);
     writer.assert_nothing_lost(&lab);
 }
