@@ -37,7 +37,7 @@ pub enum Command {
     /// Rehearse and roll out a change to any of them, or finish one that was interrupted
     Apply {
         #[command(flatten)]
-        change: Change,
+        change: Box<Change>,
         /// Any of the three documents, each of them whole, in kubeadm's own YAML
         file: PathBuf,
         #[command(flatten)]

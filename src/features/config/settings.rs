@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::model::merge::Difference;
 
-fn keys<'a>(maps: [Option<&'a Value>; 2]) -> BTreeSet<&'a String> {
+fn keys(maps: [Option<&Value>; 2]) -> BTreeSet<&String> {
     maps.into_iter().flatten().filter_map(Value::as_object).flat_map(Map::keys).collect()
 }
 

@@ -85,7 +85,7 @@ fn hand_edits_stay_only_what_changes_restarts_and_an_upgrade_keeps_it_all() {
     lab.start_applying(&lab.edited_settings(&[AUDIT, MAX_PODS, PROXY_METRICS]), &[]).end().exits(0);
     let upgraded = lab.upgrade_to(NEW).exits(0).lacks(&["check=kubelet-settings"]).lacks(&["check=newly-applied"]);
     let upgraded =
-        upgraded.lacks(&["check=hand-edits", "message=apiserver"]).lacks(&["check=object-edits", "message=kube-proxy"]);
+        upgraded.lacks(&["check=hand-edits", "message=audit"]).lacks(&["check=object-edits", "message=kube-proxy"]);
     upgraded.has(&["check=hand-edits", "message=--profiling=false"]);
     assert_eq!((lab.settings_in_use("master0"), lab.max_pods("worker0")), ([true; 3], "150".into()));
 

@@ -36,7 +36,10 @@ fn a_flag_that_crashes_is_stopped_by_the_rehearsal_or_put_back_and_the_saved_doc
     let manifest = || lab.on("master0", "cat /etc/kubernetes/manifests/kube-apiserver.yaml");
     let (shown, before, processes) = (lab.shown_settings(), manifest(), lab.component_processes("master0"));
     let file = lab.edited_settings(&[CRASHING_FLAG, MAX_PODS]);
-    lab.start_applying(&file, &[]).end().exits(3).has(&["check=rehearsal", "message=does not know the flag --no-such-flag"]);
+    lab.start_applying(&file, &[])
+        .end()
+        .exits(3)
+        .has(&["check=rehearsal", "message=does not know the flag --no-such-flag"]);
     assert_eq!(lab.component_processes("master0"), processes);
 
     lab.start_applying(&file, &["--skip-rehearsal", "--limit", "worker0"]).end().exits(0).says("do not have these");
