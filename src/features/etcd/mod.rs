@@ -2,6 +2,7 @@
 
 pub mod checks;
 mod examine;
+mod removed_nodes;
 pub mod restoration;
 mod restore;
 mod snapshot;

@@ -2,7 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::steps::{Prepare, Replace, RestartKubelet, Restoration, Stop};
+use super::{
+    removed_nodes::DeleteRemovedNodes,
+    steps::{Prepare, Replace, RestartKubelet, Restoration, Stop},
+};
 use crate::{
     action::Action,
     facts::{RestorePhase, RestorePoint},
@@ -66,6 +69,8 @@ pub fn add_stages(builder: &mut PlanBuilder, point: &RestorePoint, reverts: impl
     builder.stage("control-planes", Pace::Bounded, back);
     let restarts = workers.map(|(host, _)| (host, vec![RestartKubelet.action(), Action::Ready]));
     builder.stage("kubelets", Pace::Bounded, restarts);
+    let deletion = state.control_planes().next().zip(DeleteRemovedNodes::of(state));
+    builder.stage("removed-nodes", Pace::Serial, deletion.map(|((host, _), step)| (host, vec![step.action()])));
 }
 
 /// What must be the same for every member.

@@ -28,9 +28,8 @@ fn a_rollback_without_master0() {
     lab.wait_on("master1", "kubectl get node master0");
     let rerun = restore().end().exits(0).has(&["check=node-match", "severity=warning", "fix=host remove"]);
     rerun.says("lab is back at v1.32.3").lacks(&["check=probe"]);
-    lab.kubectl("wait --for=condition=Ready=Unknown node master0 --timeout=15s");
-    remove();
     assert_eq!(lab.node_names(), "master1 master2");
+    remove().says("already; nothing was changed");
     assert!(lab.kubectl("-n kube-system get cm kubeadm-config -o yaml").contains(OLD));
 }
 
