@@ -71,6 +71,12 @@ impl Survey {
         self.inspection.as_ref()?.settings.as_ref().ok()
     }
 
+    /// Whether the inspection found the host's etcd member leading.
+    pub fn leads_etcd(&self, host: &str) -> bool {
+        let member = self.inspection.as_ref().and_then(|inspection| inspection.etcd.0.get(host));
+        matches!(member, Some(Ok(member)) if member.leads)
+    }
+
     /// kubeadm's default stands in when the API cannot say.
     pub fn certificates_dir(&self) -> &str {
         self.cluster.as_ref().map_or("/etc/kubernetes/pki", |facts| &facts.certificates_dir)

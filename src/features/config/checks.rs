@@ -8,9 +8,10 @@ use super::{
     host_change::{API_SERVER, HostChange},
 };
 use crate::{
+    action::Effect,
     facts::{COMPONENTS, Survey},
-    model::{Answer, Program, Severity, Version, text},
-    plan::{Check, Options, Review},
+    model::{Answer, Program, Version, text},
+    plan::{Check, Options, Review, checks::etcd_hazards},
 };
 
 const ENCRYPTION: &str = "--encryption-provider-config";
@@ -108,7 +109,7 @@ fn hosts(review: &mut Review<Facts>) {
         if own.is_empty() {
             continue;
         }
-        let restarted = text::list(own.restarted().into_iter().chain(["the kubelet"]), 5);
+        let restarted = own.restarts_in_words();
         let drain = match &own.drained_for[..] {
             [] => "It is not drained".into(),
             names => format!("It is drained first, for {}", text::list(names, 10)),
@@ -177,14 +178,9 @@ fn certificate(review: &mut Review<Facts>) {
     }
 }
 
-/// What the gates would wait for.
 fn etcd(review: &mut Review<Facts>) {
-    let state = review.state;
-    let disrupted = review.hosts_with(|action| action.spec().effect == crate::action::Effect::Disrupts);
-    let inspection =
-        state.survey.inspection.as_ref().filter(|_| disrupted.iter().any(|(host, _)| host.is_control_plane()));
-    let severity = if state.is_resumed() { Severity::Warning } else { Severity::Blocker };
-    for hazard in inspection.into_iter().flat_map(|inspection| inspection.etcd.hazards(None)) {
-        review.about(&hazard.subject).report(severity, None, hazard.message, hazard.fix);
+    let disrupted = review.hosts_with(|action| action.spec().effect == Effect::Disrupts);
+    if disrupted.iter().any(|(host, _)| host.is_control_plane()) {
+        etcd_hazards(review);
     }
 }

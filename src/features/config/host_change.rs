@@ -17,7 +17,7 @@ use crate::{
     facts::{HostFacts, HostInspection, KUBEADMS_KUBELET_CONFIG, Manifests, command},
     features::rehearsal::{ORDER, pod},
     host::{Copy, Error, Remote, feature_script},
-    model::{Version, merge::differences},
+    model::{Version, merge::differences, text},
 };
 
 pub const API_SERVER: &str = "kube-apiserver";
@@ -66,6 +66,10 @@ impl HostChange {
         let serves_afresh = self.certificate.is_some() || self.manifests.contains_key("etcd");
         let restarts = |name: &&str| self.manifests.contains_key(*name) || (*name == API_SERVER && serves_afresh);
         ORDER.into_iter().filter(restarts).collect()
+    }
+
+    pub fn restarts_in_words(&self) -> String {
+        text::list(self.restarted().into_iter().chain(["the kubelet"]), 5)
     }
 }
 

@@ -156,10 +156,8 @@ impl<'a> Work<'a> {
         if copied.is_empty() && self.changing().any(|(_, own)| !own.drained_for.is_empty()) {
             copied.extend(self.state.control_planes().map(|(host, _)| (host, HostChange::default())).next());
         }
-        let members = self.state.survey.inspection.as_ref().map(|inspection| &inspection.etcd.0);
-        let leads =
-            |host: &&Host| matches!(members.and_then(|all| all.get(&host.name)), Some(Ok(member)) if member.leads);
-        let rehearser = copied.iter().map(|(host, _)| *host).min_by_key(leads);
+        let rehearser =
+            copied.iter().map(|(host, _)| *host).min_by_key(|host| self.state.survey.leads_etcd(&host.name));
         let rehearsed = |(host, own): (&Host, HostChange)| -> (String, Box<dyn RehearsedChange>) {
             (host.name.clone(), Box::new(RehearsedSettings(own)))
         };
@@ -202,7 +200,7 @@ impl<'a> Work<'a> {
         builder.add(CONTROL_PLANES, Pace::Serial, turns);
         probe(builder, "probe-first", (has_more && !is_retreat).then_some(Moment::Midway));
         builder.add(CONTROL_PLANES, Pace::Serial, others);
-        let rolling = Pace::Rolling { group: self.nodes().filter(|host| host.role == Role::Worker).count() };
+        let rolling = Pace::Rolling { group: state.options.inventory.worker_count() };
         builder.add(WORKERS, rolling, workers);
 
         let texts = self.new_texts();

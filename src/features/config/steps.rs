@@ -68,7 +68,7 @@ impl Perform for Configure {
     }
 
     fn detail(&self) -> Option<String> {
-        Some(format!("restarts {}", text::list(self.change.restarted().into_iter().chain(["the kubelet"]), 5)))
+        Some(format!("restarts {}", self.change.restarts_in_words()))
     }
 
     async fn perform(&self, _: &Steps<'_>, here: HostStep<'_>) -> Result<Done, Failure> {

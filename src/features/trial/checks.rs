@@ -9,7 +9,7 @@ use super::{
 use crate::{
     facts::{COMPONENTS, Emulation, command},
     features::upgrade::{self, Hop, RELEASES},
-    model::{Next, Severity, Version, text, upgrade_journal},
+    model::{Next, Version, text, upgrade_journal},
     plan::{self, Check, FleetState, Review},
 };
 
@@ -197,11 +197,8 @@ fn unbroken(review: &mut Review<Hop>) {
 
 /// A trial restarts no member, so only what the gates would wait for matters.
 fn etcd(review: &mut Review<Hop>) {
-    let state = review.state;
-    let inspection = state.survey.inspection.as_ref().filter(|_| !review.plan.pushes.is_empty());
-    let severity = if state.is_resumed() { Severity::Warning } else { Severity::Blocker };
-    for hazard in inspection.into_iter().flat_map(|inspection| inspection.etcd.hazards(None)) {
-        review.about(&hazard.subject).report(severity, None, hazard.message, hazard.fix);
+    if !review.plan.pushes.is_empty() {
+        plan::checks::etcd_hazards(review);
     }
 }
 

@@ -53,10 +53,9 @@ impl<'a> Needs<'a> {
         if self.hop.rehearsing == Rehearsing::Never || !self.no_control_plane_has_moved() {
             return None;
         }
-        let inspection = self.survey.inspection.as_ref()?;
-        let leads = |host: &Host| matches!(inspection.etcd.0.get(&host.name), Some(Ok(member)) if member.leads);
+        self.survey.inspection.as_ref()?;
         let hosts = self.control_planes().map(|(host, _)| host);
-        hosts.filter(|host| self.is_selected(host)).min_by_key(|host| leads(host))
+        hosts.filter(|host| self.is_selected(host)).min_by_key(|host| self.survey.leads_etcd(&host.name))
     }
 
     /// This hop and the later ones, for a copy of this control plane and of any other that the run upgrades.

@@ -4,6 +4,7 @@ mod absent;
 mod api;
 mod daemons;
 mod drain;
+mod etcd;
 mod health;
 mod host_parts;
 mod lock;
@@ -17,6 +18,7 @@ mod running_work;
 mod storage;
 
 pub use absent::if_gone_for_good;
+pub use etcd::etcd_hazards;
 pub use playbook::given_up;
 
 use super::Check;
