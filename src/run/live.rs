@@ -346,6 +346,7 @@ impl<O: Operation> World<O> for Live {
             tally = engine::run_stages(plan, stages, &steps, controls, &self.events) => tally,
             never = cluster.follow() => match never {},
             never = steps.sample_the_api(), if !only_looks => never,
+            never = steps.watch_the_floating_address(), if !only_looks => never,
         };
         let cost = steps.cost().await;
         self.cost.lock().add(cost);

@@ -11,13 +11,18 @@ use crate::{
 const MOST_WORKERS: usize = 2;
 
 impl Steps<'_> {
+    pub(super) fn may_disrupt_a_control_plane(&self) -> bool {
+        let Execution { options, plan, .. } = self.execution;
+        let mut disrupting = plan.steps().filter(|(_, step)| step.action.spec().effect >= Effect::Unknown);
+        disrupting.any(|(task, _)| options.inventory.control_planes().any(|host| host.name == task.host))
+    }
+
     /// Samples the API for ever, if the plan disrupts a control plane.
     pub async fn sample_the_api<T>(&self) -> T {
-        let Execution { options, plan, survey, fleet, cluster, .. } = self.execution;
+        let Execution { options, survey, fleet, cluster, .. } = self.execution;
         let answered = || options.inventory.hosts.iter().filter(|host| survey.host(&host.name).is_some());
         let control_planes = || answered().filter(|host| host.is_control_plane());
-        let mut disrupted = plan.steps().filter(|(_, step)| step.action.spec().effect >= Effect::Unknown);
-        let is_at_risk = disrupted.any(|(task, _)| control_planes().any(|host| host.name == task.host));
+        let is_at_risk = self.may_disrupt_a_control_plane();
         let first = || survey.host(&control_planes().next()?.name)?.manifests.get("kube-apiserver")?.endpoint.clone();
         let endpoint = survey.cluster.as_ref().ok().and_then(|cluster| cluster.shared_endpoint.clone().or_else(first));
         let Some(endpoint) = endpoint.filter(|_| is_at_risk) else { return std::future::pending().await };

@@ -75,11 +75,7 @@ impl Steps<'_> {
         match &context.step.action {
             Action::Pull => pull::run(here, plan, Extent::Part).await,
             Action::Gate => self.gate(here).await,
-            Action::Health => {
-                let done = health::run(here).await?;
-                self.reset_orphaned_connections(here).await;
-                Ok(done)
-            }
+            Action::Health => health::run(here).await,
             Action::Drain => {
                 let node = survey.node(host).ok_or_else(|| Failure::Failed("its Node is not known".into()))?;
                 Box::pin(self.drain(here, node)).await

@@ -50,6 +50,7 @@ mod short {
     mod drain;
     mod edits;
     mod etcd;
+    mod floating_address;
     mod hardened;
     mod images;
     mod imports;

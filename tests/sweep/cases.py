@@ -39,6 +39,7 @@ NOT_SWEPT = {
     "features/upgrade/steps/kubeadm/guard": "it runs beside a real kubeadm, in the scenarios `failures` and `full_disk`",
     "features/upkeep/containerd": "it writes only in upkeel's own folder",
     "features/upkeep/os": "the package manager does its writing, in the scenario `maintenance`",
+    "steps/keepalived": "it writes nothing",
     "steps/pull": "it only asks the runtime to pull",
     "steps/reboot": "it writes nothing",
 }

@@ -50,11 +50,10 @@ hand_over_the_address() {
     kill -TERM $keepers 2>/dev/null || true
   fi
   if within 10 has_given_it_up; then
-    clients_were_reset=yes
-    reset_orphans "$(bare "$shared_endpoint")" || clients_were_reset=''
+    reset_orphans "$(bare "$shared_endpoint")"
     if within 10 is_served_elsewhere; then
-      # They must be watching again before this API server leaves the `kubernetes` Service. Their back-off is up to 1.6 s.
-      [ -z "$clients_were_reset" ] || sleep 2
+      # Its clients must be watching again before this API server leaves the `kubernetes` Service. They back off for 1.6 s.
+      sleep 2
       return 0
     fi
   fi

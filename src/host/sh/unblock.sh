@@ -29,11 +29,10 @@ unblock() {
   done
 }
 
-# reset_orphans HOST: resets the connections to an address of that name which this host had, and has no more. Fails if
-# there were none. A client that only listens, as kube-proxy does, would otherwise hear nothing for 45 seconds.
+# reset_orphans HOST: resets the connections to an address of that name which this host had, and has no more.
+# A client that only listens, as kube-proxy does, would otherwise hear nothing for 45 seconds.
 reset_orphans() {
-  has ss && has ip && has getent || return 1
-  had_orphans=''
+  has ss && has ip && has getent || return 0
   for floating in $(getent ahosts "$1" | cut -d' ' -f1 | sort -u); do
     case $floating in *:*) pattern=[$floating] flags=nodad ;; *) pattern=$floating flags='' ;; esac
     [ -n "$(ss -Htn state established src "$pattern")" ] || continue
@@ -45,7 +44,5 @@ reset_orphans() {
       "$floating" "$flags" "$floating" | ip -force -batch - || true
     ss -HKtn state established src "$pattern" || true
     ip address flush dev lo to "$floating" || true
-    had_orphans=yes
   done >/dev/null 2>&1
-  [ -n "$had_orphans" ]
 }

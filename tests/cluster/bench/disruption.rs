@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::harness::{
     client::Client,
     history::History,
-    lab::{Lab, NEW, OLD, USUAL_SYNC, home, release},
+    lab::{KEEPALIVED, Lab, NEW, OLD, Settings, USUAL_SYNC, home, release},
     workload::{LONE_PORT, lone_replica},
     writer::{Connection, Writer, outages, outages_of},
 };
@@ -79,20 +79,36 @@ fn time_away_behind_haproxy() {
 #[test]
 #[ignore = "a benchmark; see docs/performance.md"]
 fn time_away_with_keepalived() {
-    compare("3+1 with keepalived", 3, || Lab::booted_with(&[("LAB_FLAVOUR", "keepalived")], OLD, 3, 1));
+    compare("3+1 with keepalived", 3, || Lab::booted_with(&[KEEPALIVED], OLD, 3, 1));
 }
 
 #[test]
 #[ignore = "a benchmark; see docs/performance.md"]
-fn time_away_with_one_control_plane() {
-    compare("1+1", 1, || Lab::fresh(1, 1));
+fn one_control_planes_time_away_behind_haproxy() {
+    compare("1+1 behind haproxy", 1, || Lab::fresh(1, 1));
 }
 
 #[test]
 #[ignore = "a benchmark; see docs/performance.md"]
-fn a_patch_with_no_drain() {
+fn one_control_planes_time_away_with_keepalived() {
+    compare("1+1 with keepalived", 1, || Lab::booted_with(&[KEEPALIVED], OLD, 1, 1));
+}
+
+#[test]
+#[ignore = "a benchmark; see docs/performance.md"]
+fn a_patch_with_no_drain_behind_haproxy() {
+    patch_with_no_drain(&[]);
+}
+
+#[test]
+#[ignore = "a benchmark; see docs/performance.md"]
+fn a_patch_with_no_drain_with_keepalived() {
+    patch_with_no_drain(&[KEEPALIVED]);
+}
+
+fn patch_with_no_drain(settings: Settings) {
     let timed = |name: &str, upgrade: &dyn Fn(&Lab)| {
-        let lab = Lab::at_with_sync("v1.34.0", 3, 3, USUAL_SYNC);
+        let lab = Lab::booted_with_sync(settings, "v1.34.0", 3, 3, USUAL_SYNC);
         lab.control(&["build", PATCH]);
         lab.inventory("rollout.max_unavailable = 2");
         let containers = || lab.kubectl("get pods -o jsonpath={..containerID}");
@@ -110,8 +126,18 @@ fn a_patch_with_no_drain() {
 
 #[test]
 #[ignore = "a benchmark; see docs/performance.md"]
-fn a_lone_replica_through_every_drain() {
-    let lab = Lab::fresh(1, 3);
+fn a_lone_replica_behind_haproxy() {
+    drain_around_a_lone_replica(&[]);
+}
+
+#[test]
+#[ignore = "a benchmark; see docs/performance.md"]
+fn a_lone_replica_with_keepalived() {
+    drain_around_a_lone_replica(&[KEEPALIVED]);
+}
+
+fn drain_around_a_lone_replica(settings: Settings) {
+    let lab = Lab::booted_with(settings, OLD, 1, 3);
     lab.apply(&lone_replica());
     lab.kubectl("delete pdb lone");
     let cycle = lab.playbook("cycle", "workers", &["uses = 'drain'", "uses = 'uncordon'", "uses = 'ready'"]);

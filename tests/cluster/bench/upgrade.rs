@@ -4,12 +4,12 @@ use std::time::Instant;
 
 use crate::harness::{
     client::Client,
-    lab::{Lab, NEW, USUAL_SYNC, release},
+    lab::{KEEPALIVED, Lab, NEW, OLD, Settings, USUAL_SYNC, release},
     run::Ended,
 };
 
-fn timed(name: &str, upgrade: impl Fn(&Lab)) -> f64 {
-    let lab = Lab::with_sync(3, 3, USUAL_SYNC);
+fn timed(settings: Settings, name: &str, upgrade: impl Fn(&Lab)) -> f64 {
+    let lab = Lab::booted_with_sync(settings, OLD, 3, 3, USUAL_SYNC);
     lab.inventory("rollout.max_unavailable = 2");
     let (client, started) = (Client::start(), Instant::now());
     upgrade(&lab);
@@ -32,11 +32,23 @@ pub fn profile(run: &Ended) {
 
 #[test]
 #[ignore = "a benchmark; see docs/performance.md"]
-fn three_control_planes_and_three_workers() {
-    let plain = timed("upkeel, with no rehearsal", |lab| profile(&lab.start_upgrade(&release(), &[]).end().exits(0)));
-    let book = timed("the book", |lab| println!("{}", lab.shell(&format!("$PROJECT/tests/lab/by-the-book {NEW}"))));
+fn the_whole_upgrade_behind_haproxy() {
+    compare_with_the_book(&[]);
+}
+
+#[test]
+#[ignore = "a benchmark; see docs/performance.md"]
+fn the_whole_upgrade_with_keepalived() {
+    compare_with_the_book(&[KEEPALIVED]);
+}
+
+fn compare_with_the_book(settings: Settings) {
+    let plain =
+        timed(settings, "upkeel, with no rehearsal", |lab| profile(&lab.start_upgrade(&release(), &[]).end().exits(0)));
+    let book =
+        timed(settings, "the book", |lab| println!("{}", lab.shell(&format!("$PROJECT/tests/lab/by-the-book {NEW}"))));
     println!("RESULT 3+3 with no rehearsal: {:.2} times the baseline", plain / book);
-    let rehearsed = timed("upkeel, with its rehearsal", |lab| {
+    let rehearsed = timed(settings, "upkeel, with its rehearsal", |lab| {
         profile(&lab.start_rehearsed_upgrade(&release(), &[]).end().exits(0).was_rehearsed_and_probed());
     });
     println!("RESULT 3+3 with its rehearsal: {:.2} times the baseline", rehearsed / book);

@@ -16,6 +16,10 @@ pub const NEW: &str = "v1.33.4";
 pub const NO_MIRROR: &str = "artifacts = { binaries = 'http://127.0.0.1:1', registry = 'http://127.0.0.1:1' }";
 pub const USUAL_SYNC: &str = "1m";
 pub const QUICK: (&str, &str) = ("LAB_QUICK", "1");
+pub const KEEPALIVED: (&str, &str) = ("LAB_FLAVOUR", "keepalived");
+
+/// Variables that `lab up` reads.
+pub type Settings<'a> = &'a [(&'a str, &'a str)];
 
 const SHARED: &str = "shared";
 
@@ -85,10 +89,7 @@ impl Lab {
     }
 
     pub fn at_with_sync(version: &str, masters: usize, workers: usize, sync: &str) -> Self {
-        let mut lab = Self::describe(masters, workers);
-        lab.use_up();
-        lab.boot(version, sync);
-        lab
+        Self::booted_with_sync(&[], version, masters, workers, sync)
     }
 
     pub fn at(version: &str, masters: usize, workers: usize) -> Self {
@@ -100,13 +101,14 @@ impl Lab {
         Self::booted_with(&[QUICK], version, masters, workers)
     }
 
-    /// `settings` are variables that `lab up` reads.
-    pub fn booted_with(settings: &[(&str, &str)], version: &str, masters: usize, workers: usize) -> Self {
+    pub fn booted_with(settings: Settings, version: &str, masters: usize, workers: usize) -> Self {
+        Self::booted_with_sync(settings, version, masters, workers, "10s")
+    }
+
+    pub fn booted_with_sync(settings: Settings, version: &str, masters: usize, workers: usize, sync: &str) -> Self {
         let mut lab = Self::describe(masters, workers);
         lab.use_up();
-        let mut up = Command::new(project("tests/lab/lab"));
-        up.args(["up", version, &masters.to_string(), &workers.to_string(), "10s"]);
-        attempt(up.current_dir(&lab.scratch).env("LAB", home()).envs(settings.iter().copied())).unwrap();
+        lab.boot(settings, version, sync);
         lab
     }
 
@@ -159,7 +161,7 @@ impl Lab {
             // An earlier test's plan may have left a staged kubeadm.
             lab.on("master0", "rm -rf /var/lib/upkeel/stage");
         } else {
-            lab.boot(OLD, USUAL_SYNC);
+            lab.boot(&[], OLD, USUAL_SYNC);
         }
         lab.hand_on(SHARED);
         lab
@@ -193,8 +195,10 @@ impl Lab {
         lab
     }
 
-    fn boot(&self, version: &str, sync: &str) {
-        self.control(&["up", version, &self.masters.len().to_string(), &self.workers.len().to_string(), sync]);
+    fn boot(&self, settings: Settings, version: &str, sync: &str) {
+        let mut up = Command::new(project("tests/lab/lab"));
+        up.args(["up", version, &self.masters.len().to_string(), &self.workers.len().to_string(), sync]);
+        attempt(up.current_dir(&self.scratch).env("LAB", home()).envs(settings.iter().copied())).unwrap();
     }
 
     /// Writes the inventory that runs use. `more` is in dotted keys.

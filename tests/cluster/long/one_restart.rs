@@ -2,7 +2,7 @@
 
 use crate::harness::{
     chapter::judged,
-    lab::{Lab, OLD, QUICK, release},
+    lab::{KEEPALIVED, Lab, OLD, QUICK, release},
 };
 
 /// kubeadm's own preflight and the plan's checks ask the kubelet too, so only its service is kept from starting.
@@ -41,7 +41,12 @@ fn a_crash_of_any_of_the_five_programs_puts_all_back() {
 #[test]
 #[ignore = "needs root and the lab; see docs/testing.md"]
 fn keepalived_hands_its_address_over_first_in_an_upgrade_and_a_renewal() {
-    let lab = Lab::booted_with(&[("LAB_FLAVOUR", "keepalived"), QUICK], OLD, 3, 1);
+    let lab = Lab::booted_with(&[KEEPALIVED, QUICK], OLD, 3, 1);
+    // With the same priority, the two often take the address at once.
+    lab.on(
+        "master2",
+        "sed -i 's/priority 100/priority 101/' /etc/keepalived/keepalived.conf; systemctl reload keepalived",
+    );
     let counts = judged(&lab, |_| {
         let handed_over = ["host=master0", "activity=handing 10.77.0.100:6443 over"];
         lab.start_agreed(&["certs", "renew"]).end().exits(0).has(&handed_over);
@@ -49,9 +54,12 @@ fn keepalived_hands_its_address_over_first_in_an_upgrade_and_a_renewal() {
         let run = lab.start_upgrade(&release(), &[]).until(&["host=master0", "line=are equal, skipping upgrade"]);
         // A move of the address would break kubeadm's connection from here on.
         lab.on("master0", "ip address | grep 10.77.0.100");
+        for host in ["master1", "master2"] {
+            assert_eq!(lab.on(host, "ss -Htn state established src 10.77.0.100"), "", "{host}");
+        }
         run.end().exits(0).has(&handed_over).lacks(&["line=no other control plane"])
     });
     lab.masters.iter().for_each(|host| drop(lab.on(host, "systemctl is-active keepalived")));
-    // keepalived's own check would take nine seconds to notice, each time.
-    assert!(counts.api_away_seconds < 9.0);
+    // A client that is left behind by one of the four moves loses five seconds.
+    assert!(counts.api_away_seconds < 5.0);
 }
