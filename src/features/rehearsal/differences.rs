@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::{RehearsedChange, pod};
@@ -45,6 +46,13 @@ fn own_words(facts: &HostFacts) -> Vec<String> {
     words
 }
 
+/// Replaces whole words only, as `sh/files.sh` does.
+fn without(words: &[String], text: &str) -> String {
+    let whole: Vec<String> = words.iter().map(|word| format!(r"\b{}\b", regex::escape(word))).collect();
+    let pattern = Regex::new(&whole.join("|")).ok().filter(|_| !words.is_empty());
+    pattern.map_or(text.into(), |pattern| pattern.replace_all(text, "HOST").into())
+}
+
 /// Stands for what a control plane has of its own: its edits, the files that its components read, and its programs.
 pub async fn setup(
     host: &Remote,
@@ -56,7 +64,7 @@ pub async fn setup(
     files.insert(KUBECONFIG.into());
     let words = own_words(facts);
     let sums = host.call(&feature_script!("rehearsal/sh/files").arg(words.join("\n")).args(files)).await?;
-    let edits = words.iter().fold(change.fingerprint().to_string(), |text, word| text.replace(word, "HOST"));
+    let edits = without(&words, &change.fingerprint().to_string());
     let images: Vec<&str> = facts.manifests.values().map(|pod| pod.image.as_str()).collect();
     Ok(text::short_hash(format!("{sums} {edits} {images:?} {}", facts.arch)))
 }
@@ -66,6 +74,24 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn an_address_that_begins_with_the_hosts_own_is_not_taken_for_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("admin.conf");
+        let seen_by = |own: &str, server: &str| {
+            let text = format!("own: {own}:2379\nserver: https://{server}:6443\n");
+            std::fs::write(&file, &text).unwrap();
+            let program = feature_script!("rehearsal/sh/files").arg(own).arg(file.display()).program(":").unwrap();
+            let output = std::process::Command::new("sh").arg("-c").arg(program).output().unwrap();
+            (output.stdout, without(&[own.into()], &text))
+        };
+        let first = seen_by("10.0.0.10", "10.0.0.100");
+        assert_eq!(first, seen_by("10.0.0.11", "10.0.0.100"));
+        let other = seen_by("10.0.0.11", "10.0.0.110");
+        assert!(first.0 != other.0 && first.1 != other.1);
+    }
 
     #[test]
     fn a_components_files_are_found_on_the_host_and_its_log_is_left_out() {

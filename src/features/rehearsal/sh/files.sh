@@ -2,7 +2,8 @@
 # usage: OWN_WORDS FILE... Prints a checksum of each file, and of those that it names, which two control planes share unless
 # they are set up differently. OWN_WORDS is the host's names and addresses, one on a line.
 
-own=$(printf '%s\n' "$1" | sed '/^$/d; s/[].[*^$/\\]/\\&/g; s/.*/s\/&\/HOST\/g/')
+# Only whole words, since the address 10.0.0.10 is the start of 10.0.0.100.
+own=$(printf '%s\n' "$1" | sed '/^$/d; s/[].[*^$/\\]/\\&/g; s/.*/s\/\\b&\\b\/HOST\/g/')
 shift
 
 # Each host has keys and certificates of its own.
