@@ -2,19 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use futures::future::{join_all, try_join_all};
-use k8s_openapi::api::coordination::v1::Lease;
+use futures::future::join_all;
 use serde_json::Value;
 
-use super::{Cluster, Endpoint, Error, Pending, REQUEST_TIME, SYSTEM};
+use super::{Cluster, Endpoint, REQUEST_TIME};
 use crate::{
     facts::ApiServer,
     model::{Answer, Json, Version, text},
 };
-
-/// The leaders' leases as first seen. A pod can look Ready long after its process has stopped working.
-#[derive(Default)]
-pub struct Heartbeats(parking_lot::Mutex<BTreeMap<&'static str, Option<String>>>);
 
 impl Endpoint {
     pub async fn answers(&self, path: &str) -> Result<(), super::Error> {
@@ -45,23 +40,5 @@ impl Cluster {
     pub async fn api_servers(&self) -> BTreeMap<String, Answer<ApiServer>> {
         let ask = self.endpoints.iter().map(|endpoint| async { (endpoint.host.clone(), endpoint.api_server().await) });
         join_all(ask).await.into_iter().collect()
-    }
-
-    /// Waits for the controller manager and the scheduler to renew their leases.
-    pub async fn leaders_alive(&self, heartbeats: &Heartbeats) -> Result<Pending, Error> {
-        let names = ["kube-controller-manager", "kube-scheduler"];
-        let leases = try_join_all(names.map(|name| self.get::<Lease>(Some(SYSTEM), name))).await?;
-        let mut silent = Vec::new();
-        for (name, lease) in names.into_iter().zip(leases) {
-            // There is none where leader election is turned off.
-            let Some(lease) = lease else { continue };
-            let renewed = lease.spec.and_then(|spec| spec.renew_time).map(|time| time.0.to_string());
-            let mut first_seen = heartbeats.0.lock();
-            if *first_seen.entry(name).or_insert_with(|| renewed.clone()) == renewed {
-                silent.push(name);
-            }
-        }
-        Ok((!silent.is_empty())
-            .then(|| format!("waiting for a sign of life from the leading {}", silent.join(" and "))))
     }
 }

@@ -15,6 +15,7 @@ mod events;
 mod facts;
 mod health;
 mod inspect;
+mod leaders;
 mod metrics;
 mod mirror_pods;
 pub mod pods;
@@ -54,11 +55,11 @@ pub use apply::describe;
 pub use awaited::AwaitedPod;
 pub use components::Components;
 pub use connector::Endpoint;
-pub use health::Heartbeats;
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, ListParams},
 };
+pub use leaders::Heartbeats;
 use parking_lot::Mutex;
 pub use readiness::{Fresh, Return};
 use serde::de::DeserializeOwned;
@@ -152,6 +153,7 @@ pub struct Cluster {
     pod_rules: OnceLock<PodRules>,
     workloads: replicas::Workloads,
     view: view::View,
+    witnessed: leaders::Witnessed,
 }
 
 impl Cluster {

@@ -71,7 +71,6 @@ async fn cluster_is_healthy(steps: &Steps<'_>, here: HostStep<'_>) -> Result<(),
     let up = facts.nodes.iter().filter(|(name, node)| !node.components.is_empty() && counts(name, node));
     let servers = facts.api_servers.iter().filter(|(host, _)| *host != here.host.name() && !is_given_up(host));
     let servers = servers.filter(|(_, server)| strict || server.as_ref().is_ok_and(|server| server.unready.is_none()));
-    let heartbeats = Heartbeats::default();
     let healthy = || async {
         let (answers, components, down) =
             tokio::join!(here.cluster.api_servers(), here.cluster.components(), here.cluster.nodes_down());
@@ -92,11 +91,14 @@ async fn cluster_is_healthy(steps: &Steps<'_>, here: HostStep<'_>) -> Result<(),
         met((!down.is_empty()).then(|| format!("waiting for {} to be Ready again", text::list(down, 3))))
     };
     // A sign of life takes up to two seconds, which the other questions need not wait for. After a real wait they do.
+    let heartbeats = Heartbeats::last_or_next();
     let leaders = || async { met(here.cluster.leaders_alive(&heartbeats).await?) };
     let started = tokio::time::Instant::now();
     tokio::try_join!(wait::retry(here.context, leaders), wait::retry(here.context, &healthy))?;
     if started.elapsed() > BETWEEN_TRIES {
-        wait::retry(here.context, || async { leaders().await.and(healthy().await) }).await?;
+        let heartbeats = Heartbeats::last_or_next();
+        let both = || async { met(here.cluster.leaders_alive(&heartbeats).await?).and(healthy().await) };
+        wait::retry(here.context, both).await?;
     }
     Ok(())
 }

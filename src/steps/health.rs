@@ -21,15 +21,18 @@ pub async fn run(here: HostStep<'_>) -> Result<Done, Failure> {
         return super::quorum::member_is_back(here).await;
     }
     let manifests = wait::retry(here.context, || here.host.manifests()).await?;
-    control_plane_works(here, &manifests).await
+    control_plane_works(here, &manifests, Heartbeats::next()).await
 }
 
-pub async fn control_plane_works(here: HostStep<'_>, manifests: &BTreeMap<String, StaticPod>) -> Result<Done, Failure> {
+pub async fn control_plane_works(
+    here: HostStep<'_>,
+    manifests: &BTreeMap<String, StaticPod>,
+    heartbeats: Heartbeats,
+) -> Result<Done, Failure> {
     let host = here.host.name();
     let node = here.node_name()?;
     let manifest = manifests.get("kube-apiserver");
     let wanted = manifest.and_then(|pod| pod.version());
-    let heartbeats = Heartbeats::default();
     let healthy = || async {
         let ApiServer { version, emulates, .. } = api_server(host, &here.cluster.api_servers().await)?;
         if let Some(wanted) = wanted.filter(|wanted| *wanted != version) {

@@ -82,8 +82,10 @@ async fn a_node_is_back_only_with_a_heartbeat_from_this_boot() {
 #[tokio::test(start_paused = true)]
 async fn the_leaders_are_alive_once_they_have_renewed() {
     let cluster = one_worker().cluster("m0");
-    let heartbeats = Heartbeats::default();
+    let heartbeats = Heartbeats::last_or_next();
     assert!(cluster.leaders_alive(&heartbeats).await.unwrap().is_some());
     tokio::time::advance(seconds(2)).await;
     assert_eq!(cluster.leaders_alive(&heartbeats).await.unwrap(), None);
+    assert_eq!(cluster.leaders_alive(&Heartbeats::last_or_next()).await.unwrap(), None);
+    assert!(cluster.leaders_alive(&Heartbeats::next()).await.unwrap().is_some());
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     action::{Completion, Effect, Mark, Requires, RunsOn, StepSpec, USUAL_GRACE},
-    cluster::Cluster,
+    cluster::{Cluster, Heartbeats},
     engine::Done,
     facts::StaticPod,
     host::{self, Payload, Recipe, TOP, feature_script},
@@ -153,7 +153,7 @@ impl Configure {
             None => drop(ready::node_is_back(here, None).await?),
         }
         if !self.change.restarted().is_empty() {
-            health::control_plane_works(here, &here.facts.manifests).await?;
+            health::control_plane_works(here, &here.facts.manifests, Heartbeats::next()).await?;
         }
         Ok(())
     }

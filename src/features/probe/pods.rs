@@ -116,7 +116,8 @@ impl Cluster {
         let selector = format!("labelSelector={LABEL}%3D{id}");
         let mut gone = true;
         for path in [JOBS, PODS] {
-            let options = json!({"kind": "DeleteOptions", "apiVersion": "v1", "propagationPolicy": "Background"});
+            // The pods hold nothing, so nothing waits for the kubelets to stop them.
+            let options = json!({"kind": "DeleteOptions", "apiVersion": "v1", "propagationPolicy": "Background", "gracePeriodSeconds": 0});
             let deleted = absent_is_none(self.send(Method::DELETE, &format!("{path}?{selector}"), &options).await)?;
             gone &= deleted.is_none_or(|list| crate::model::Json::items(&list, "/items").is_empty());
         }

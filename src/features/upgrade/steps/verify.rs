@@ -2,6 +2,7 @@
 
 use crate::{
     action::{StepSpec, specs},
+    cluster::Heartbeats,
     engine::Done,
     facts::COMPONENTS,
     inventory::skips_addon,
@@ -32,7 +33,7 @@ impl Perform for Verify {
             vec![("kubeadm", facts.installed(Program::Kubeadm)), ("kubelet", facts.installed(Program::Kubelet))];
         if host.is_control_plane() {
             versions.extend(COMPONENTS.map(|name| (name, facts.settled_version(name))));
-            health::control_plane_works(here, &facts.manifests).await?;
+            health::control_plane_works(here, &facts.manifests, Heartbeats::last_or_next()).await?;
             let reported = || async {
                 let (node, components) = (here.node_name()?, cluster.components_as_reported().await?);
                 facts.manifests.keys().try_for_each(|name| health::component(node, name, None, &components))

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
+    cluster::Heartbeats,
     facts::{COMPONENTS, StaticPod, hop_name},
     features::upgrade::steps::programs::supply,
     host::{self, Ahead, Payload, feature_script},
@@ -37,7 +38,7 @@ impl Restart {
         // kubeadm goes by the mirror pods, and upgrades the addons only if each API server's is new.
         let mut manifests = here.facts.manifests.clone();
         manifests.extend(self.replacements.clone());
-        health::control_plane_works(here, &manifests).await?;
+        health::control_plane_works(here, &manifests, Heartbeats::last_or_next()).await?;
         Ok(())
     }
 
