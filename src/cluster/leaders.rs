@@ -14,7 +14,6 @@ const JUST_NOW_SECONDS: f64 = 3.0;
 /// How long a renewal that was witnessed tells what time it is on the leader's clock.
 const GOOD_FOR: Duration = Duration::from_secs(120);
 
-#[derive(Clone, PartialEq)]
 struct Renewal {
     holder: Option<String>,
     /// On the holder's clock.
@@ -37,7 +36,7 @@ impl Witnessed {
 
 /// One wait for the leaders' signs of life.
 pub struct Heartbeats {
-    first_seen: Mutex<BTreeMap<&'static str, Renewal>>,
+    first_seen: Mutex<BTreeMap<&'static str, Option<Timestamp>>>,
     takes_the_last: bool,
 }
 
@@ -63,7 +62,7 @@ impl Cluster {
             // There is none where leader election is turned off.
             let Some(spec) = lease.map(|lease| lease.spec.unwrap_or_default()) else { continue };
             let renewal = Renewal { holder: spec.holder_identity, time: spec.renew_time.map(|time| time.0) };
-            let first = heartbeats.first_seen.lock().entry(name).or_insert_with(|| renewal.clone()).time;
+            let first = *heartbeats.first_seen.lock().entry(name).or_insert(renewal.time);
             if first != renewal.time {
                 self.witnessed.0.lock().insert(name, (renewal, Stopwatch::start()));
             } else if !(heartbeats.takes_the_last && self.witnessed.shows_it_was_just_now(name, &renewal)) {
